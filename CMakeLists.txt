@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.25)
+project(suanpan VERSION 0.1.0 LANGUAGES C)
+
+option(SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+
+include_directories(src)
+add_compile_definitions(_GNU_SOURCE SUANPAN_VERSION="${PROJECT_VERSION}")
+add_compile_options(-g -fno-plt -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -Wformat=2 -Wundef -Wno-missing-field-initializers)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_compile_options(-mpopcnt)
+endif()
+if(SANITIZE)
+    add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=address,undefined)
+else()
+    add_compile_options(-O2)
+    option(CMAKE_INTERPROCEDURAL_OPTIMIZATION "Optimize across files" ON)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+enable_testing()
+add_subdirectory(src)
+add_subdirectory(bench)
+add_subdirectory(tests/unit EXCLUDE_FROM_ALL)

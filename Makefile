@@ -1,0 +1,49 @@
+# The front door. CMakeLists.txt describes the build itself.
+
+PREFIX ?= /usr/local
+# Debian's Python, which sees Debian's python3-* packages.
+PYTHON ?= /usr/bin/python3
+C_FILES = $(shell find src tests bench -name '*.[ch]')
+
+.PHONY: all run test bench lint format install clean
+
+all:
+	@scripts/install-packages build
+	@test -f build/build.ninja || cmake -S . -B build -G Ninja
+	@cmake --build build
+
+run: all
+	@mkdir -p data
+	build/suanpan-server --dir data $(ARGS)
+
+test:
+	@scripts/install-packages build test
+	cmake -S . -B build -G Ninja
+	cmake -S . -B build/sanitize -G Ninja -DSANITIZE=ON
+	cmake --build build --target all unit-tests
+	cmake --build build/sanitize --target all unit-tests
+	ctest --test-dir build -j2 --output-on-failure
+	ctest --test-dir build/sanitize -j2 --output-on-failure
+	$(PYTHON) -m pytest -q -n2 --build build
+	$(PYTHON) -m pytest -q -n2 --build build/sanitize --swap-engine
+
+bench: all
+	@scripts/install-packages bench
+	$(PYTHON) -m bench $(ARGS)
+
+lint:
+	@scripts/install-packages build test lint bench
+	@cmake -S . -B build/lint -G Ninja -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF >/dev/null
+	@echo clang-format && clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-tidy && printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -n 4 clang-tidy --quiet -p build/lint
+	$(PYTHON) -m flake8
+	$(PYTHON) -m mypy $(wildcard bench examples)
+
+format:
+	clang-format -i $(C_FILES)
+
+install: all
+	cmake --install build --prefix $(PREFIX)
+
+clean:
+	rm -rf build

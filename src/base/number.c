@@ -1,0 +1,145 @@
+#include "base/number.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define EVERY_BYTE(byte) (0x0101010101010101U * (byte))
+
+static const uint64_t HUNDRED_MILLION = 100000000;
+
+/* Whether each byte of a word, from which '0' was taken by exclusive or, was a digit. */
+static bool all_digits(uint64_t word)
+{
+    return (((word + EVERY_BYTE(0x76)) | word) & EVERY_BYTE(0x80)) == 0;
+}
+
+/* The number whose eight digits are the bytes of `word`, the first in the lowest. */
+static uint64_t join_digits(uint64_t word)
+{
+    word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ffU;
+    word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffffU;
+    return (word * 10000 + (word >> 32)) & 0xffffffffU;
+}
+
+/* The inverse of join_digits. The multiplications divide each lane by 100, then by 10. */
+static uint64_t split_digits(uint64_t value)
+{
+    uint64_t word = value / 10000 | (value % 10000) << 32;
+    uint64_t high = (word * 10486 >> 20) & 0x0000007f0000007fU;
+    word = high | (word - high * 100) << 16;
+    high = (word * 103 >> 10) & 0x000f000f000f000fU;
+    return high | (word - high * 10) << 8;
+}
+
+inline bool digits_to_u64(struct bytes digits, uint64_t *value)
+{
+    if (digits.length - 1 >= 20)
+        return false;
+
+    uint64_t sum = 0;
+    size_t at = 0;
+    for (; at < digits.length % 8; at++) {
+        if (!is_digit(digits.data[at]))
+            return false;
+        sum = sum * 10 + (uint64_t)(digits.data[at] - '0');
+    }
+    for (; at < digits.length; at += 8) {
+        uint64_t word = load_u64(digits.data + at) ^ EVERY_BYTE('0');
+        if (!all_digits(word) || __builtin_mul_overflow(sum, HUNDRED_MILLION, &sum) ||
+            __builtin_add_overflow(sum, join_digits(word), &sum))
+            return false;
+    }
+    *value = sum;
+    return true;
+}
+
+bool bytes_to_i64(struct bytes text, int64_t *value)
+{
+    bool negative = text.length > 0 && text.data[0] == '-';
+    struct bytes digits = bytes_slice(text, negative, text.length);
+    uint64_t magnitude;
+    if (!digits_to_u64(digits, &magnitude) || (digits.data[0] == '0' && text.length > 1) ||
+        magnitude > (uint64_t)INT64_MAX + negative)
+        return false;
+    *value = (int64_t)(negative ? 0 - magnitude : magnitude);
+    return true;
+}
+
+bool bytes_to_long_double(struct bytes text, long double *value)
+{
+    char copy[LONG_DOUBLE_TEXT_SIZE];
+    if (text.length == 0 || text.length >= sizeof copy || isspace((unsigned char)text.data[0]))
+        return false;
+    *bytes_copy(copy, text) = '\0';
+
+    char *end;
+    errno = 0;
+    *value = strtold(copy, &end);
+    bool out_of_range = errno == ERANGE && (isinf(*value) || *value == 0);
+    return end == copy + text.length && !out_of_range && !isnan(*value);
+}
+
+/* Below 100 million, and not zero. */
+static char *format_leading(char *to, uint64_t value)
+{
+    uint64_t word = split_digits(value);
+    unsigned zeros = (unsigned)__builtin_ctzll(word) / 8;
+    save_u64(to, (word | EVERY_BYTE('0')) >> zeros * 8);
+    return to + 8 - zeros;
+}
+
+static char *format_eight(char *to, uint64_t value)
+{
+    save_u64(to, split_digits(value) | EVERY_BYTE('0'));
+    return to + 8;
+}
+
+static NEVER_INLINE char *format_large(char *to, uint64_t value)
+{
+    if (value < HUNDRED_MILLION)
+        return format_leading(to, value);
+    uint64_t high = value / HUNDRED_MILLION;
+    if (high < HUNDRED_MILLION)
+        to = format_leading(to, high);
+    else
+        to = format_eight(format_leading(to, high / HUNDRED_MILLION), high % HUNDRED_MILLION);
+    return format_eight(to, value % HUNDRED_MILLION);
+}
+
+char *format_u64(char to[INTEGER_TEXT_SIZE], uint64_t value)
+{
+    if (value >= 1000)
+        return format_large(to, value);
+
+    /* Most counts and lengths are this small, and their number of digits is unpredictable: no branch. */
+    uint32_t small = (uint32_t)value, hundreds = small * 41 >> 12, tens = small * 205 >> 11;
+    uint32_t word = hundreds | (tens - hundreds * 10) << 8 | (small - tens * 10) << 16;
+    unsigned zeros = (unsigned)(small < 10) + (small < 100);
+    save_u32(to, (word | 0x303030) >> zeros * 8);
+    return to + 3 - zeros;
+}
+
+char *format_i64(char to[INTEGER_TEXT_SIZE], int64_t value)
+{
+    if (LIKELY(value >= 0))
+        return format_u64(to, (uint64_t)value);
+    *to = '-';
+    return format_large(to + 1, 0 - (uint64_t)value);
+}
+
+char *format_long_double(char to[LONG_DOUBLE_TEXT_SIZE], long double value)
+{
+    char *end = to + snprintf(to, LONG_DOUBLE_TEXT_SIZE, "%.17Lf", value);
+    while (end[-1] == '0')
+        end--;
+    if (end[-1] == '.')
+        end--;
+    if (end - to == 2 && to[0] == '-' && to[1] == '0') {
+        to[0] = '0';
+        end--;
+    }
+    return end;
+}

@@ -1,0 +1,16 @@
+# Each test_*.c is one cmocka program.
+add_custom_target(unit-tests)
+pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+if(NOT CMOCKA_FOUND)
+    return()
+endif()
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+foreach(source ${tests})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} core services PkgConfig::CMOCKA)
+    add_dependencies(unit-tests ${name})
+    add_test(NAME ${name} COMMAND ${name})
+endforeach()
