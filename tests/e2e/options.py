@@ -1,0 +1,18 @@
+"""The suite's command-line options.
+
+setup.cfg loads this as a plugin, because pytest parses its arguments before it reaches conftest.py.
+"""
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("suanpan")
+    group.addoption("--build", default="build", metavar="DIR",
+                    help="the folder that holds suanpan-server and suanpan (default: build)")
+    group.addoption("--swap-engine", action="store_true",
+                    help="make every server swap its engine every few commands, and scale big loads down")
+    group.addoption("--seeds", type=int, default=1, metavar="N",
+                    help="how many seeds each oracle property test runs (default: 1)")
+    group.addoption("--first-seed", type=int, default=1, metavar="N",
+                    help="the first of those seeds (default: 1)")
+    group.addoption("--steps", type=int, metavar="N",
+                    help="how many commands each seed sends (default: a few seconds' worth)")
