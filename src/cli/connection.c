@@ -1,0 +1,180 @@
+#include "cli/connection.h"
+
+#include "base/number.h"
+#include "cli/packed.h"
+#include "cli/report.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    CONNECT_TIMEOUT_SECONDS = 10,
+    LOADING_PAUSE_US = 200 * 1000,
+    /* Small enough for a socket's buffer, so that sending seldom has to wait for the server. */
+    BATCH_BYTES = 64 * KIB,
+};
+
+static _Noreturn void fail_lost(const char *cause)
+{
+    fail("lost the connection to the server: %s", cause);
+}
+
+static void send_all(redisContext *connection, struct bytes requests)
+{
+    for (size_t done = 0; done < requests.length;) {
+        ssize_t sent = send(connection->fd, requests.data + done, requests.length - done, MSG_NOSIGNAL);
+        if (sent < 0)
+            fail_lost(strerror(errno));
+        done += (size_t)sent;
+    }
+}
+
+static redisReply *receive(redisContext *connection)
+{
+    void *reply;
+    if (redisGetReply(connection, &reply) != REDIS_OK)
+        fail_lost(connection->errstr);
+    return reply;
+}
+
+static redisReply *exchange(redisContext *connection, const char *format, va_list arguments)
+{
+    char *request;
+    int length = redisvFormatCommand(&request, format, arguments);
+    ASSERT(length > 0);
+    send_all(connection, (struct bytes){request, (size_t)length});
+    redisFreeCommand(request);
+    return receive(connection);
+}
+
+redisReply *connection_try(redisContext *connection, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    redisReply *reply = exchange(connection, format, arguments);
+    va_end(arguments);
+    return reply;
+}
+
+redisReply *connection_call(redisContext *connection, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    redisReply *reply = exchange(connection, format, arguments);
+    va_end(arguments);
+    if (reply->type == REDIS_REPLY_ERROR)
+        fail("the server refused %.*s: %s", (int)strcspn(format, " "), format, reply->str);
+    return reply;
+}
+
+static bool is_error(const redisReply *reply, const char *code)
+{
+    return reply->type == REDIS_REPLY_ERROR && strncmp(reply->str, code, strlen(code)) == 0;
+}
+
+/* Other errors are left to the commands that matter: this user may be barred from PING alone. */
+static bool is_loading(redisContext *connection)
+{
+    redisReply *reply = connection_try(connection, "PING");
+    if (is_error(reply, "NOAUTH"))
+        fail("the server wants a password: set REDISCLI_AUTH or give -a");
+    if (is_error(reply, "DENIED"))
+        fail("the server refused the connection: %s", reply->str);
+    bool loading = is_error(reply, "LOADING");
+    freeReplyObject(reply);
+    return loading;
+}
+
+static redisContext *dial(const struct address *address)
+{
+    struct timeval timeout = {.tv_sec = CONNECT_TIMEOUT_SECONDS};
+    const char *path = address->socket_path;
+    redisContext *connection = path ? redisConnectUnixWithTimeout(path, timeout)
+                                    : redisConnectWithTimeout(address->host, address->port, timeout);
+    ASSERT(connection);
+    if (connection->err && path)
+        fail("cannot connect to %s: %s", path, connection->errstr);
+    if (connection->err || (!path && redisEnableKeepAlive(connection) != REDIS_OK))
+        fail("cannot connect to %s:%d: %s", address->host, address->port, connection->errstr);
+    return connection;
+}
+
+redisContext *connection_open(const struct address *address)
+{
+    if (address->user && !address->password)
+        fail_usage("--user needs a password: set REDISCLI_AUTH or give -a");
+
+    redisContext *connection = dial(address);
+    if (address->user)
+        freeReplyObject(connection_call(connection, "AUTH %s %s", address->user, address->password));
+    else if (address->password)
+        freeReplyObject(connection_call(connection, "AUTH %s", address->password));
+
+    for (bool told = false; is_loading(connection); told = true) {
+        if (!told)
+            note("waiting for the server, which is loading its data");
+        usleep(LOADING_PAUSE_US);
+    }
+    if (address->database != 0)
+        freeReplyObject(connection_call(connection, "SELECT %d", address->database));
+    return connection;
+}
+
+void connection_close(redisContext *connection)
+{
+    redisFree(connection);
+}
+
+/* Sends the batch that was being built, then handles the replies to the one before it. */
+static void advance(struct pipeline *pipeline)
+{
+    send_all(pipeline->connection, buffer_bytes(&pipeline->requests));
+    pipeline->requests.length = 0;
+
+    for (struct bytes keys = buffer_bytes(&pipeline->sent_keys); keys.length > 0;) {
+        redisReply *reply = receive(pipeline->connection);
+        pipeline->on_reply(pipeline->context, packed_take(&keys), reply);
+        freeReplyObject(reply);
+    }
+
+    struct buffer answered = pipeline->sent_keys;
+    pipeline->sent_keys = pipeline->keys;
+    pipeline->keys = answered;
+    pipeline->keys.length = 0;
+}
+
+/* Starts a RESP array or string, and returns room for `extra` bytes after its first line. */
+static ALWAYS_INLINE char *start_element(struct buffer *requests, char type, size_t size, size_t extra)
+{
+    char *end = buffer_reserve(requests, 1 + INTEGER_TEXT_SIZE + extra);
+    *end++ = type;
+    return bytes_copy(format_u64(end, size), BYTES("\r\n"));
+}
+
+void pipeline_argument(struct pipeline *pipeline, struct bytes argument)
+{
+    char *end = start_element(&pipeline->requests, '$', argument.length, argument.length + 2);
+    buffer_commit(&pipeline->requests, bytes_copy(bytes_copy(end, argument), BYTES("\r\n")));
+}
+
+void pipeline_command(struct pipeline *pipeline, struct bytes verb, struct bytes key, size_t argument_count)
+{
+    if (pipeline->requests.length >= BATCH_BYTES)
+        advance(pipeline);
+
+    packed_append(&pipeline->keys, key);
+    buffer_commit(&pipeline->requests, start_element(&pipeline->requests, '*', 2 + argument_count, 0));
+    pipeline_argument(pipeline, verb);
+    pipeline_argument(pipeline, key);
+}
+
+void pipeline_drain(struct pipeline *pipeline)
+{
+    while (pipeline->keys.length > 0 || pipeline->sent_keys.length > 0)
+        advance(pipeline);
+    buffer_free(&pipeline->requests);
+    buffer_free(&pipeline->keys);
+    buffer_free(&pipeline->sent_keys);
+}

@@ -1,0 +1,179 @@
+/* The operator's tool: reads the command line and runs one subcommand. */
+#include "cli/report.h"
+#include "cli/subcommand.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static const struct subcommand *const subcommands[] = {
+    &import_subcommand,
+    &export_subcommand,
+};
+
+enum {
+    OPTION_HELP = 256,
+    OPTION_VERSION,
+    OPTION_USER,
+    OPTION_FIRST_FLAG,
+};
+
+static const struct option common_options[] = {
+    {"help", no_argument, NULL, OPTION_HELP},
+    {"version", no_argument, NULL, OPTION_VERSION},
+    {"user", required_argument, NULL, OPTION_USER},
+    {"pass", required_argument, NULL, 'a'},
+};
+
+static const char connection_help[] = "\nConnection, before or after the subcommand:\n"
+                                      "  -h HOST        default 127.0.0.1\n"
+                                      "  -p PORT        default 6379\n"
+                                      "  -s SOCKET      a Unix socket, in place of host and port\n"
+                                      "  -n DATABASE    default 0\n"
+                                      "  -a PASSWORD    or set REDISCLI_AUTH, which other users cannot see\n"
+                                      "  --user NAME    the user that the password belongs to\n"
+                                      "  -u URI         redis://[[USER:]PASSWORD@]HOST[:PORT][/DATABASE]\n";
+
+static void print_overview(void)
+{
+    puts("Usage: suanpan SUBCOMMAND [OPTION...]\n       suanpan [SUBCOMMAND] --help\n       suanpan "
+         "--version\n"
+         "\nSubcommands:");
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++)
+        printf("  %-14s %s\n", subcommands[i]->name, subcommands[i]->summary);
+    fputs(connection_help, stdout);
+}
+
+static size_t count_flags(const struct subcommand *subcommand)
+{
+    size_t count = 0;
+    while (subcommand && count < FLAGS_MAX && subcommand->flags[count].name)
+        count++;
+    return count;
+}
+
+static void print_help(const struct subcommand *subcommand)
+{
+    printf("Usage: suanpan %s %s\n%s\n\n", subcommand->name, subcommand->synopsis, subcommand->summary);
+    for (size_t i = 0; i < count_flags(subcommand); i++) {
+        const struct flag *flag = &subcommand->flags[i];
+        int width = printf("  --%s %s", flag->name, flag->value ? flag->value : "");
+        printf("%*s%s\n", MAX(34 - width, 1), "", flag->help);
+    }
+    if (subcommand->uses_server)
+        fputs(connection_help, stdout);
+}
+
+static void set_connection_option(struct address *server, int option, char *value)
+{
+    server->given = true;
+    switch (option) {
+    case 'h':
+        server->host = value;
+        break;
+    case 'p':
+        address_set_port(server, value);
+        break;
+    case 's':
+        server->socket_path = value;
+        break;
+    case 'n':
+        address_set_database(server, value);
+        break;
+    case 'a':
+        server->password = value;
+        break;
+    case 'u':
+        address_set_uri(server, value);
+        break;
+    default:
+        ASSERT(option == OPTION_USER);
+        server->user = value;
+    }
+}
+
+static void take_option(struct invocation *invocation, int option)
+{
+    if (option == '?') {
+        fail_usage("the command line was not understood");
+    } else if (option == OPTION_VERSION) {
+        puts("suanpan " SUANPAN_VERSION);
+        exit(0);
+    } else if (option == OPTION_HELP) {
+        if (invocation->subcommand)
+            print_help(invocation->subcommand);
+        else
+            print_overview();
+        exit(0);
+    } else if (option >= OPTION_FIRST_FLAG) {
+        int flag = option - OPTION_FIRST_FLAG;
+        ASSERT(invocation->subcommand);
+        if (invocation->values[flag])
+            fail_usage("--%s is given twice", invocation->subcommand->flags[flag].name);
+        invocation->values[flag] = optarg ? optarg : "";
+    } else {
+        set_connection_option(&invocation->server, option, optarg);
+    }
+}
+
+/* Until the subcommand is known, stops at the first word that is no option. */
+static void read_options(struct invocation *invocation, int count, char **words)
+{
+    const struct subcommand *subcommand = invocation->subcommand;
+    struct option options[COUNT_OF(common_options) + FLAGS_MAX + 1] = {0};
+    memcpy(options, common_options, sizeof common_options);
+    for (size_t i = 0; i < count_flags(subcommand); i++) {
+        const struct flag *flag = &subcommand->flags[i];
+        options[COUNT_OF(common_options) + i] = (struct option){
+            flag->name, flag->value ? required_argument : no_argument, NULL, OPTION_FIRST_FLAG + (int)i};
+    }
+
+    const char *letters = subcommand ? "h:p:s:n:a:u:" : "+h:p:s:n:a:u:";
+    optind = 0;
+    for (int option; (option = getopt_long(count, words, letters, options, NULL)) != -1;)
+        take_option(invocation, option);
+    invocation->operands = words + optind;
+    invocation->operand_count = (size_t)(count - optind);
+}
+
+static const struct subcommand *find_subcommand(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
+        if (strcmp(subcommands[i]->name, name) == 0)
+            return subcommands[i];
+    }
+    fail_usage("there is no subcommand %s", show(bytes_of(name)).text);
+}
+
+int invocation_choice(const struct invocation *invocation, int flag, int if_absent)
+{
+    const struct flag *declared = &invocation->subcommand->flags[flag];
+    const char *given = invocation->values[flag];
+    if (!given)
+        return if_absent;
+
+    const char *word = declared->value;
+    for (int position = 0; *word; position++) {
+        size_t length = strcspn(word, "|");
+        if (bytes_is((struct bytes){word, length}, given))
+            return position;
+        word += length + (word[length] == '|');
+    }
+    fail_usage("--%s takes %s, not %s", declared->name, declared->value, show(bytes_of(given)).text);
+}
+
+int main(int argc, char **argv)
+{
+    struct invocation invocation = {.server = address_default()};
+    read_options(&invocation, argc, argv);
+    if (invocation.operand_count == 0)
+        fail_usage("name a subcommand");
+
+    invocation.subcommand = find_subcommand(invocation.operands[0]);
+    read_options(&invocation, (int)invocation.operand_count, invocation.operands);
+    if (invocation.server.given && !invocation.subcommand->uses_server)
+        fail_usage("%s does not connect to a server", invocation.subcommand->name);
+
+    invocation.subcommand->run(&invocation);
+    return 0;
+}

@@ -1,0 +1,38 @@
+/* What a subcommand declares, and what it is given. To add one, define it and list it in main.c. */
+#pragma once
+
+#include "cli/address.h"
+
+enum {
+    FLAGS_MAX = 16
+};
+
+struct flag {
+    const char *name;  /* without its dashes */
+    const char *value; /* how --help names the value; NULL if the flag takes none */
+    const char *help;
+};
+
+struct invocation {
+    const struct subcommand *subcommand;
+    struct address server;
+    const char *values[FLAGS_MAX]; /* by the flag's index; NULL if absent, "" for a flag without a value */
+    char **operands;
+    size_t operand_count;
+};
+
+struct subcommand {
+    const char *name;
+    const char *synopsis;
+    const char *summary;
+    bool uses_server;             /* if not, the connection options are refused */
+    struct flag flags[FLAGS_MAX]; /* up to the first without a name */
+
+    /* Returns only on success: see fail(). */
+    void (*run)(const struct invocation *invocation);
+};
+
+/* For a flag whose value is declared as "this|that|other": the position of the word given. */
+int invocation_choice(const struct invocation *invocation, int flag, int if_absent);
+
+extern const struct subcommand import_subcommand, export_subcommand;
