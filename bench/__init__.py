@@ -1,0 +1,1 @@
+"""Suanpan beside Redis and Valkey: see docs/benchmarks.md."""
