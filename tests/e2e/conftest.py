@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "workload")
 
 from support.resp import to_bytes  # noqa: E402
 from support.server import Server, assert_no_sanitizer_report  # noqa: E402

@@ -26,6 +26,8 @@ class Typed:
     value: object
 
 
+INT64_MIN, INT64_MAX = -2 ** 63, 2 ** 63 - 1
+
 NULL = Typed("_", None)
 NULL_ARRAY = Typed("*", None)
 
@@ -125,13 +127,13 @@ class Client:
 
     def read_to_end(self):
         """Every byte until the server closes the connection."""
-        received = b""
+        chunks = []
         try:
-            while chunk := self._input.read1():
-                received += chunk
+            while chunk := self._input.read1(2 ** 20):
+                chunks.append(chunk)
         except ConnectionResetError:
             pass  # Closing with unread input resets the connection.
-        return received
+        return b"".join(chunks)
 
     def info(self, *sections):
         """INFO as a dict of str."""

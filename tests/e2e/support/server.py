@@ -29,10 +29,14 @@ def reserve_port():
 
 
 class Server:
-    """`options` and `config_file` may be changed between runs; the port and `dir` stay."""
+    """`options` and `config_file` may be changed between runs; the port and `dir` stay.
+
+    `launcher` is a command, such as prlimit, that will exec the server. `address` is where clients go.
+    """
 
     def __init__(self, program, folder, options, config_file=None):
         self.program = program
+        self.launcher = []
         self.config_file = config_file
         self.dir = folder / "data"
         self.dir.mkdir(parents=True)
@@ -57,15 +61,23 @@ class Server:
             assert client("HELLO", protocol)[b"proto"] == protocol
         return client
 
+    def spawn(self):
+        assert not self.process, "the server is already running"
+        config = [self.config_file] if self.config_file else []
+        arguments = [*self.launcher, self.program, *config, *self.options]
+        with self._output_file.open("wb") as output:
+            self.process = subprocess.Popen([str(argument) for argument in arguments], cwd=self.dir.parent,
+                                            stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+
     def start(self):
         """Returns once the server has recovered its data."""
-        self._spawn()
+        self.spawn()
         wait_until(self._is_ready, "the server is ready")
         return self
 
     def fail_to_start(self):
         """Expects the start to be refused, with an exit code rather than a crash. Returns the output."""
-        self._spawn()
+        self.spawn()
         code = self.wait()
         assert code > 0, f"expected a refusal, got exit code {code}:\n{self.output}"
         return self.output
@@ -100,13 +112,6 @@ class Server:
         with self._reservation:
             if self.process:
                 self.stop()
-
-    def _spawn(self):
-        assert not self.process, "the server is already running"
-        arguments = [self.program, *([self.config_file] if self.config_file else []), *self.options]
-        with self._output_file.open("wb") as output:
-            self.process = subprocess.Popen([str(argument) for argument in arguments], cwd=self.dir.parent,
-                                            stdin=subprocess.DEVNULL, stdout=output, stderr=output)
 
     def _is_ready(self):
         if self.process.poll() is not None:

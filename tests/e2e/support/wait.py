@@ -14,3 +14,12 @@ def wait_until(condition, what):
         time.sleep(pause)
         pause = min(pause * 1.5, 0.05)
     return value
+
+
+def now_ms(client):
+    seconds, microseconds = client("TIME")
+    return int(seconds) * 1000 + int(microseconds) // 1000
+
+
+def wait_past(client, deadline_ms):
+    wait_until(lambda: now_ms(client) > deadline_ms, "the server's clock passes the deadline")
