@@ -119,7 +119,7 @@ def repeating_command(name: str, arguments: argparse.Namespace) -> str:
             words += [f"--{option.replace('_', '-')}", str(value)]
     words += ["--only", arguments.only.pattern] if arguments.only.pattern else []
     words += ["--alone"] if arguments.alone else []
-    return f"make bench ARGS={shlex.quote(shlex.join(words))}"
+    return f"python3 -m bench {shlex.join(words)}"
 
 
 def run_suite(name: str, arguments: argparse.Namespace, programs: list[Program], cores: list[int]) -> Results:

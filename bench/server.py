@@ -16,6 +16,8 @@ from bench.programs import Program
 PEER_OPTIONS = ("--save", "", "--appendonly", "yes", "--auto-aof-rewrite-percentage", "0")
 NO_SNAPSHOTS = ("--snapshot-after-log", "0", "--save", "")
 PATIENCE_SECONDS = 300
+# Lets memory be returned, and the log reach its file: a peer puts that off for up to two seconds.
+SETTLE_SECONDS = 3
 
 
 class Failure(Exception):

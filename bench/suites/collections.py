@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from bench.datasets import SET_TEXT, TEXTS, Dataset
 from bench.harness import Harness, Outcome
 from bench.results import MILLISECONDS, THROUGHPUT, Row, Sample
-from bench.server import NO_SNAPSHOTS, Failure, Server
-from bench.suites.memory import SETTLE_SECONDS
+from bench.server import NO_SNAPSHOTS, SETTLE_SECONDS, Failure, Server
 
 MEMBER_IDS = ("--ids", 10_000_000)
 SIZES = {"small": 20, "large": 1000}

@@ -13,7 +13,7 @@ from bench.generator import Generator
 from bench.harness import Harness, Outcome
 from bench.programs import SUANPAN
 from bench.results import MILLISECONDS, Row, Sample
-from bench.server import NO_SNAPSHOTS, Failure, Server
+from bench.server import NO_SNAPSHOTS, SETTLE_SECONDS, Failure, Server
 
 WRITES_PER_SECOND = 100_000
 # One at a time, that many would saturate a core before any snapshot began.
@@ -76,6 +76,7 @@ class Scenario:
         return {"seconds": seconds, "per_second": self.harness.rows / seconds}
 
     def measure_log_restart(self, servers: list[Server]) -> None:
+        time.sleep(SETTLE_SECONDS)
         outcome = self.harness.alternate(servers, self.restart)
         self.harness.record(self.log_restart, outcome, "per_second", 1e-6)
 

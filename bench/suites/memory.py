@@ -8,9 +8,8 @@ from bench.datasets import COUNTERS, HASHES, INCR, TEXTS, Dataset
 from bench.harness import Harness
 from bench.programs import REDIS
 from bench.results import Row, Sample
-from bench.server import NO_SNAPSHOTS, Server
+from bench.server import NO_SNAPSHOTS, SETTLE_SECONDS, Server
 
-SETTLE_SECONDS = 3
 LOGGED_UPDATES = 1_000_000
 UNIT = "Resident bytes a row"
 
@@ -86,11 +85,13 @@ def measure_log(harness: Harness, name: str, dataset: Dataset, command: str) -> 
     def measure(server: Server) -> Sample:
         before = server.disk_bytes()
         sent = harness.send(server, command, ("--rows", rows, "--pipeline", 64, "--requests", rows))
+        time.sleep(SETTLE_SECONDS)
         return {"bytes": (server.disk_bytes() - before) / sent["requests"]}
 
     row = Row(f"{name} in the log", "Log bytes an update", target_limit=16)
     if harness.wants(row):
         with harness.loaded(dataset, rows, NO_SNAPSHOTS) as servers:
+            time.sleep(SETTLE_SECONDS)
             harness.record(row, harness.alternate(servers, measure, 1), "bytes")
 
 
