@@ -150,7 +150,11 @@ static ALWAYS_INLINE char *start_element(struct buffer *requests, char type, siz
 {
     char *end = buffer_reserve(requests, 1 + INTEGER_TEXT_SIZE + extra);
     *end++ = type;
-    return bytes_copy(format_u64(end, size), BYTES("\r\n"));
+    if (LIKELY(size < 10))
+        *end++ = (char)('0' + size);
+    else
+        end = format_u64(end, size);
+    return bytes_copy(end, BYTES("\r\n"));
 }
 
 void pipeline_argument(struct pipeline *pipeline, struct bytes argument)

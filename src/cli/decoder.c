@@ -63,7 +63,9 @@ static struct bytes convert(struct decoder *decoder)
 {
     char *from = decoder->raw, *to = decoder->text;
     size_t room = sizeof decoder->text;
-    bool stopped = iconv(decoder->converter, &from, &decoder->raw_length, &to, &room) == (size_t)-1;
+    /* Without input, iconv gives up a last character that it held back. */
+    char **input = decoder->raw_length > 0 ? &from : NULL;
+    bool stopped = iconv(decoder->converter, input, &decoder->raw_length, &to, &room) == (size_t)-1;
     /* A character that the chunk's end cuts short is a fault only if nothing follows. */
     bool invalid = stopped && (errno == EILSEQ || (errno == EINVAL && feof(decoder->file)));
 

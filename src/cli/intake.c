@@ -31,6 +31,8 @@ struct reader {
     size_t column_count, id_column;
     bool has_unnamed_columns;
     uint64_t long_ids, long_ids_ending_in_zero;
+    const struct column *escaped_column; /* where the first thing that may be an escape was seen, or NULL */
+    struct sighting escape;
     struct buffer payload;
 };
 
@@ -244,7 +246,7 @@ static _Noreturn void fail_not_count(const struct column *column, const struct s
     struct buffer problem = {0};
     buffer_printf(&problem, "is not a whole number in plain digits that fits 64 bits");
     if (column->count.row_number)
-        buffer_printf(&problem, ", as %s in row %" PRIu64 " is", column->count.cell.text,
+        buffer_printf(&problem, ", unlike %s in row %" PRIu64, column->count.cell.text,
                       column->count.row_number);
     buffer_printf(&problem, "; correct it, or if the column is not one of counts give --text %s",
                   show(column->header).text);
@@ -275,10 +277,10 @@ static struct bytes check_cell(struct reader *reader, const struct row *row, siz
     if (kind == CELL_EMPTY)
         return BYTES("");
 
-    if (kind != CELL_COUNT && row->mysql_likely && reader->options->sheet.dialect == DIALECT_UNSTATED &&
-        has_mysql_escape(cell))
-        fail_cell(column, sight(row, index),
-                  "has a backslash; give --dialect mysql if it is an escape, or --dialect csv if it is text");
+    if (kind != CELL_COUNT && !reader->escaped_column && has_mysql_escape(cell)) {
+        reader->escaped_column = column;
+        reader->escape = sight(row, index);
+    }
     if (kind != CELL_MARKED && !column->declared_text)
         note_kind(column, kind, row, index);
     return cell;
@@ -295,6 +297,9 @@ static void on_row(void *context, const struct row *row)
     buffer_append(&reader->payload, (struct bytes){(const char *)&row->number, sizeof row->number});
     for (size_t i = 0; i < reader->intake.field_count; i++)
         packed_append(&reader->payload, check_cell(reader, row, reader->intake.fields[i].column));
+    if (reader->escaped_column && row->mysql_likely && reader->options->sheet.dialect == DIALECT_UNSTATED)
+        fail_cell(reader->escaped_column, reader->escape,
+                  "has a backslash; give --dialect mysql if it is an escape, or --dialect csv if it is text");
     check_nameless_cells(reader, row);
 
     sorter_add(reader->intake.rows, (struct record){id, buffer_bytes(&reader->payload)});

@@ -54,9 +54,18 @@ static void open_draft(mode_t mode)
     check(fchmod(output.fd, mode) == 0);
 }
 
+/* Also by a name such as /dev/stdout, where replacing the file would undo the shell's >>. */
+static bool is_standard_output(const char *path)
+{
+    struct stat named, standard;
+    return !path || strcmp(path, "-") == 0 ||
+           (stat(path, &named) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
+            named.st_dev == standard.st_dev && named.st_ino == standard.st_ino);
+}
+
 void output_open(const char *path)
 {
-    if (!path || strcmp(path, "-") == 0) {
+    if (is_standard_output(path)) {
         output.name = "standard output";
         output.fd = STDOUT_FILENO;
         return;

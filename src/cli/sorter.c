@@ -14,6 +14,9 @@
 enum {
     RUN_BYTES = 32 * MIB, /* of records and their entries */
     READ_BYTES = 32 * KIB,
+    RADIX_BITS = 11,
+    RADIX = 1 << RADIX_BITS,
+    PREFETCH_DISTANCE = 16,
 };
 
 /* A record is its packed id, then its packed payload. */
@@ -36,10 +39,11 @@ struct run {
 struct sorter {
     const char *folder;
     FILE *file;
+    char file_buffer[256 * KIB];
 
     /* The run being gathered. */
     struct buffer records;
-    struct entry *entries;
+    struct entry *entries, *spare_entries;
     size_t entry_count;
     bool in_order;
 
@@ -61,6 +65,7 @@ struct sorter *sorter_create(void)
 {
     struct sorter *sorter = memory_allocate_zeroed(sizeof *sorter);
     sorter->entries = memory_allocate(RUN_BYTES);
+    sorter->spare_entries = memory_allocate(RUN_BYTES);
     sorter->in_order = true;
 
     /* Not /tmp, which is often memory. */
@@ -76,6 +81,7 @@ struct sorter *sorter_create(void)
     sorter->file = fdopen(fd, "w");
     if (!sorter->file)
         fail_file(sorter);
+    setvbuf(sorter->file, sorter->file_buffer, _IOFBF, sizeof sorter->file_buffer);
     return sorter;
 }
 
@@ -86,6 +92,7 @@ void sorter_free(struct sorter *sorter)
     fclose(sorter->file);
     buffer_free(&sorter->records);
     memory_free(sorter->entries);
+    memory_free(sorter->spare_entries);
     memory_free(sorter->runs);
     memory_free(sorter->heap);
     memory_free(sorter);
@@ -117,6 +124,39 @@ static int compare_entries(const void *left, const void *right, void *records)
     return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
 }
 
+/* A stable radix sort, which skips the high digits that all ranks share. */
+static void sort_by_rank(struct sorter *sorter)
+{
+    uint64_t varying_bits = 0;
+    for (size_t i = 0; i < sorter->entry_count; i++)
+        varying_bits |= sorter->entries[i].rank ^ sorter->entries[0].rank;
+
+    for (unsigned shift = 0; shift < 64 && varying_bits >> shift; shift += RADIX_BITS) {
+        struct entry *from = sorter->entries, *to = sorter->spare_entries;
+        uint32_t starts[RADIX + 1] = {0};
+        for (size_t i = 0; i < sorter->entry_count; i++)
+            starts[(from[i].rank >> shift) % RADIX + 1]++;
+        for (size_t digit = 1; digit < RADIX; digit++)
+            starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < sorter->entry_count; i++)
+            to[starts[(from[i].rank >> shift) % RADIX]++] = from[i];
+        sorter->entries = to;
+        sorter->spare_entries = from;
+    }
+}
+
+static void sort_entries(struct sorter *sorter)
+{
+    sort_by_rank(sorter);
+    struct entry *end = sorter->entries + sorter->entry_count;
+    for (struct entry *first = sorter->entries, *next = first; first < end; first = next) {
+        while (next < end && next->rank == first->rank)
+            next++;
+        if (next - first > 1)
+            qsort_r(first, (size_t)(next - first), sizeof *first, compare_entries, sorter->records.data);
+    }
+}
+
 static void write_bytes(struct sorter *sorter, const char *start, const char *end)
 {
     if (fwrite_unlocked(start, (size_t)(end - start), 1, sorter->file) != 1)
@@ -135,8 +175,10 @@ static void write_run(struct sorter *sorter)
     if (sorter->in_order) {
         write_bytes(sorter, records, records + sorter->records.length);
     } else {
-        qsort_r(sorter->entries, sorter->entry_count, sizeof *sorter->entries, compare_entries, records);
+        sort_entries(sorter);
         for (size_t i = 0; i < sorter->entry_count; i++) {
+            if (i + PREFETCH_DISTANCE < sorter->entry_count)
+                __builtin_prefetch(records + sorter->entries[i + PREFETCH_DISTANCE].offset);
             const char *start = records + sorter->entries[i].offset;
             write_bytes(sorter, start, packed_end(packed_end(start)));
         }

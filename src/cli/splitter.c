@@ -12,7 +12,8 @@ enum {
     PARSER_OPTIONS = CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL,
 };
 
-static const char unclosed_quote[] = "a quote is opened and never closed";
+static const char unclosed_quote[] =
+    "a quote is opened and never closed; for MySQL's files give --dialect mysql";
 static const char text_after_quote[] = "text follows the quote that closes the cell; a quote inside a quoted "
                                        "cell is doubled, or for MySQL's files give --dialect mysql";
 
@@ -26,13 +27,13 @@ struct splitter {
     struct row row;
     struct buffer text; /* the row's cells, end to end */
     size_t cell_start;
+    bool cell_quoted, after_carriage_return;
 
     struct csv_parser parser;
-    bool after_carriage_return;
 
     /* libcsv knows no escapes, so MySQL's dialect has a state of its own. */
     struct {
-        bool escaping, in_quotes, was_quoted, escaped_null;
+        bool escaping, in_quotes, escaped_null;
     } mysql;
 
     struct bytes cells[COLUMNS_MAX + 1]; /* the id is one more; until the row ends, only lengths are set */
@@ -95,11 +96,28 @@ static void end_row(struct splitter *splitter)
     splitter->row.count = splitter->text.length = splitter->cell_start = 0;
 }
 
+/* MySQL does not quote its TSV, so there two texts that start and end with a quote would pass for one cell,
+ * and take the rows between them with it. */
+static bool may_hide_rows(const struct splitter *splitter, struct bytes quoted)
+{
+    return splitter->dialect == DIALECT_UNSTATED && splitter->delimiter == '\t' &&
+           memchr(quoted.data, '\n', quoted.length) && memchr(quoted.data, '\t', quoted.length);
+}
+
 static void on_csv_cell(void *data, size_t length, void *context)
 {
     struct splitter *splitter = context;
     struct bytes cell = {data, length};
-    bool bare = !splitter->parser.quoted, escaped_null = bare && bytes_equal(cell, BYTES("\\N"));
+    bool bare = !splitter->cell_quoted;
+    splitter->cell_quoted = false;
+    if (!bare && !splitter->problem && may_hide_rows(splitter, cell))
+        splitter->problem =
+            "quotes enclose what look like other rows; give --dialect mysql if the quotes are "
+            "text, or --dialect csv if this is one cell";
+    if (splitter->problem)
+        return;
+
+    bool escaped_null = bare && bytes_equal(cell, BYTES("\\N"));
     splitter->row.mysql_likely |= escaped_null;
     buffer_append(&splitter->text, cell);
     end_cell(splitter, escaped_null || (bare && bytes_equal(cell, BYTES("NULL"))));
@@ -114,21 +132,33 @@ static void on_csv_row(int terminator, void *context)
         end_row(splitter);
 }
 
+/* Returns how many bytes were accepted. */
+static size_t parse(struct splitter *splitter, struct bytes text)
+{
+    size_t length = csv_parse(&splitter->parser, text.data, text.length, on_csv_cell, on_csv_row, splitter);
+    splitter->cell_quoted = splitter->parser.quoted;
+    return length;
+}
+
+/* libcsv shows whether a cell is quoted only between calls, so each call ends at a quote. */
 static void feed_csv(struct splitter *splitter, struct bytes text)
 {
-    struct csv_parser *parser = &splitter->parser;
-    for (size_t at = 0;;) {
-        at += csv_parse(parser, text.data + at, text.length - at, on_csv_cell, on_csv_row, splitter);
-        if (at == text.length)
-            return;
-        if (parser->quoted) {
+    while (text.length > 0 && !splitter->problem) {
+        const char *quote = memchr(text.data, '"', text.length);
+        struct bytes piece = quote ? bytes_head(text, (size_t)(quote - text.data) + 1) : text;
+        text = bytes_slice(text, piece.length, text.length);
+        if (parse(splitter, piece) == piece.length)
+            continue;
+
+        if (splitter->cell_quoted) {
             splitter->problem = text_after_quote;
-            return;
+        } else {
+            /* Strict parsing also stops at a quote within a bare cell, as in 5" disk, which can only be text.
+             */
+            csv_set_opts(&splitter->parser, PARSER_OPTIONS & ~CSV_STRICT);
+            parse(splitter, BYTES("\""));
+            csv_set_opts(&splitter->parser, PARSER_OPTIONS);
         }
-        /* Strict parsing also stops at a quote within a bare cell, as in 5" disk, which can only be text. */
-        csv_set_opts(parser, PARSER_OPTIONS & ~CSV_STRICT);
-        at += csv_parse(parser, text.data + at, 1, on_csv_cell, on_csv_row, splitter);
-        csv_set_opts(parser, PARSER_OPTIONS);
     }
 }
 
@@ -143,8 +173,8 @@ static void end_mysql_cell(struct splitter *splitter)
 {
     struct bytes cell = open_cell(splitter);
     bool is_null = (splitter->mysql.escaped_null && cell.length == 1) || bytes_equal(cell, BYTES("NULL"));
-    end_cell(splitter, is_null && !splitter->mysql.was_quoted);
-    splitter->mysql.was_quoted = splitter->mysql.escaped_null = false;
+    end_cell(splitter, is_null && !splitter->cell_quoted);
+    splitter->cell_quoted = splitter->mysql.escaped_null = false;
 }
 
 /* MySQL leaves a CR in a value as it is, so only one that comes just before the row's LF is a line end. */
@@ -169,13 +199,13 @@ static void feed_mysql_byte(struct splitter *splitter, char byte)
         splitter->mysql.in_quotes = false;
     } else if (splitter->mysql.in_quotes) {
         buffer_append_byte(&splitter->text, byte);
-    } else if (byte == '"' && at_start && !splitter->mysql.was_quoted && splitter->delimiter != '\t') {
-        splitter->mysql.in_quotes = splitter->mysql.was_quoted = true;
+    } else if (byte == '"' && at_start && !splitter->cell_quoted && splitter->delimiter != '\t') {
+        splitter->mysql.in_quotes = splitter->cell_quoted = true;
     } else if (byte == splitter->delimiter) {
         end_mysql_cell(splitter);
     } else if (byte == '\n') {
         end_mysql_row(splitter);
-    } else if (splitter->mysql.was_quoted && byte != '\r') {
+    } else if (splitter->cell_quoted && byte != '\r') {
         splitter->problem = "text follows the quote that closes the cell; MySQL writes a quote as \\\"";
     } else {
         bare_carriage_return = byte == '\r';
