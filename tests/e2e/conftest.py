@@ -15,6 +15,7 @@ pytest.register_assert_rewrite("support", "workload")
 from support.resp import to_bytes  # noqa: E402
 from support.server import Server, assert_no_sanitizer_report  # noqa: E402
 from support.wait import PATIENCE_SECONDS  # noqa: E402
+from test_import_fixtures import target  # noqa: E402, F401
 
 
 @pytest.fixture(scope="session")
