@@ -1,34 +1,54 @@
 /* General memory: the process's malloc, counted. */
+#include "host/memory.h"
+
 #include "base/memory.h"
 
+#include <malloc.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-static void *checked(void *memory, size_t size)
+static atomic_size_t general_bytes;
+
+_Noreturn void memory_exhausted(size_t size)
 {
-    if (!memory) {
-        fprintf(stderr, "Out of memory: %zu bytes could not be allocated\n", size);
-        abort();
-    }
+    fprintf(stderr, "Out of memory: %zu bytes could not be allocated\n", size);
+    abort();
+}
+
+static void *counted(void *memory, size_t size, size_t replaced_bytes)
+{
+    if (!memory)
+        memory_exhausted(size);
+    atomic_fetch_add_explicit(&general_bytes, malloc_usable_size(memory) - replaced_bytes, memory_order_relaxed);
     return memory;
 }
 
 void *memory_allocate(size_t size)
 {
-    return checked(malloc(size), size);
+    return counted(malloc(size), size, 0);
 }
 
 void *memory_allocate_zeroed(size_t size)
 {
-    return checked(calloc(1, size), size);
+    return counted(calloc(1, size), size, 0);
 }
 
 void *memory_resize(void *memory, size_t size)
 {
-    return checked(realloc(memory, size), size);
+    size_t replaced_bytes = malloc_usable_size(memory);
+    return counted(realloc(memory, MAX(size, 1)), size, replaced_bytes);
 }
 
 void memory_free(void *memory)
 {
+    if (!memory)
+        return;
+    atomic_fetch_sub_explicit(&general_bytes, malloc_usable_size(memory), memory_order_relaxed);
     free(memory);
+}
+
+size_t memory_general_bytes(void)
+{
+    return atomic_load_explicit(&general_bytes, memory_order_relaxed);
 }

@@ -1,0 +1,51 @@
+/* The seam for files, which the host provides: all that touches stored data goes through it, so that tests
+ * can make any step fail. Any thread. Functions return 0 or an errno value.
+ *
+ * Files are named within a folder, which is an open descriptor. */
+#pragma once
+
+#include "base/buffer.h"
+
+enum disk_access {
+    DISK_READ,
+    DISK_UPDATE,
+    DISK_CREATE, /* replaces a file of that name */
+};
+
+EXPORTED MUST_USE int disk_open_folder(const char *path, int *folder);
+
+/* Held until the folder is closed. EWOULDBLOCK if another process has it. */
+EXPORTED MUST_USE int disk_lock_folder(int folder);
+
+/* Appends the name of each file, and a NUL after it. */
+EXPORTED MUST_USE int disk_list(int folder, struct buffer *names);
+
+EXPORTED MUST_USE int disk_open(int folder, const char *name, enum disk_access access, int *fd);
+EXPORTED void disk_close(int fd);
+
+struct disk_facts {
+    uint64_t size;
+    int64_t modified_ms;
+};
+
+EXPORTED MUST_USE int disk_describe(int folder, const char *name, struct disk_facts *facts);
+
+/* Reads less than `size` only at the end of the file. */
+EXPORTED MUST_USE int disk_read(int fd, uint64_t offset, void *to, size_t size, size_t *got);
+
+/* Writes all of it, or fails, perhaps having written some. */
+EXPORTED MUST_USE int disk_write(int fd, uint64_t offset, struct bytes bytes);
+
+/* Sets space aside, where the file system can, without changing the size of the file. */
+EXPORTED MUST_USE int disk_reserve(int fd, uint64_t offset, uint64_t size);
+
+/* Also gives back what was reserved beyond `size`. */
+EXPORTED MUST_USE int disk_truncate(int fd, uint64_t size);
+
+/* Starts writing a range out, and waits for all before it, so that a final sync has little left to do. */
+EXPORTED MUST_USE int disk_flush(int fd, uint64_t offset, uint64_t size);
+
+EXPORTED MUST_USE int disk_sync(int fd);
+EXPORTED MUST_USE int disk_sync_folder(int folder);
+EXPORTED MUST_USE int disk_rename(int folder, const char *from, const char *to);
+EXPORTED int disk_remove(int folder, const char *name);

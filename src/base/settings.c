@@ -1,0 +1,77 @@
+#include "base/settings.h"
+
+#include "base/memory.h"
+
+#include <limits.h>
+
+static const char *const LEVELS[] = {"debug", "verbose", "notice", "warning", "nothing", NULL};
+static const char *const FSYNC_POLICIES[] = {"always", "everysec", "no", NULL};
+
+#define AT(member) offsetof(struct settings, member)
+
+static const struct setting SETTINGS[] = {
+    {"bind", SETTING_WORDS, AT(bind), "127.0.0.1 -::1", SETTING_AT_START},
+    {"port", SETTING_INTEGER, AT(port), "6379", SETTING_AT_START, 0, 65535},
+    {"unixsocket", SETTING_TEXT, AT(unixsocket), "", SETTING_AT_START},
+    {"unixsocketperm", SETTING_OCTAL, AT(unixsocketperm), "0", SETTING_AT_START, 0, 0777},
+    {"tcp-backlog", SETTING_INTEGER, AT(tcp_backlog), "4096", SETTING_AT_START, 0, INT_MAX},
+    {"tcp-keepalive", SETTING_INTEGER, AT(tcp_keepalive), "300", 0, 0, 32767},
+    {"timeout", SETTING_INTEGER, AT(timeout), "0", 0, 0, INT_MAX},
+    {"maxclients", SETTING_INTEGER, AT(maxclients), "10000", 0, 1, UINT_MAX},
+    {"protected-mode", SETTING_BOOL, AT(protected_mode), "yes"},
+    {"requirepass", SETTING_TEXT, AT(requirepass), "", SETTING_SECRET},
+    {"proto-max-bulk-len", SETTING_SIZE, AT(proto_max_bulk_len), "512mb", 0, MIB, 512 * MIB},
+    {"client-query-buffer-limit", SETTING_SIZE, AT(client_query_buffer_limit), "1gb", 0, MIB, INT64_MAX},
+    {"client-output-buffer-limit", SETTING_OUTPUT_LIMITS, AT(client_output_buffer_limit),
+     "normal 0 0 0 replica 256mb 64mb 60 pubsub 32mb 8mb 60"},
+
+    {"dir", SETTING_TEXT, AT(dir), ".", SETTING_AT_START},
+    {"logfile", SETTING_TEXT, AT(logfile), "", SETTING_AT_START},
+    {"loglevel", SETTING_CHOICE, AT(loglevel), "notice", .choices = LEVELS},
+    {"pidfile", SETTING_TEXT, AT(pidfile), "", SETTING_AT_START},
+    {"daemonize", SETTING_BOOL, AT(daemonize), "no", SETTING_AT_START},
+    {"databases", SETTING_INTEGER, AT(databases), "16", SETTING_AT_START, 1, 4096},
+    {"table-threshold", SETTING_INTEGER, AT(table_threshold), "1000", 0, 0, INT_MAX},
+    {"engine-swap-every", SETTING_INTEGER, AT(engine_swap_every), "0", SETTING_AT_START, 0, INT_MAX},
+
+    {"appendonly", SETTING_BOOL, AT(appendonly), "yes"},
+    {"appendfsync", SETTING_CHOICE, AT(appendfsync), "everysec", .choices = FSYNC_POLICIES},
+    {"log-segment-size", SETTING_SIZE, AT(log_segment_size), "64mb", 0, 64 * KIB, 4 * GIB},
+    {"log-retention-size", SETTING_SIZE, AT(log_retention_size), "4gb", 0, 0, INT64_MAX},
+    {"log-retention-time", SETTING_DURATION, AT(log_retention_time), "1d", 0, 0, INT_MAX},
+    {"save", SETTING_SAVE_POINTS, AT(save), "3600 1"},
+    {"snapshot-after-log", SETTING_SIZE, AT(snapshot_after_log), "256mb", 0, 0, INT64_MAX},
+    {"snapshot-rate", SETTING_SIZE, AT(snapshot_rate), "200mb", 0, 0, INT64_MAX},
+    {"snapshot-deadline", SETTING_DEADLINE, AT(snapshot_deadline), ""},
+};
+
+const struct setting *setting_at(size_t index)
+{
+    return index < COUNT_OF(SETTINGS) ? &SETTINGS[index] : NULL;
+}
+
+const struct setting *setting_find(struct bytes name)
+{
+    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
+        if (bytes_is(name, SETTINGS[i].name))
+            return &SETTINGS[i];
+    }
+    return NULL;
+}
+
+void settings_init(struct settings *settings)
+{
+    *settings = (struct settings){0};
+    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
+        bool valid = setting_set(&SETTINGS[i], settings, bytes_of(SETTINGS[i].initial), &(struct failure){0});
+        ASSERT(valid);
+    }
+}
+
+void settings_free(struct settings *settings)
+{
+    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
+        if (SETTINGS[i].type == SETTING_TEXT || SETTINGS[i].type == SETTING_WORDS)
+            memory_free(*(char **)((char *)settings + SETTINGS[i].offset));
+    }
+}

@@ -1,0 +1,110 @@
+/* The server's settings: their values, and one table that says how each is read and shown. Command thread only. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/notice.h"
+#include "base/status.h"
+
+enum fsync_policy {
+    FSYNC_ALWAYS,
+    FSYNC_EVERYSEC,
+    FSYNC_NO,
+};
+
+enum client_class {
+    CLIENT_NORMAL,
+    CLIENT_REPLICA,
+    CLIENT_PUBSUB,
+    CLIENT_CLASSES,
+};
+
+/* Zero is no limit. */
+struct output_limit {
+    int64_t hard_bytes, soft_bytes, soft_seconds;
+};
+
+enum {
+    MAX_SAVE_POINTS = 16
+};
+
+struct save_points {
+    size_t count;
+    struct save_point {
+        int64_t seconds, changes;
+    } points[MAX_SAVE_POINTS];
+};
+
+/* Either a time to take, or a time of day to be done by. Zeroed, there is none. */
+struct snapshot_deadline {
+    enum { DEADLINE_UNSET, DEADLINE_DURATION, DEADLINE_TIME_OF_DAY } kind;
+    int64_t seconds;
+};
+
+/* Each is named as in a config file. Text is owned, and never NULL. */
+struct settings {
+    char *bind, *unixsocket, *requirepass;
+    int64_t port, unixsocketperm, tcp_backlog, tcp_keepalive, timeout, maxclients;
+    bool protected_mode;
+    int64_t proto_max_bulk_len, client_query_buffer_limit;
+    struct output_limit client_output_buffer_limit[CLIENT_CLASSES];
+
+    char *dir, *logfile, *pidfile;
+    enum notice_level loglevel;
+    bool daemonize;
+    int64_t databases, table_threshold, engine_swap_every;
+
+    bool appendonly;
+    enum fsync_policy appendfsync;
+    int64_t log_segment_size, log_retention_size, log_retention_time;
+    struct save_points save;
+    int64_t snapshot_rate, snapshot_after_log;
+    struct snapshot_deadline snapshot_deadline;
+};
+
+enum setting_type {
+    SETTING_BOOL,
+    SETTING_INTEGER,
+    SETTING_OCTAL,
+    SETTING_SIZE,     /* bytes, with Redis's units */
+    SETTING_DURATION, /* seconds, or with s, m, h or d */
+    SETTING_CHOICE,
+    SETTING_TEXT,
+    SETTING_WORDS, /* text that a config file gives as several words */
+    SETTING_OUTPUT_LIMITS,
+    SETTING_SAVE_POINTS,
+    SETTING_DEADLINE,
+};
+
+enum setting_flag {
+    SETTING_AT_START = 1 << 0, /* CONFIG SET cannot change it */
+    SETTING_SECRET = 1 << 1,
+};
+
+struct setting {
+    const char *name;
+    enum setting_type type;
+    size_t offset;
+    const char *initial;
+    unsigned flags;
+    int64_t least, most;
+    const char *const *choices; /* ends with NULL */
+};
+
+/* The table's rows, in turn; NULL past the last. */
+const struct setting *setting_at(size_t index);
+
+/* By name, in any case; NULL if there is none. */
+const struct setting *setting_find(struct bytes name);
+
+/* Whether a config file may give the value as several words. */
+bool setting_takes_words(const struct setting *setting);
+
+/* Changes nothing if it fails. The failure says what is wrong with the value, without naming the setting. */
+MUST_USE bool setting_set(const struct setting *setting, struct settings *settings, struct bytes value,
+                          struct failure *failure);
+
+/* Appends the value, as setting_set reads it. */
+void setting_show(const struct setting *setting, const struct settings *settings, struct buffer *text);
+
+void settings_init(struct settings *settings);
+void settings_free(struct settings *settings);

@@ -1,0 +1,29 @@
+/* The host's other threads, which do what may block. Called from the command thread only.
+ *
+ * Each worker does one kind of job, one at a time, so there is no queue. A job is plain data, which the worker
+ * alone touches from worker_start until worker_collect says that it is done. */
+#pragma once
+
+#include "base/macros.h"
+
+enum worker {
+    WORKER_LOG_WRITE,
+    WORKER_LOG_SYNC,
+    WORKER_SNAPSHOT,
+    WORKER_RETENTION,
+    WORKER_COUNT,
+};
+
+EXPORTED void worker_start(enum worker worker, void *job);
+
+/* Whether it has a job that was not yet collected. */
+EXPORTED bool worker_is_busy(enum worker worker);
+
+/* True once for each job, when it is done. */
+EXPORTED bool worker_collect(enum worker worker);
+
+/* Blocks until the job, if there is one, can be collected. For start-up and shutdown. */
+EXPORTED void worker_await(enum worker worker);
+
+/* An eventfd that is written whenever a job is done. Watch it edge-triggered; it need not be read. */
+EXPORTED int worker_signal_fd(void);

@@ -1,0 +1,7 @@
+/* What the two halves of the allocator share. */
+#pragma once
+
+#include "base/macros.h"
+
+_Noreturn void memory_exhausted(size_t size);
+size_t memory_general_bytes(void);

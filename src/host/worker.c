@@ -1,0 +1,112 @@
+#include "host/worker.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+
+enum phase {
+    IDLE,
+    RUNNING,
+    DONE,
+};
+
+struct thread {
+    sem_t wake;
+    void *job;
+    _Atomic enum phase phase;
+    bool exists;
+};
+
+static struct thread threads[WORKER_COUNT];
+static job_function *do_job;
+static int signal_fd = -1;
+
+static void *run_thread(void *argument)
+{
+    struct thread *thread = argument;
+    for (;;) {
+        if (sem_wait(&thread->wake) != 0)
+            continue;
+        do_job((enum worker)(thread - threads), thread->job);
+        atomic_store_explicit(&thread->phase, DONE, memory_order_release);
+        eventfd_write(signal_fd, 1);
+    }
+    return NULL;
+}
+
+static void create_thread(enum worker worker)
+{
+    static const char *const names[WORKER_COUNT] = {"log-write", "log-sync", "snapshot", "retention"};
+
+    struct thread *thread = &threads[worker];
+    worker_signal_fd();
+    sem_init(&thread->wake, 0, 0);
+    pthread_t handle;
+    int error = pthread_create(&handle, NULL, run_thread, thread);
+    ASSERT(error == 0);
+    pthread_setname_np(handle, names[worker]);
+    pthread_detach(handle);
+    thread->exists = true;
+}
+
+static enum phase phase_of(enum worker worker)
+{
+    return atomic_load_explicit(&threads[worker].phase, memory_order_acquire);
+}
+
+void worker_start(enum worker worker, void *job)
+{
+    struct thread *thread = &threads[worker];
+    ASSERT(phase_of(worker) == IDLE);
+    if (!thread->exists)
+        create_thread(worker);
+    thread->job = job;
+    atomic_store_explicit(&thread->phase, RUNNING, memory_order_relaxed);
+    sem_post(&thread->wake);
+}
+
+bool worker_is_busy(enum worker worker)
+{
+    return phase_of(worker) != IDLE;
+}
+
+bool worker_collect(enum worker worker)
+{
+    if (phase_of(worker) != DONE)
+        return false;
+    atomic_store_explicit(&threads[worker].phase, IDLE, memory_order_relaxed);
+    return true;
+}
+
+void worker_await(enum worker worker)
+{
+    while (phase_of(worker) == RUNNING) {
+        poll(&(struct pollfd){.fd = signal_fd, .events = POLLIN}, 1, -1);
+        eventfd_read(signal_fd, &(eventfd_t){0});
+    }
+}
+
+int worker_signal_fd(void)
+{
+    if (signal_fd < 0)
+        signal_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    ASSERT(signal_fd >= 0);
+    return signal_fd;
+}
+
+void worker_set_function(job_function *function)
+{
+    ASSERT(!worker_any_running());
+    do_job = function;
+}
+
+bool worker_any_running(void)
+{
+    for (enum worker worker = 0; worker < WORKER_COUNT; worker++) {
+        if (phase_of(worker) == RUNNING)
+            return true;
+    }
+    return false;
+}

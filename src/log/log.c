@@ -1,0 +1,344 @@
+#include "log/log.h"
+
+#include "base/clock.h"
+#include "base/disk.h"
+#include "base/notice.h"
+#include "base/random.h"
+#include "base/worker.h"
+
+#include <errno.h>
+
+enum {
+    /* Half the promised second, which leaves the other half to the timer and the disk. */
+    SYNC_DELAY_MS = 500,
+    RETRY_MS = 200,
+    /* Reserved beyond what is admitted, for frames, and for records that are longer than their estimate. */
+    MARGIN_BYTES = 32 * 1024,
+    RESERVE_BYTES = 2 * 1024 * 1024,
+    /* Writes wait while this much has not reached the write worker. */
+    BACKLOG_BYTES = 32 * 1024 * 1024,
+    KEPT_BUFFER_BYTES = 128 * 1024,
+};
+
+bool log_create(int folder, struct failure *failure)
+{
+    struct sync_job job = {.folder = folder, .segments = {NO_SEGMENT}};
+    struct file_header header = {
+        .history = random_secret() | 1, .sequence = 1, .time_ms = clock_unix_ms(), .salt = random_secret()};
+    job.error = segment_create(&job.segments[1], folder, &header);
+    if (!job.error)
+        sync_job_run(&job);
+    segment_close(&job.segments[1]);
+    return !job.error || failure_set_errno(failure, job.error, "the log cannot be created in the data folder");
+}
+
+/* The newest go first, so that a crash meanwhile leaves no hole. */
+static int remove_after(const struct log_reader *reader)
+{
+    int error = 0;
+    for (size_t i = reader->segments.count; !error && i > reader->next_index; i--)
+        error = folder_remove(reader->folder, FILE_SEGMENT, reader->segments.items[i - 1]);
+    return error || reader->next_index == reader->segments.count ? error : disk_sync_folder(reader->folder);
+}
+
+/* What was replayed may have been written but never synced, and must be before anything is built on it. */
+static int sync_replayed(struct log *log, const struct log_reader *reader)
+{
+    struct sync_job job = {.folder = log->folder, .segments = {NO_SEGMENT, log->current}};
+    int error = 0;
+    for (size_t i = 0; !error && i + 1 < reader->next_index; i++) {
+        struct data_file file = reader->segments.items[i];
+        if (file.published && reader->segments.items[i + 1].published)
+            continue;
+        char name[FILE_NAME_SIZE];
+        int fd;
+        error = disk_open(log->folder, folder_file_name(name, FILE_SEGMENT, file), DISK_UPDATE, &fd);
+        if (!error) {
+            error = disk_sync(fd);
+            disk_close(fd);
+        }
+        error = error || file.published ? error : folder_publish(log->folder, FILE_SEGMENT, file.number);
+    }
+    if (error)
+        return error;
+    sync_job_run(&job);
+    log->current = job.segments[1];
+    return job.error;
+}
+
+bool log_open(struct log *log, const struct log_reader *reader, const struct settings *settings,
+              struct failure *failure)
+{
+    uint64_t end = reader->end_position, size = reader->file.offset;
+    *log = (struct log){.handed = end, .written = end, .settled = end, .synced = end, .opened_at = end, .mode = LOG_ON,
+                        .history = reader->file.header.history, .settings = settings, .folder = reader->folder,
+                        .current = {{-1, reader->file.header.salt, size}, reader->segment, size, size},
+                        .previous = NO_SEGMENT};
+    int error = remove_after(reader);
+    error = error ? error : disk_open(log->folder, reader->file.name, DISK_UPDATE, &log->current.file.fd);
+    if (!error && size < reader->file.size)
+        error = disk_truncate(log->current.file.fd, size);
+    error = error ? error : sync_replayed(log, reader);
+    if (error) {
+        segment_close(&log->current);
+        return failure_set_errno(failure, error, "%s cannot be opened for writing", reader->file.name);
+    }
+    record_reset(&log->records);
+    return true;
+}
+
+static uint64_t reserve_for(uint64_t bytes)
+{
+    return frames_size(bytes) + bytes / 1024 + 2 * (uint64_t)MARGIN_BYTES;
+}
+
+static void update_admitted(struct log *log)
+{
+    const struct segment *segment = &log->current;
+    uint64_t reserved = MAX(segment->reserved_size, segment->file.size) - segment->file.size;
+    uint64_t overhead = frames_size(reserved) - reserved + MARGIN_BYTES;
+    uint64_t backlog = MAX(BACKLOG_BYTES, log->records.output.length == 0 ? reserved : 0);
+    if (log->mode != LOG_ON)
+        log->admitted = UINT64_MAX;
+    else if (log_error(log) || reserved < overhead)
+        log->admitted = 0;
+    else
+        log->admitted = MIN(log->written + reserved - overhead, log->handed + backlog);
+}
+
+enum status log_ask_for_room(struct log *log, uint64_t bytes)
+{
+    if (log_error(log) || (log->space_error && reserve_for(bytes) >= log->refused_bytes))
+        return STATUS_LOG_FAILED;
+    log->needed_bytes = MAX(log->needed_bytes, reserve_for(bytes));
+    return STATUS_NOT_YET;
+}
+
+/* Tells the operator when a kind of trouble starts and when it ends. */
+static void set_error(int *current, int error, const char *activity)
+{
+    if (error && !*current)
+        notice(NOTICE_WARNING, "%s failed: %s. Writes are refused until it works.", activity, strerror(error));
+    if (!error && *current)
+        notice(NOTICE_WARNING, "%s works again.", activity);
+    *current = error;
+}
+
+static void finish_roll(struct log *log, int64_t now_ms)
+{
+    const struct write_job *job = &log->write_job;
+    if (job->roll_error) {
+        notice(NOTICE_VERBOSE, "A new log segment cannot be created: %s", strerror(job->roll_error));
+        log->retry_roll_ms = now_ms + 5 * (int64_t)RETRY_MS;
+    } else {
+        log->previous = log->current;
+        log->current = job->next;
+    }
+    if (job->next_header.after_gap && log->mode == LOG_RESUMING) {
+        log->mode = job->roll_error ? LOG_OFF : LOG_ON;
+        log->resume_error = job->roll_error;
+    }
+}
+
+static void finish_write(struct log *log, int64_t now_ms)
+{
+    struct write_job *job = &log->write_job;
+    set_error(&log->write_error, job->write_error, "Writing the log");
+    if (job->write_error) {
+        log->retry_write_ms = now_ms + RETRY_MS;
+        return;
+    }
+
+    if (log->written == MAX(log->synced, log->syncing))
+        log->unsynced_since_ms = now_ms;
+    log->written = log->handed;
+    log->current.file.size = job->segment.file.size;
+    log->current.reserved_size = job->segment.reserved_size;
+    if (job->rolls)
+        finish_roll(log, now_ms);
+    if (job->reserve_error || job->needed_bytes >= log->refused_bytes) {
+        set_error(&log->space_error, job->reserve_error, "Reserving disk space for the log");
+        log->refused_bytes = job->reserve_error ? job->needed_bytes : 0;
+        log->retry_space_ms = now_ms + RETRY_MS;
+    }
+    job->batch.length = 0;
+}
+
+static bool roll_is_due(const struct log *log, int64_t now_ms)
+{
+    if (log->previous.file.fd >= 0 || log->sync_error)
+        return false;
+    uint64_t size = log->current.file.size + log->records.output.length;
+    return log->mode == LOG_RESUMING || (size >= (uint64_t)log->settings->log_segment_size && now_ms >= log->retry_roll_ms);
+}
+
+static void start_write(struct log *log, int64_t now_ms)
+{
+    struct write_job *job = &log->write_job;
+    if (log->write_error) {
+        if (now_ms >= log->retry_write_ms)
+            worker_start(WORKER_LOG_WRITE, job);
+        return;
+    }
+    bool probes = log->space_error && now_ms >= log->retry_space_ms;
+    job->rolls = roll_is_due(log, now_ms);
+    job->writes = log->records.output.length > 0;
+    if (!job->writes && !job->rolls && !probes && !log->needed_bytes)
+        return;
+
+    struct buffer spare = job->batch;
+    job->batch = log->records.output;
+    log->records.output = spare;
+    log->handed += job->batch.length;
+    job->folder = log->folder;
+    job->segment = log->current;
+    job->needed_bytes = MAX(log->needed_bytes, probes ? log->refused_bytes : 0);
+    job->wanted_bytes = RESERVE_BYTES + 4 * MIN(job->batch.length, BACKLOG_BYTES);
+    log->needed_bytes = 0;
+    if (job->rolls) {
+        job->next_header = (struct file_header){log->history,    log->current.name.number + 1, log->handed,
+                                                clock_unix_ms(), random_secret(), log->mode == LOG_RESUMING};
+        record_reset(&log->records);
+    }
+    worker_start(WORKER_LOG_WRITE, job);
+}
+
+static void finish_sync(struct log *log, int64_t now_ms)
+{
+    const struct sync_job *job = &log->sync_job;
+    /* The log may have rolled meanwhile. */
+    struct segment *open[] = {&log->previous, &log->current};
+    for (size_t i = 0; i < 4; i++) {
+        const struct segment *result = &job->segments[i / 2];
+        if (result->file.fd >= 0 && result->file.fd == open[i % 2]->file.fd) {
+            open[i % 2]->synced_size = result->synced_size;
+            open[i % 2]->name = result->name;
+        }
+    }
+
+    log->retry_sync_ms = log->sync_error ? now_ms + RETRY_MS : now_ms;
+    set_error(&log->sync_error, job->error, "Syncing the log");
+    if (job->error)
+        return;
+    log->synced = log->syncing;
+    if (job->segments[0].file.fd >= 0)
+        segment_close(&log->previous);
+}
+
+static bool sync_is_due(const struct log *log, int64_t now_ms)
+{
+    /* A retry has to cover every write that went before the failure was known. */
+    if (log->sync_error)
+        return now_ms >= log->retry_sync_ms && !worker_is_busy(WORKER_LOG_WRITE);
+    if (log->previous.file.fd >= 0)
+        return true;
+    enum fsync_policy policy = log->settings->appendfsync;
+    return log->synced < log->written &&
+           (policy == FSYNC_ALWAYS || (log->synced < log->sync_wanted && log->written >= log->sync_wanted) ||
+            (policy == FSYNC_EVERYSEC && now_ms - log->unsynced_since_ms >= SYNC_DELAY_MS));
+}
+
+static void prepare_sync(struct log *log)
+{
+    struct sync_job *job = &log->sync_job;
+    job->folder = log->folder;
+    job->segments[0] = log->previous;
+    job->segments[1] = log->current;
+    job->rewrites = log->sync_error != 0;
+    log->syncing = log->written;
+}
+
+bool log_advance(struct log *log, int64_t now_ms)
+{
+    bool wrote = worker_collect(WORKER_LOG_WRITE), synced = worker_collect(WORKER_LOG_SYNC);
+    if (wrote)
+        finish_write(log, now_ms);
+    if (synced)
+        finish_sync(log, now_ms);
+    log->settled = MAX(log->settled, log->settings->appendfsync == FSYNC_ALWAYS ? log->synced : log->written);
+
+    if (!worker_is_busy(WORKER_LOG_SYNC) && sync_is_due(log, now_ms)) {
+        prepare_sync(log);
+        worker_start(WORKER_LOG_SYNC, &log->sync_job);
+    }
+    if (!worker_is_busy(WORKER_LOG_WRITE))
+        start_write(log, now_ms);
+    update_admitted(log);
+    return wrote || synced;
+}
+
+/* Ends with an empty batch, so that damage to the last real one cannot pass for a torn write. */
+static int write_the_rest(struct log *log)
+{
+    struct frame_writer *file = &log->current.file;
+    struct write_job *job = &log->write_job;
+    int error = log->write_error ? frame_writer_add(file, buffer_bytes(&job->batch), &job->scratch) : 0;
+    if (!error && log->records.output.length > 0)
+        error = frame_writer_add(file, buffer_bytes(&log->records.output), &job->scratch);
+    if (!error && log_end(log) > log->opened_at && frame_writer_add(file, BYTES(""), &job->scratch) != 0)
+        notice(NOTICE_VERBOSE, "The log is whole, but its closing mark could not be written.");
+    return error ? error : disk_truncate(file->fd, file->size);
+}
+
+int log_close(struct log *log)
+{
+    worker_await(WORKER_LOG_WRITE);
+    worker_await(WORKER_LOG_SYNC);
+    if (worker_collect(WORKER_LOG_WRITE))
+        finish_write(log, 0);
+    if (worker_collect(WORKER_LOG_SYNC))
+        finish_sync(log, 0);
+
+    int error = write_the_rest(log);
+    prepare_sync(log);
+    sync_job_run(&log->sync_job);
+
+    segment_close(&log->previous);
+    segment_close(&log->current);
+    record_writer_free(&log->records);
+    buffer_free(&log->write_job.batch);
+    buffer_free(&log->write_job.scratch);
+    buffer_free(&log->sync_job.rescued[0]);
+    buffer_free(&log->sync_job.rescued[1]);
+    return error ? error : log->sync_job.error;
+}
+
+void log_request_sync(struct log *log)
+{
+    log->sync_wanted = log_end(log);
+}
+
+struct log_start log_mark(struct log *log)
+{
+    struct log_start start = {log->current.name.number, log_end(log), log->history};
+    record_reset(&log->records);
+    record_write(&log->records, &(struct record_head){RECORD_SNAPSHOT_START}, NULL, 0);
+    record_end_group(&log->records);
+    return start;
+}
+
+void log_turn_off(struct log *log)
+{
+    log->mode = LOG_OFF;
+    log_request_sync(log);
+    update_admitted(log);
+}
+
+void log_turn_on(struct log *log)
+{
+    if (log->mode == LOG_OFF)
+        log->mode = LOG_RESUMING;
+}
+
+static void trim(struct buffer *buffer)
+{
+    if (buffer->length == 0 && buffer->capacity > KEPT_BUFFER_BYTES)
+        buffer_free(buffer);
+}
+
+void log_trim(struct log *log)
+{
+    trim(&log->records.output);
+    if (!worker_is_busy(WORKER_LOG_WRITE))
+        trim(&log->write_job.batch);
+}

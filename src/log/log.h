@@ -1,0 +1,96 @@
+/* The log as it is written. Command thread only; workers do the disk work.
+ *
+ * Records gather in `records`, and leave as one batch whenever the write worker is free. A position counts the
+ * bytes of records since the beginning of time.
+ *
+ * Invariants:
+ *  1. synced <= settled <= written <= log_end, and each lies between batches, and so between groups.
+ *  2. Disk space is set aside before a write is admitted, so a full disk refuses writes rather than fails them.
+ *  3. A batch that could not be written or synced is kept and tried again. Nothing is admitted meanwhile.
+ */
+#pragma once
+
+#include "base/settings.h"
+#include "log/reader.h"
+#include "log/segment.h"
+
+enum log_mode {
+    LOG_OFF,      /* changes go unlogged */
+    LOG_RESUMING, /* they still do, while a segment that says so is created */
+    LOG_ON,
+};
+
+struct log {
+    struct record_writer records;
+    uint64_t handed;   /* the position of the first byte in `records` */
+    uint64_t written;  /* survives the death of the process */
+    uint64_t settled;  /* may be acknowledged: written or synced, as `appendfsync` says */
+    uint64_t synced;   /* survives a power cut */
+    uint64_t admitted; /* how far the log may grow without asking again */
+
+    enum log_mode mode;
+    int write_error, sync_error; /* errno values, until a retry succeeds */
+    int space_error;             /* why `refused_bytes` could not be reserved */
+    int resume_error;            /* why the log could not be turned on */
+    uint64_t history;
+
+    const struct settings *settings;
+    int folder;
+    struct segment current, previous;
+    struct write_job write_job;
+    struct sync_job sync_job;
+    uint64_t syncing;      /* the position that the running sync will reach */
+    uint64_t sync_wanted;  /* a position that someone waits to see synced */
+    uint64_t needed_bytes; /* by the largest write that waits for room */
+    uint64_t refused_bytes; /* the smallest reserve that the disk has refused lately */
+    int64_t unsynced_since_ms, retry_write_ms, retry_sync_ms, retry_space_ms, retry_roll_ms;
+    uint64_t opened_at;
+};
+
+/* Starts the log of an empty folder, and leaves it for a reader. */
+MUST_USE bool log_create(int folder, struct failure *failure);
+
+/* Goes on from where a reader ended, cutting off whatever did not count. The log is on. */
+MUST_USE bool log_open(struct log *log, const struct log_reader *reader, const struct settings *settings,
+                       struct failure *failure);
+
+/* Writes and syncs all that is left. Blocks. Returns 0 or an errno value. */
+MUST_USE int log_close(struct log *log);
+
+static inline uint64_t log_end(const struct log *log)
+{
+    return log->handed + log->records.output.length;
+}
+
+/* 0, or why memory holds changes that the log could not take. */
+static inline int log_error(const struct log *log)
+{
+    return log->write_error ? log->write_error : log->sync_error;
+}
+
+MUST_USE enum status log_ask_for_room(struct log *log, uint64_t bytes);
+
+/* Asks before a change of about that many bytes. STATUS_NOT_YET if the log is behind; STATUS_LOG_FAILED if the
+ * disk is full or failing. */
+MUST_USE static inline enum status log_admit(struct log *log, uint64_t bytes)
+{
+    return LIKELY(log_end(log) + bytes <= log->admitted) ? STATUS_OK : log_ask_for_room(log, bytes);
+}
+
+/* Collects the workers' results, and gives them what is due. Between groups only. Returns whether any job had
+ * finished. */
+bool log_advance(struct log *log, int64_t now_ms);
+
+/* Has everything so far synced soon, whatever `appendfsync` says. */
+void log_request_sync(struct log *log);
+
+/* Marks the start of a snapshot, from where a reader can start. Between groups only. */
+struct log_start log_mark(struct log *log);
+
+void log_turn_off(struct log *log);
+
+/* Takes effect in a later log_advance; if it fails, the log is off again, and `resume_error` says why. */
+void log_turn_on(struct log *log);
+
+/* Frees large buffers that are not in use. */
+void log_trim(struct log *log);

@@ -1,0 +1,171 @@
+/* Records: the changes that the log and snapshots hold. docs/formats.md gives the bytes. Any thread.
+ *
+ * A record changes one key, reads no other, and says what the result is rather than how it came about. So it
+ * may be replayed over a later copy of its key, and the records that follow it put that right again.
+ *
+ * A stream of records has a context, which keeps them short: the database, the time, and slots, which stand for
+ * a pattern and a field. It can be read from its start, or from where record_reset was called. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/vector.h"
+#include "table/pattern.h"
+
+enum record_scope {
+    SCOPE_KEY,
+    SCOPE_TABLE, /* the key is a pattern */
+    SCOPE_NONE,  /* there is no key */
+};
+
+/* X(name, code in files, scope, how many numbers, how many items: exactly n, or if negative any multiple) */
+#define RECORD_LIST(X) \
+    X(DELETE, 1, SCOPE_KEY, 0, 0) \
+    /* deadline, or 0 for none */ \
+    X(DEADLINE, 2, SCOPE_KEY, 1, 0) \
+    /* deadline; value. Replaces whatever the key held. */ \
+    X(STRING, 3, SCOPE_KEY, 1, 1) \
+    /* value. The same, but the deadline stays. */ \
+    X(COUNTER, 4, SCOPE_KEY, 1, 0) \
+    /* offset; bytes */ \
+    X(STRING_RANGE, 5, SCOPE_KEY, 1, 1) \
+    /* fields and values */ \
+    X(HASH_SET, 6, SCOPE_KEY, 0, -2) \
+    /* fields */ \
+    X(HASH_DELETE, 7, SCOPE_KEY, 0, -1) \
+    X(FLUSHDB, 8, SCOPE_NONE, 0, 0) \
+    X(FLUSHALL, 9, SCOPE_NONE, 0, 0) \
+    /* the other database */ \
+    X(SWAPDB, 10, SCOPE_NONE, 1, 0) \
+    /* type, whether declared; fields to add */ \
+    X(TABLE_CREATE, 11, SCOPE_TABLE, 2, -1) \
+    X(TABLE_DROP, 12, SCOPE_TABLE, 0, 0) \
+    X(TABLE_FORGET, 13, SCOPE_TABLE, 0, 0) \
+    /* In snapshots only. Type, value column; the pattern of the table whose grid it shares, or nothing. */ \
+    X(TABLE_PLACE, 14, SCOPE_TABLE, 2, 1) \
+    /* In snapshots only: blocks of its grid, in order. */ \
+    X(TABLE_BLOCKS, 15, SCOPE_TABLE, 0, -1) \
+    /* In the log, where a snapshot starts, so that no two start at one position. Changes nothing. */ \
+    X(SNAPSHOT_START, 16, SCOPE_NONE, 0, 0) \
+    /* The last record of a snapshot: the log position from which it is whole. */ \
+    X(SNAPSHOT_END, 17, SCOPE_NONE, 1, 0)
+
+enum record_kind {
+#define X(name, code, scope, numbers, items) RECORD_##name = (code),
+    RECORD_LIST(X)
+#undef X
+};
+
+enum {
+    RECORD_MAX_NUMBERS = 3,
+    RECORD_MAX_SLOTS = 4096,
+    RECORD_FIELD_MAX_LENGTH = 63,
+};
+
+struct record_shape {
+    const char *name;
+    enum record_scope scope;
+    unsigned numbers;
+    int items;
+};
+
+/* NULL if the code is no kind of record. */
+const struct record_shape *record_shape(unsigned kind);
+
+/* What comes before a record's items. */
+struct record_head {
+    enum record_kind kind;
+    unsigned database;
+    struct bytes key;
+    int64_t numbers[RECORD_MAX_NUMBERS];
+};
+
+/* A zeroed writer is ready, for a new stream. */
+struct record_writer {
+    struct buffer output;
+    int64_t now_ms; /* the owner keeps this current, and above zero */
+
+    size_t group_tail; /* one more than the offset of the open group's last record, or 0 */
+    bool owes_reset;
+    unsigned database;
+    int64_t time_ms;
+    uint64_t first_slot; /* a slot's name is this plus its index plus one, so that none is used twice */
+    VECTOR(uint64_t) last_ids;
+};
+
+void record_writer_free(struct record_writer *writer);
+
+/* Forgets the context, so that a reader can start here. Nothing is written until the next record. */
+void record_reset(struct record_writer *writer);
+
+/* The records since the last call form a group, which applies whole or not at all. */
+static inline void record_end_group(struct record_writer *writer)
+{
+    writer->group_tail = 0;
+}
+
+void record_write(struct record_writer *writer, const struct record_head *head, const struct bytes items[],
+                  size_t count);
+
+/* The same in three steps, for items that are not at hand together. */
+void record_begin(struct record_writer *writer, const struct record_head *head);
+void record_add(struct record_writer *writer, struct bytes item);
+void record_finish(struct record_writer *writer);
+
+/* One integer of a key that has an id: a COUNTER, a DEADLINE, or a HASH_SET of `field`. */
+struct record_cell {
+    enum record_kind kind;
+    const struct pattern *pattern;
+    struct bytes field;
+};
+
+/* Cells are written through a slot, which its user keeps. Zero is no slot. */
+static inline bool record_slot_is_valid(const struct record_writer *writer, uint64_t slot)
+{
+    return slot > writer->first_slot;
+}
+
+uint64_t record_define_slot(struct record_writer *writer, const struct record_cell *cell);
+void record_write_cell(struct record_writer *writer, unsigned database, uint64_t slot, uint64_t id, int64_t value);
+
+/* A record as read. It points into the input and into itself. */
+struct record {
+    struct record_head head;
+    struct bytes items; /* for record_next_item */
+    size_t item_count;
+    int64_t time_ms;
+    uint64_t position; /* in the stream, of the first byte after the record before */
+    bool ends_group;
+    char room[PATTERN_KEY_SIZE + RECORD_FIELD_MAX_LENGTH + 2 * INTEGER_TEXT_SIZE];
+};
+
+/* Takes the first of a record's items, of which there must be one left. */
+struct bytes record_next_item(struct bytes *items);
+
+/* A zeroed reader is ready, for a new stream. */
+struct record_reader {
+    struct bytes input; /* whole records; the owner refills it, and sets `position` to match */
+    uint64_t position;
+
+    unsigned database;
+    int64_t time_ms;
+    VECTOR(struct record_slot) slots;
+};
+
+struct record_slot {
+    enum record_kind kind;
+    uint64_t last_id;
+    struct pattern pattern;
+    struct bytes field;
+    char *text; /* holds those two */
+};
+
+enum record_outcome {
+    RECORD_READ,
+    RECORD_INPUT_ENDED,
+    RECORD_MALFORMED,
+};
+
+enum record_outcome record_read(struct record_reader *reader, struct record *record);
+
+/* Frees the context, which leaves the reader ready for a new file. */
+void record_reader_clear(struct record_reader *reader);

@@ -1,0 +1,25 @@
+/* Gives freed memory back to the system: a pass over all the data lets the allocator move what lies in sparse
+ * slabs. Private to the store. */
+#pragma once
+
+#include "store/store.h"
+
+/* A zeroed compaction is not running. */
+struct compaction {
+    bool running;
+    unsigned database;
+    struct walk walk;             /* its serial is that of a sheet */
+    VECTOR(struct entry *) large; /* stand-ins, with just the name, for large values that are still to do */
+    struct cursor large_cursor;
+
+    size_t waste_floor;    /* the least waste since the last pass: what another pass would not recover */
+    size_t starting_waste; /* when this pass started */
+};
+
+void compaction_start(struct compaction *compaction);
+
+/* Starts a pass if enough memory is wasted. Returns whether one is running. */
+bool compaction_is_due(struct compaction *compaction);
+
+void compaction_step(struct store *store, struct compaction *compaction);
+void compaction_free(struct compaction *compaction);

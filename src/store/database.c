@@ -1,0 +1,81 @@
+#include "store/database.h"
+
+#include "types/value.h"
+
+struct database *database_create(unsigned index, uint64_t serial)
+{
+    struct database *database = memory_allocate_zeroed(sizeof *database);
+    database->index = index;
+    database->serial = serial;
+    database->deadlines.earliest_ms = INT64_MAX;
+    return database;
+}
+
+bool database_free_some(struct database *database, entry_vector *large)
+{
+    struct catalog *catalog = &database->catalog;
+    while (catalog->tables.count > 0)
+        catalog_remove(catalog, catalog->tables.items[catalog->tables.count - 1]);
+    if (catalog_free_some(catalog))
+        return true;
+
+    struct entry *entries[DICT_STEP_SLOTS];
+    size_t count = dict_take_some(&database->keys, entries);
+    for (size_t i = 0; i < count; i++) {
+        if (value_is_large(entries[i]))
+            VECTOR_PUSH(large, entries[i]);
+        else
+            entry_free(entries[i]);
+    }
+    if (count == 0)
+        memory_free(database);
+    return count > 0;
+}
+
+void database_change_deadline(struct database *database, int64_t old_ms, int64_t new_ms)
+{
+    struct deadlines *deadlines = &database->deadlines;
+    deadlines->count += (uint64_t)(new_ms != DEADLINE_NONE) - (old_ms != DEADLINE_NONE);
+    deadlines->sum_ms += (uint128_t)new_ms - (uint128_t)old_ms;
+    if (new_ms != DEADLINE_NONE) {
+        deadlines->earliest_ms = MIN(deadlines->earliest_ms, new_ms);
+        database->expiry.earliest_ms = MIN(database->expiry.earliest_ms, new_ms);
+    }
+}
+
+void database_want_adoption(struct database *database)
+{
+    struct adoption *adoption = &database->adoption;
+    if (adoption->running)
+        adoption->wanted_again |= adoption->cursor.position != 0;
+    else
+        adoption->cursor = (struct cursor){0};
+    adoption->running = true;
+}
+
+struct table *walk_table(const struct database *database, struct walk *walk)
+{
+    if (walk->serial == WALK_ORDINARY_KEYS)
+        return NULL;
+    struct table *table = catalog_table_from(&database->catalog, walk->serial + walk->cursor.done);
+    if (!table || table->serial != walk->serial)
+        *walk = (struct walk){table ? table->serial : WALK_ORDINARY_KEYS};
+    return table;
+}
+
+struct row_batch walk_rows(const struct table *table, struct walk *walk, size_t wanted)
+{
+    unsigned first;
+    const struct block *block = table->rows ? grid_next(table_grid(table), &walk->cursor, &first) : NULL;
+    if (!block) {
+        walk->cursor.done = true;
+        return (struct row_batch){0};
+    }
+    uint64_t rows = table_rows_in(table, block) & ~bits_below(first);
+    if (bits_count(rows) > wanted) {
+        unsigned end = bits_select(rows, (unsigned)wanted);
+        rows &= bits_below(end);
+        walk->cursor = (struct cursor){block_id(block, end)};
+    }
+    return (struct row_batch){block, rows};
+}

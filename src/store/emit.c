@@ -1,0 +1,56 @@
+#include "store/emit.h"
+
+#include "types/hash.h"
+#include "types/value.h"
+
+enum {
+    STRING_PART_SIZE = 128 * 1024
+};
+
+bool emit_takes_parts(const struct entry *entry)
+{
+    return entry->value_length > STRING_PART_SIZE || value_is_large(entry);
+}
+
+static void emit_string(struct record_writer *records, struct record_head *head, const struct entry *entry,
+                        struct cursor *cursor)
+{
+    struct bytes value = entry_value(entry);
+    size_t start = MIN(cursor->position, value.length);
+    struct bytes part = bytes_head(bytes_slice(value, start, value.length), STRING_PART_SIZE);
+    head->kind = cursor->position == 0 ? RECORD_STRING : RECORD_STRING_RANGE;
+    head->numbers[0] = cursor->position == 0 ? entry_deadline_ms(entry) : (int64_t)start;
+    record_write(records, head, &part, 1);
+    *cursor = (struct cursor){start + part.length, start + part.length == value.length};
+}
+
+static void emit_hash(struct record_writer *records, struct record_head *head, const struct entry *entry,
+                      struct cursor *cursor)
+{
+    struct hash_pair pairs[HASH_STEP_PAIRS];
+    size_t count = hash_next(entry, cursor, HASH_STEP_PAIRS, pairs);
+    head->kind = RECORD_HASH_SET;
+    record_begin(records, head);
+    for (size_t i = 0; i < count; i++) {
+        record_add(records, pairs[i].field);
+        record_add(records, pairs[i].value);
+    }
+    record_finish(records);
+}
+
+void emit_value(struct record_writer *records, unsigned database, const struct entry *entry, struct cursor *cursor)
+{
+    struct record_head head = {RECORD_DELETE, database, entry_key(entry)};
+    if (entry_type(entry) == TYPE_STRING) {
+        emit_string(records, &head, entry, cursor);
+        return;
+    }
+
+    bool first = cursor->position == 0;
+    if (first)
+        record_write(records, &head, NULL, 0);
+    emit_hash(records, &head, entry, cursor);
+    if (first && entry->has_deadline)
+        record_write(records, &(struct record_head){RECORD_DEADLINE, database, head.key, {entry_deadline_ms(entry)}},
+                     NULL, 0);
+}

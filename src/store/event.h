@@ -1,0 +1,42 @@
+/* What can happen to a key, under Redis's names for keyspace notifications. */
+#pragma once
+
+#include "base/bytes.h"
+
+/* X(name, Redis's name, the letter of its class in `notify-keyspace-events`) */
+#define EVENT_LIST(X) \
+    /* A change that WATCH sees, but that has no notification of its own. */ \
+    X(NONE, "", ' ') \
+    X(NEW, "new", 'n') \
+    X(KEYMISS, "keymiss", 'm') \
+    X(DEL, "del", 'g') \
+    X(EXPIRE, "expire", 'g') \
+    X(PERSIST, "persist", 'g') \
+    X(RENAME_FROM, "rename_from", 'g') \
+    X(RENAME_TO, "rename_to", 'g') \
+    X(MOVE_FROM, "move_from", 'g') \
+    X(MOVE_TO, "move_to", 'g') \
+    X(COPY_TO, "copy_to", 'g') \
+    X(EXPIRED, "expired", 'x') \
+    X(SET, "set", '$') \
+    X(SETRANGE, "setrange", '$') \
+    X(APPEND, "append", '$') \
+    X(INCRBY, "incrby", '$') \
+    X(INCRBYFLOAT, "incrbyfloat", '$') \
+    X(HSET, "hset", 'h') \
+    X(HDEL, "hdel", 'h') \
+    X(HINCRBY, "hincrby", 'h') \
+    X(HINCRBYFLOAT, "hincrbyfloat", 'h')
+
+enum event {
+#define X(name, text, letter) EVENT_##name,
+    EVENT_LIST(X)
+#undef X
+    EVENT_COUNT
+};
+
+struct event_notice {
+    enum event event;
+    unsigned database;
+    struct bytes key;
+};

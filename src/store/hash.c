@@ -1,0 +1,181 @@
+#include "store/hash.h"
+
+#include "base/random.h"
+#include "store/change.h"
+#include "store/row.h"
+#include "types/hash.h"
+
+_Static_assert((int)STORE_STEP_FIELDS >= HASH_STEP_PAIRS && (int)STORE_STEP_FIELDS >= TABLE_MAX_FIELDS, "");
+
+enum status store_read_hash(struct store *store, struct key *key)
+{
+    return status_allow_missing(store_expect(store_read(store, key), TYPE_HASH));
+}
+
+size_t store_hash_length(const struct key *key)
+{
+    if (key->type == TYPE_NONE)
+        return 0;
+    if (key->slot)
+        return hash_length(key_entry(key));
+    return bits_count(block_columns_of(*key->place.slot, key->place.row) >> 1);
+}
+
+bool store_hash_get(const struct key *key, struct bytes field, struct scalar *value)
+{
+    if (key->type == TYPE_NONE)
+        return false;
+    if (key->slot) {
+        struct bytes text = {0};
+        bool found = hash_get(key_entry(key), field, &text);
+        *value = scalar_of_bytes(text);
+        return found;
+    }
+    unsigned column = table_find_field(key->table, field);
+    *value = scalar_of_integer(0);
+    return column != TABLE_NO_FIELD && grid_get(key->place, column, &value->integer);
+}
+
+size_t store_hash_next(const struct key *key, struct cursor *cursor, size_t wanted,
+                       struct field_value fields[STORE_STEP_FIELDS])
+{
+    size_t count = 0;
+    if (key->type != TYPE_NONE && key->slot) {
+        struct hash_pair pairs[HASH_STEP_PAIRS];
+        count = hash_next(key_entry(key), cursor, wanted, pairs);
+        for (size_t i = 0; i < count; i++)
+            fields[i] = (struct field_value){pairs[i].field, scalar_of_bytes(pairs[i].value)};
+        return count;
+    }
+    if (key->type != TYPE_NONE && !cursor->done) {
+        const struct block *block = *key->place.slot;
+        for (unsigned column = 1; column < block->columns; column++) {
+            int64_t value;
+            if (block_get(block, key->place.row, column, &value))
+                fields[count++] = (struct field_value){table_field_name(key->table, column), scalar_of_integer(value)};
+        }
+    }
+    cursor->done = true;
+    return count;
+}
+
+struct field_value store_hash_random(struct store *store, const struct key *key)
+{
+    if (key->slot) {
+        struct hash_pair pair = hash_random(key_entry(key), &store->random_state);
+        return (struct field_value){pair.field, scalar_of_bytes(pair.value)};
+    }
+    struct field_value fields[STORE_STEP_FIELDS];
+    size_t count = store_hash_next(key, &(struct cursor){0}, STORE_STEP_FIELDS, fields);
+    return fields[random_below(&store->random_state, count)];
+}
+
+/* Whether the key is, or can now be made, a row. */
+static ALWAYS_INLINE bool takes_cells(const struct key *key)
+{
+    return key->type == TYPE_NONE ? row_is_welcome(key, TYPE_HASH) : !key->slot;
+}
+
+static ALWAYS_INLINE void put_cell(struct store *store, struct key *key, unsigned column, int64_t value)
+{
+    if (key->type == TYPE_NONE) {
+        row_create(key);
+        change_queue_event(store, key, EVENT_NEW);
+    }
+    grid_set(table_grid(key->table), key->place, column, value);
+    change_log_cell(store, key, column, value);
+}
+
+/* The key was just found, and is a hash or missing. Returns how many fields are new. */
+static size_t put_pairs(struct store *store, struct key *key, const struct bytes pairs[], size_t count, enum event event)
+{
+    size_t added = 0;
+    struct row_cells cells;
+    if (takes_cells(key) && row_fit_fields(store, key, pairs, count, &cells)) {
+        for (size_t i = 0; i < cells.count; i++) {
+            added += key->type == TYPE_NONE || !block_has_cell(*key->place.slot, key->place.row, cells.columns[i]);
+            put_cell(store, key, cells.columns[i], cells.values[i]);
+        }
+        change_announce(store, key, event);
+        return added;
+    }
+
+    bool is_new = key->type == TYPE_NONE;
+    if (is_new) {
+        change_queue_event(store, key, EVENT_NEW);
+        change_insert(key, hash_create(key->name));
+    } else if (!key->slot) {
+        row_evict(key);
+    }
+    struct entry *entry = key_entry(key);
+    for (size_t i = 0; i < count; i += 2)
+        added += hash_set(&entry, pairs[i], pairs[i + 1]);
+    change_moved(key, entry);
+    change_log(store, RECORD_OF(key, HASH_SET, 0), pairs, count);
+    change_announce(store, key, event);
+    if (is_new)
+        row_note_candidate(store, key, entry);
+    return added;
+}
+
+enum status store_hash_set(struct store *store, struct key *key, const struct bytes pairs[], size_t count,
+                           enum event event, size_t *added)
+{
+    TRY(change_expect(store, key, TYPE_HASH));
+    *added = put_pairs(store, key, pairs, count, event);
+    return STATUS_OK;
+}
+
+enum status store_hash_add(struct store *store, struct key *key, struct bytes field, int64_t delta, int64_t *sum)
+{
+    TRY(change_expect(store, key, TYPE_HASH));
+    unsigned column = takes_cells(key) ? table_find_field(key->table, field) : TABLE_NO_FIELD;
+    int64_t value = 0;
+    struct scalar text;
+    if (column != TABLE_NO_FIELD && key->type != TYPE_NONE)
+        grid_get(key->place, column, &value);
+    else if (store_hash_get(key, field, &text) && !scalar_to_i64(text, &value))
+        return STATUS_FIELD_NOT_INTEGER;
+    if (__builtin_add_overflow(value, delta, sum))
+        return STATUS_OVERFLOW;
+
+    if (column != TABLE_NO_FIELD) {
+        put_cell(store, key, column, *sum);
+        change_announce(store, key, EVENT_HINCRBY);
+    } else {
+        char room[INTEGER_TEXT_SIZE];
+        put_pairs(store, key, (struct bytes[]){field, i64_to_bytes(room, *sum)}, 2, EVENT_HINCRBY);
+    }
+    return STATUS_OK;
+}
+
+static bool delete_field(struct key *key, struct bytes field)
+{
+    if (key->slot) {
+        struct entry *entry = key_entry(key);
+        bool found = hash_delete(&entry, field);
+        change_moved(key, entry);
+        return found;
+    }
+    unsigned column = table_find_field(key->table, field);
+    if (column == TABLE_NO_FIELD || !block_has_cell(*key->place.slot, key->place.row, column))
+        return false;
+    grid_unset(table_grid(key->table), key->place, column);
+    return true;
+}
+
+enum status store_hash_delete(struct store *store, struct key *key, const struct bytes fields[], size_t count,
+                              size_t *removed)
+{
+    TRY(change_expect(store, key, TYPE_HASH));
+    *removed = 0;
+    for (size_t i = 0; key->type != TYPE_NONE && i < count; i++)
+        *removed += delete_field(key, fields[i]);
+    if (*removed == 0)
+        return STATUS_OK;
+
+    change_log(store, RECORD_OF(key, HASH_DELETE, 0), fields, count);
+    change_announce(store, key, EVENT_HDEL);
+    change_delete_if_empty(store, key, store_hash_length(key));
+    return STATUS_OK;
+}

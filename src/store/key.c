@@ -1,0 +1,151 @@
+/* From a key's name to where its value is. */
+#include "store/change.h"
+#include "store/row.h"
+#include "types/value.h"
+
+void store_resolve(struct store *store, unsigned database, struct bytes name, struct key *key)
+{
+    key->name = name;
+    key->database_index = database;
+    key->epoch = store->epoch;
+    key->database = store->databases[database];
+    key->table = catalog_owner(&key->database->catalog, name, &key->id);
+    key->hash = 0;
+    key->place.slot = NULL;
+}
+
+static void prefetch_block(const struct block *block)
+{
+    for (size_t line = 0; line < 4; line++)
+        __builtin_prefetch((const char *)block + 64 * line);
+}
+
+/* Blocks of several columns are longer than what was asked for at first. */
+static void prefetch_rest_of_block(const struct block *block)
+{
+    for (size_t offset = 4 * 64; offset < MIN(block_size(block) + 63, 16 * 64); offset += 64)
+        __builtin_prefetch((const char *)block + offset);
+}
+
+/* Whether the key is as likely to be an ordinary one as to be a row. */
+static bool may_be_ordinary(const struct key *key)
+{
+    return !key->table || key->database->keys.count > key->table->rows / 4;
+}
+
+void store_prefetch(struct key keys[], size_t count)
+{
+    struct tree_probe probes[STORE_PREFETCH_KEYS];
+    struct key *rows[STORE_PREFETCH_KEYS], *ordinary[STORE_PREFETCH_KEYS];
+    size_t row_count = 0, ordinary_count = 0;
+    bool wide = false;
+    for (struct key *key = keys; key < keys + count; key++) {
+        if (key->table && key->table->rows > 0) {
+            const struct sheet *sheet = key->table->sheet;
+            wide |= sheet->used_columns > 3;
+            key->tree_version = sheet->grid.tree.version;
+            probes[row_count] = (struct tree_probe){&sheet->grid.tree, key->id};
+            rows[row_count++] = key;
+        }
+        if (may_be_ordinary(key)) {
+            dict_prefetch_slot(&key->database->keys, key_hash(key));
+            ordinary[ordinary_count++] = key;
+        }
+    }
+
+    tree_probe(probes, row_count);
+    for (size_t i = 0; i < row_count; i++) {
+        rows[i]->place.slot = probes[i].slot;
+        prefetch_block(*probes[i].slot);
+    }
+    for (size_t i = 0; i < ordinary_count; i++)
+        dict_prefetch_entry(&ordinary[i]->database->keys, ordinary[i]->hash);
+    for (size_t i = 0; wide && i < row_count; i++)
+        prefetch_rest_of_block(*probes[i].slot);
+}
+
+static ALWAYS_INLINE bool find_row(struct key *key)
+{
+    const struct table *table = key->table;
+    const struct tree *tree = &table_grid(table)->tree;
+    if (UNLIKELY(!key->place.slot || key->tree_version != tree->version)) {
+        key->place.slot = tree_slot(tree, key->id);
+        key->tree_version = tree->version;
+    }
+    key->has_row = key->place.slot && block_find(*key->place.slot, key->id, &key->place.row);
+    return key->has_row && (table->type == TYPE_HASH || block_has_cell(*key->place.slot, key->place.row, table->value_column));
+}
+
+static ALWAYS_INLINE enum value_type find(struct store *store, struct key *key)
+{
+    if (UNLIKELY(key->epoch != store->epoch))
+        store_resolve(store, key->database_index, key->name, key);
+    if (key->table && find_row(key)) {
+        key->slot = NULL;
+        return key->type = key->table->type;
+    }
+    const struct dict *keys = &key->database->keys;
+    key->slot = keys->count ? dict_find(keys, key->name, key_hash(key)) : NULL;
+    return key->type = key->slot ? entry_type(key_entry(key)) : TYPE_NONE;
+}
+
+enum value_type key_find(struct store *store, struct key *key)
+{
+    return find(store, key);
+}
+
+static NEVER_INLINE void expire_if_due(struct store *store, struct key *key)
+{
+    int64_t deadline_ms = store_deadline_ms(key);
+    if (deadline_ms == DEADLINE_NONE || deadline_ms >= store->now_ms || !store->log)
+        return;
+    /* A write has been admitted already. A read goes on when the log cannot, and only hides the key. */
+    if (!store->writing && log_admit(store->log, key->name.length) != STATUS_OK) {
+        key->type = TYPE_NONE;
+        return;
+    }
+    store->counts.expired++;
+    change_delete(store, key, EVENT_EXPIRED);
+}
+
+enum value_type store_find(struct store *store, struct key *key)
+{
+    if (find(store, key) != TYPE_NONE && UNLIKELY(key->slot ? dict_has_deadline(key->slot) : key->table->deadlines > 0))
+        expire_if_due(store, key);
+    if (!store->saw_unsettled && store->log && store->log->settled != log_end(store->log))
+        store->saw_unsettled = change_is_unsettled(store, key);
+    return key->type;
+}
+
+enum value_type store_read(struct store *store, struct key *key)
+{
+    if (LIKELY(store_find(store, key) != TYPE_NONE)) {
+        store->counts.hits++;
+    } else {
+        store->counts.misses++;
+        change_queue_event(store, key, EVENT_KEYMISS);
+    }
+    return key->type;
+}
+
+int64_t store_deadline_ms(const struct key *key)
+{
+    int64_t deadline_ms = DEADLINE_NONE;
+    if (key->slot)
+        return entry_deadline_ms(key_entry(key));
+    return grid_get(key->place, key->table->deadline_column, &deadline_ms) ? deadline_ms : DEADLINE_NONE;
+}
+
+size_t store_memory(const struct key *key)
+{
+    if (key->slot)
+        return value_memory(key_entry(key)) + key->database->keys.table_bytes / key->database->keys.count;
+    return (table_bytes(key->table) + key->table->rows - 1) / key->table->rows;
+}
+
+const char *store_encoding_name(const struct key *key)
+{
+    if (key->slot)
+        return value_encoding_name(key_entry(key));
+    return key->type == TYPE_HASH ? "listpack" : "int";
+}

@@ -1,0 +1,181 @@
+#include "store/row.h"
+
+#include "store/change.h"
+#include "store/tables.h"
+#include "types/hash.h"
+
+bool row_adoption_is_open(const struct store *store, const struct database *database)
+{
+    return store->pins == 0 && (!store->open_scans.first || database->adoption.forced);
+}
+
+/* If not now, the key will be looked at again later. */
+static bool may_adopt(const struct store *store, struct database *database)
+{
+    if (row_adoption_is_open(store, database))
+        return true;
+    database_want_adoption(database);
+    return false;
+}
+
+void row_create(struct key *key)
+{
+    struct table *table = key->table;
+    if (!key->has_row) {
+        key->place = grid_insert(table_grid(table), key->place, key->id);
+        key->tree_version = table_grid(table)->tree.version;
+    }
+    key->has_row = true;
+    key->type = table->type;
+    key->slot = NULL;
+    table->rows++;
+    key->database->rows++;
+}
+
+void row_remove(struct key *key)
+{
+    struct table *table = key->table;
+    struct grid *grid = table_grid(table);
+    if (table->deadlines > 0)
+        change_deadline(key, DEADLINE_NONE);
+    table->rows--;
+    key->database->rows--;
+    key->type = TYPE_NONE;
+
+    if (table->type == TYPE_STRING &&
+        block_columns_of(*key->place.slot, key->place.row) != (uint64_t)1 << table->value_column) {
+        grid_unset(grid, key->place, table->value_column);
+        return;
+    }
+    grid_remove(grid, key->place);
+    /* Where it would be now, in case the caller goes on to make it again. */
+    if (key->tree_version != grid->tree.version)
+        grid_find(grid, key->id, &key->place);
+    key->tree_version = grid->tree.version;
+    key->has_row = false;
+}
+
+struct entry *row_to_entry(const struct key *key, struct bytes name)
+{
+    const struct table *table = key->table;
+    char room[INTEGER_TEXT_SIZE];
+    int64_t value = 0;
+    if (table->type == TYPE_STRING) {
+        grid_get(key->place, table->value_column, &value);
+        return entry_create(name, TYPE_STRING, i64_to_bytes(room, value), store_deadline_ms(key));
+    }
+    struct entry *entry = hash_create(name);
+    for (unsigned column = 1; column <= table->fields.count; column++) {
+        if (grid_get(key->place, column, &value))
+            hash_set(&entry, table_field_name(table, column), i64_to_bytes(room, value));
+    }
+    entry_set_deadline(&entry, store_deadline_ms(key));
+    return entry;
+}
+
+void row_evict(struct key *key)
+{
+    struct entry *entry = row_to_entry(key, key->name);
+    row_remove(key);
+    change_insert(key, entry);
+}
+
+bool row_fit_fields(struct store *store, const struct key *key, const struct bytes pairs[], size_t count,
+                    struct row_cells *cells)
+{
+    cells->count = count / 2;
+    if (cells->count > TABLE_MAX_FIELDS)
+        return false;
+    struct bytes unknown[TABLE_MAX_FIELDS];
+    size_t unknown_count = 0;
+    for (size_t i = 0; i < cells->count; i++) {
+        if (!bytes_to_i64(pairs[2 * i + 1], &cells->values[i]))
+            return false;
+        cells->columns[i] = table_find_field(key->table, pairs[2 * i]);
+        if (cells->columns[i] == TABLE_NO_FIELD)
+            unknown[unknown_count++] = pairs[2 * i];
+    }
+    return unknown_count == 0 || (tables_add_fields(store, key->database, key->table, unknown, unknown_count) &&
+                                  row_fit_fields(store, key, pairs, count, cells));
+}
+
+/* The fields and values, in turn, of a hash that is small enough to be a row; else none. */
+static size_t flatten(const struct entry *hash, struct bytes items[2 * TABLE_MAX_FIELDS])
+{
+    if (hash_dict(hash) || hash_length(hash) > TABLE_MAX_FIELDS)
+        return 0;
+    struct hash_pair pairs[HASH_STEP_PAIRS];
+    size_t count = hash_next(hash, &(struct cursor){0}, HASH_STEP_PAIRS, pairs);
+    for (size_t i = 0; i < count; i++) {
+        items[2 * i] = pairs[i].field;
+        items[2 * i + 1] = pairs[i].value;
+    }
+    return 2 * count;
+}
+
+static bool fit_entry(struct store *store, const struct key *key, const struct entry *entry, struct row_cells *cells)
+{
+    if (!row_is_welcome(key, entry_type(entry)))
+        return false;
+    if (entry_type(entry) == TYPE_STRING) {
+        cells->count = 1;
+        cells->columns[0] = key->table->value_column;
+        return bytes_to_i64(entry_value(entry), &cells->values[0]);
+    }
+    struct bytes items[2 * TABLE_MAX_FIELDS];
+    size_t count = flatten(entry, items);
+    return count > 0 && row_fit_fields(store, key, items, count, cells);
+}
+
+static void fill_row(struct key *key, const struct row_cells *cells, int64_t deadline_ms)
+{
+    row_create(key);
+    for (size_t i = 0; i < cells->count; i++)
+        grid_set(table_grid(key->table), key->place, cells->columns[i], cells->values[i]);
+    if (deadline_ms != DEADLINE_NONE)
+        change_deadline(key, deadline_ms);
+}
+
+bool row_take_entry(struct store *store, struct key *key, const struct entry *entry)
+{
+    struct row_cells cells;
+    /* To a walk, a key that was just removed to be replaced has been there all along. */
+    if (!fit_entry(store, key, entry, &cells) || !may_adopt(store, key->database))
+        return false;
+    key->database->adoption.count++;
+    fill_row(key, &cells, entry_deadline_ms(entry));
+    return true;
+}
+
+void row_adopt(struct store *store, struct key *key)
+{
+    struct row_cells cells;
+    if (!fit_entry(store, key, key_entry(key), &cells) || !may_adopt(store, key->database))
+        return;
+    int64_t deadline_ms = store_deadline_ms(key);
+    change_remove(store, key);
+    key->database->adoption.count++;
+    fill_row(key, &cells, deadline_ms);
+}
+
+void row_note_candidate(struct store *store, const struct key *key, const struct entry *entry)
+{
+    uint32_t threshold = (uint32_t)store->settings->table_threshold;
+    enum value_type type = entry_type(entry);
+    if (key->table || threshold == 0 || !store->log)
+        return;
+
+    struct bytes items[2 * TABLE_MAX_FIELDS], fields[TABLE_MAX_FIELDS];
+    size_t count = type == TYPE_HASH ? flatten(entry, items) / 2 : 0;
+    if (count == 0 && (type != TYPE_STRING || !bytes_to_i64(entry_value(entry), &(int64_t){0})))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        fields[i] = items[2 * i];
+        if (fields[i].length > TABLE_FIELD_MAX_LENGTH || !bytes_to_i64(items[2 * i + 1], &(int64_t){0}))
+            return;
+    }
+
+    struct pattern pattern;
+    if (detector_note(&store->detector, key->name, key->database->serial << 8 | type, threshold, &pattern))
+        tables_add_found(store, key->database, &pattern, type, fields, count);
+}

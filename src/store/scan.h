@@ -1,0 +1,38 @@
+/* Going over the keys of a database, for SCAN, KEYS and RANDOMKEY. Command thread only.
+ *
+ * A place in a walk takes more than the 53 bits that every client can hold, so the store keeps it, and a SCAN
+ * cursor is a ticket. A cursor that it does not know starts the walk over, which repeats keys but misses none. */
+#pragma once
+
+#include "store/store.h"
+
+struct scan_filter {
+    struct bytes pattern; /* a glob; NULL data for any key */
+    bool by_type;
+    enum value_type type;
+};
+
+/* Names, each after its length: see prefixed_read. */
+struct key_list {
+    struct buffer names;
+    size_t count;
+};
+
+/* Looks at about `wanted` more keys, and appends those that pass. Returns the next cursor, or 0 at the end. */
+uint64_t scan_keys(struct store *store, unsigned database, uint64_t cursor, size_t wanted,
+                   const struct scan_filter *filter, struct key_list *found);
+
+/* The same for a caller that keeps the walk, and that pins the store if it lets other commands run meanwhile.
+ * Returns how many keys it looked at. */
+size_t scan_step(struct store *store, struct database *database, struct walk *walk, size_t wanted,
+                 const struct scan_filter *filter, struct key_list *found);
+
+/* Appends the name of a key picked at random. False if there is none. */
+bool scan_random_key(struct store *store, unsigned database, struct buffer *name);
+
+/* The rest is private to the store. */
+
+/* Closes the scans that nobody has continued for a while. */
+void scans_close_idle(struct store *store);
+
+void scans_free(struct scans *scans);

@@ -1,0 +1,182 @@
+/* The keyspace: one interface over tables and ordinary keys, and the one path by which anything changes.
+ * Command thread only.
+ *
+ * A caller asks for a change. The store alone checks it, makes it, logs it, tells WATCH, queues events and
+ * counts. A request that fails has changed nothing. Bytes that the store returns last until the next change.
+ *
+ * This header has what applies to keys of any type; each type has a header beside it. */
+#pragma once
+
+#include "base/chain.h"
+#include "log/log.h"
+#include "store/database.h"
+#include "store/event.h"
+#include "table/detector.h"
+
+enum {
+    UNSETTLED_CELLS = 16384
+};
+
+struct store_counts {
+    uint64_t hits, misses, expired;
+};
+
+struct store {
+    int64_t now_ms; /* what deadlines are compared with */
+    /* Changes whenever a name may have come to mean another database or table. */
+    uint32_t epoch;
+    struct log *log;               /* NULL during replay, when nothing expires and no table is found */
+    struct record_writer *records; /* NULL while changes go unlogged */
+
+    /* Set when a command sees or makes a change that is not yet settled, so that its reply has to wait. The
+     * caller clears it. */
+    bool saw_unsettled;
+    bool writing;     /* the caller sets this while it runs a command that the log has admitted */
+    uint64_t replayed_position; /* of the record that is being replayed */
+    uint64_t changes; /* ever made */
+    struct store_counts counts;
+
+    const struct settings *settings;
+    unsigned database_count;
+    struct database **databases;
+    uint64_t database_serials;
+    uint64_t random_state;
+
+    /* By database index: see watch.h. */
+    struct dict *watched;
+    uint64_t watched_count;
+
+    /* The events that someone listens to, and those that have happened, for store_take_event. */
+    bool wanted_events[EVENT_COUNT];
+    struct buffer events;
+    size_t events_taken;
+
+    /* While a snapshot or a scan is under way, no ordinary key becomes a row, since their walks would miss it. */
+    unsigned pins;
+    struct chain open_scans;
+    struct scans *scans;
+
+    struct upkeep *upkeep;
+    entry_vector dead_values;
+    VECTOR(struct database *) dead_databases;
+
+    /* Where the log ended after the latest change: to everything, and to any key that picks a cell. */
+    uint64_t all_changed_at;
+    uint32_t changed_at[UNSETTLED_CELLS];
+    struct detector detector;
+};
+
+/* A key's name, and what the store has worked out from it. Good for one batch of commands. */
+struct key {
+    struct bytes name;
+    unsigned database_index;
+    uint32_t epoch;
+    struct database *database;
+    struct table *table; /* that owns the name, or NULL */
+    uint64_t id;
+    uint64_t hash;          /* 0 until it is needed */
+    uint32_t tree_version;  /* for which `place.slot` holds */
+
+    /* What store_find found. A key that exists and has no slot is a row. */
+    enum value_type type;
+    bool has_row; /* perhaps only a sibling's */
+    struct grid_place place;
+    dict_slot *slot;
+};
+
+/* Empty, and ready for replay. */
+struct store *store_create(const struct settings *settings);
+void store_free(struct store *store);
+
+/* Ends replay. */
+void store_attach_log(struct store *store, struct log *log);
+
+/* Call before a batch of commands, and after the log has advanced. */
+void store_set_time(struct store *store, int64_t now_ms);
+
+/* Call after each command or transaction. */
+static inline void store_end_group(struct store *store)
+{
+    if (store->records)
+        record_end_group(store->records);
+}
+
+void store_resolve(struct store *store, unsigned database, struct bytes name, struct key *key);
+
+/* Brings in what looking these keys up will read, all at once. At most STORE_PREFETCH_KEYS. */
+enum {
+    STORE_PREFETCH_KEYS = 128
+};
+void store_prefetch(struct key keys[], size_t count);
+
+/* The key's type, or TYPE_NONE. One whose deadline has passed is removed. */
+enum value_type store_find(struct store *store, struct key *key);
+
+/* The same for a command that reads it, counted as a hit or a miss. */
+enum value_type store_read(struct store *store, struct key *key);
+
+/* STATUS_OK, STATUS_NOT_FOUND or STATUS_WRONG_TYPE. */
+MUST_USE static inline enum status store_expect(enum value_type found, enum value_type wanted)
+{
+    return LIKELY(found == wanted) ? STATUS_OK : found == TYPE_NONE ? STATUS_NOT_FOUND : STATUS_WRONG_TYPE;
+}
+
+/* These three take a key that was just found. */
+int64_t store_deadline_ms(const struct key *key);
+size_t store_memory(const struct key *key);
+const char *store_encoding_name(const struct key *key);
+
+/* These two say whether the key existed. A deadline that has passed deletes it; DEADLINE_NONE keeps it forever. */
+bool store_delete(struct store *store, struct key *key);
+bool store_set_deadline(struct store *store, struct key *key, int64_t deadline_ms);
+
+enum transfer {
+    TRANSFER_RENAME,
+    TRANSFER_MOVE,
+    TRANSFER_COPY,
+};
+
+/* Gives `to` the value and deadline of `from`, which exists and is another key. */
+void store_transfer(struct store *store, struct key *from, struct key *to, enum transfer transfer);
+
+/* Declared tables stay, empty. The memory is freed in the background. */
+void store_flush(struct store *store, unsigned database);
+void store_flush_all(struct store *store);
+
+void store_swap(struct store *store, unsigned first, unsigned second);
+
+/* For a command whose reply depends on keys that it does not name. */
+void store_observe_all(struct store *store);
+
+/* The oldest event not yet taken. Its key lasts until the next change. */
+bool store_take_event(struct store *store, struct event_notice *notice);
+
+/* A string, or the value of a field. */
+struct scalar {
+    const char *data; /* NULL for an integer that has no text yet */
+    union {
+        size_t length;
+        int64_t integer;
+    };
+};
+
+static ALWAYS_INLINE struct scalar scalar_of_bytes(struct bytes bytes)
+{
+    return (struct scalar){bytes.data, .length = bytes.length};
+}
+
+static ALWAYS_INLINE struct scalar scalar_of_integer(int64_t integer)
+{
+    return (struct scalar){NULL, .integer = integer};
+}
+
+static inline struct bytes scalar_bytes(struct scalar scalar, char room[INTEGER_TEXT_SIZE])
+{
+    return scalar.data ? (struct bytes){scalar.data, scalar.length} : i64_to_bytes(room, scalar.integer);
+}
+
+MUST_USE static inline bool scalar_to_i64(struct scalar scalar, int64_t *value)
+{
+    *value = scalar.integer;
+    return !scalar.data || bytes_to_i64((struct bytes){scalar.data, scalar.length}, value);
+}

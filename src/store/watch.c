@@ -1,0 +1,65 @@
+#include "store/watch.h"
+
+#include "store/change.h"
+
+/* The value of an entry in `watched`. */
+struct __attribute__((packed)) watch {
+    uint64_t watchers, version;
+};
+
+static struct watch *watch_of(const struct entry *entry)
+{
+    return (struct watch *)entry_value_data(entry);
+}
+
+uint64_t watch_version(struct store *store, unsigned database, struct bytes name)
+{
+    struct key key;
+    store_resolve(store, database, name, &key);
+    store_find(store, &key);
+    return watch_of(dict_get(&store->watched[database], name))->version;
+}
+
+uint64_t watch_start(struct store *store, unsigned database, struct bytes name)
+{
+    uint64_t hash = digest_keyed(name);
+    dict_slot *slot = dict_find(&store->watched[database], name, hash);
+    if (!slot) {
+        struct bytes unwatched = {(const char *)&(struct watch){0}, sizeof(struct watch)};
+        slot = dict_insert(&store->watched[database], entry_create(name, TYPE_STRING, unwatched, DEADLINE_NONE), hash);
+        store->watched_count++;
+    }
+    watch_of(dict_entry(slot))->watchers++;
+    return watch_version(store, database, name);
+}
+
+void watch_stop(struct store *store, unsigned database, struct bytes name)
+{
+    uint64_t hash = digest_keyed(name);
+    dict_slot *slot = dict_find(&store->watched[database], name, hash);
+    if (--watch_of(dict_entry(slot))->watchers == 0) {
+        entry_free(dict_remove(&store->watched[database], slot, hash));
+        store->watched_count--;
+    }
+}
+
+void watch_touch(struct store *store, struct key *key)
+{
+    const dict_slot *slot = dict_find(&store->watched[key->database_index], key->name, key_hash(key));
+    if (slot)
+        watch_of(dict_entry(slot))->version++;
+}
+
+void watch_touch_existing(struct store *store, unsigned database)
+{
+    struct entry *entries[DICT_STEP_SLOTS];
+    for (struct cursor cursor = {0}; !cursor.done;) {
+        size_t count = dict_next_entries(&store->watched[database], &cursor, DICT_STEP_WANTED, entries);
+        for (size_t i = 0; i < count; i++) {
+            struct key key;
+            store_resolve(store, database, entry_key(entries[i]), &key);
+            if (store_find(store, &key) != TYPE_NONE)
+                watch_touch(store, &key);
+        }
+    }
+}

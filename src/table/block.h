@@ -1,0 +1,104 @@
+/* Up to 64 rows, sorted by id, in one bulk allocation. Command thread only.
+ *
+ * The header is followed by the ids' low bits, and then by the columns (see column.h). Ids are Elias-Fano
+ * coded: an id's distance from `base_id` is split into `low_bits`, which are stored as they are, and a bucket
+ * below 64. Row r in bucket b sets bit r + b of `buckets`.
+ *
+ * Invariants:
+ *  1. A block holds no pointers, so it can be moved, saved or mapped as it is.
+ *  2. It has at least one row. A row needs no cells.
+ *  3. A column with no cells takes no bytes, and those from `columns` on have none.
+ *
+ * Functions that take a `struct block **` may move the block. */
+#pragma once
+
+#include "table/column.h"
+
+enum {
+    BLOCK_ROWS = COLUMN_ROWS,
+    BLOCK_COLUMNS = 64,
+};
+
+#define BLOCK_ALL_COLUMNS UINT64_MAX
+
+struct block {
+    uint64_t base_id; /* not above any id */
+    uint64_t buckets[2];
+    uint8_t rows;
+    uint8_t low_bits;
+    uint16_t columns;
+    uint16_t offsets[]; /* where each column starts, and then the size of the block */
+};
+
+static ALWAYS_INLINE size_t block_size(const struct block *block)
+{
+    return block->offsets[block->columns];
+}
+
+static ALWAYS_INLINE uint8_t *block_lows(const struct block *block)
+{
+    return (uint8_t *)&block->offsets[block->columns + 1];
+}
+
+/* Whether a row has this id. Either way, `row` is the number of rows with a smaller one. */
+bool block_find(const struct block *block, uint64_t id, unsigned *row);
+
+uint64_t block_id(const struct block *block, unsigned row);
+void block_ids(const struct block *block, uint64_t ids[BLOCK_ROWS]);
+
+static ALWAYS_INLINE bool block_has_column(const struct block *block, unsigned column)
+{
+    return column < block->columns && block->offsets[column] != block->offsets[column + 1];
+}
+
+static ALWAYS_INLINE struct column block_column(const struct block *block, unsigned column)
+{
+    return column_open((uint8_t *)block + block->offsets[column]);
+}
+
+static ALWAYS_INLINE bool block_has_cell(const struct block *block, unsigned row, unsigned column)
+{
+    if (!block_has_column(block, column))
+        return false;
+    struct column opened = block_column(block, column);
+    return column_present(&opened) >> row & 1;
+}
+
+/* False if the cell is absent. */
+static ALWAYS_INLINE bool block_get(const struct block *block, unsigned row, unsigned column, int64_t *value)
+{
+    if (!block_has_column(block, column))
+        return false;
+    struct column opened = block_column(block, column);
+    return column_get(&opened, row, value);
+}
+
+/* The rows that have a cell in any of the given columns. Both are sets of bits. */
+uint64_t block_rows_with(const struct block *block, uint64_t columns);
+
+/* The columns in which the row has a cell. */
+uint64_t block_columns_of(const struct block *block, unsigned row);
+
+void block_cells(const struct block *block, unsigned column, struct cells *cells);
+
+/* From 1 to 64 ascending ids, with no cells. */
+struct block *block_create(const uint64_t ids[], unsigned rows);
+
+/* A new, tightly packed block of `rows` rows from `first` on, with only the given columns. Rows are counted
+ * through `left` and on into `right`, which may be NULL if they end before. */
+struct block *block_copy(const struct block *left, const struct block *right, unsigned first, unsigned rows,
+                         uint64_t columns);
+
+void block_free(struct block *block);
+
+void block_set(struct block **block, unsigned row, unsigned column, int64_t value);
+void block_unset(struct block **block, unsigned row, unsigned column);
+
+/* Adds a row with no cells, where block_find said, to a block that is not full. */
+void block_insert(struct block **block, unsigned row, uint64_t id);
+
+/* Removes a row, which must not be the only one. */
+void block_remove(struct block **block, unsigned row);
+
+/* Makes a block of `size` untrusted bytes; NULL if they are not one. */
+struct block *block_load(const void *bytes, size_t size);

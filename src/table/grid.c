@@ -1,0 +1,227 @@
+#include "table/grid.h"
+
+#include "base/memory.h"
+#include "base/random.h"
+
+enum {
+    /* How many rows a full block passes to a next one with room, which keeps blocks fuller than splitting. */
+    SPILL_ROWS = 12,
+    /* Neighbours merge once they fit this, which leaves room, so that they do not split again at once. */
+    MERGE_ROWS = 56,
+    STEP_BLOCKS = 32,
+};
+
+bool grid_find(const struct grid *grid, uint64_t id, struct grid_place *place)
+{
+    *place = (struct grid_place){tree_slot(&grid->tree, id), 0};
+    return place->slot && block_find(*place->slot, id, &place->row);
+}
+
+static ALWAYS_INLINE void count_resize(struct grid *grid, size_t old_size, const struct block *block)
+{
+    if (block_size(block) != old_size)
+        grid->block_bytes += bulk_footprint(block_size(block)) - bulk_footprint(old_size);
+}
+
+static struct block *counted(struct grid *grid, struct block *block)
+{
+    grid->block_bytes += bulk_footprint(block_size(block));
+    return block;
+}
+
+static void discard(struct grid *grid, struct block *block)
+{
+    grid->block_bytes -= bulk_footprint(block_size(block));
+    block_free(block);
+}
+
+static void replace(struct grid *grid, struct block **slot, struct block *block)
+{
+    discard(grid, *slot);
+    *slot = counted(grid, block);
+}
+
+static uint64_t last_id(const struct block *block)
+{
+    return block_id(block, block->rows - 1U);
+}
+
+void grid_set(struct grid *grid, struct grid_place place, unsigned column, int64_t value)
+{
+    size_t size = block_size(*place.slot);
+    block_set(place.slot, place.row, column, value);
+    count_resize(grid, size, *place.slot);
+}
+
+void grid_unset(struct grid *grid, struct grid_place place, unsigned column)
+{
+    size_t size = block_size(*place.slot);
+    block_unset(place.slot, place.row, column);
+    count_resize(grid, size, *place.slot);
+}
+
+/* Starts a block beside a full one, for an id beyond either of its ends. Ids that come in order, either way,
+ * thus leave full blocks behind. The gap between the two belongs to the new block. */
+static void start_block(struct grid *grid, struct grid_place place, uint64_t id)
+{
+    /* Its formats were chosen when it had few rows. */
+    replace(grid, place.slot, block_copy(*place.slot, NULL, 0, BLOCK_ROWS, BLOCK_ALL_COLUMNS));
+    struct block *full = *place.slot, *fresh = counted(grid, block_create(&id, 1));
+    if (place.row == 0) {
+        *place.slot = fresh;
+        tree_insert(&grid->tree, block_id(full, 0), full);
+    } else {
+        tree_insert(&grid->tree, last_id(full) + 1, fresh);
+    }
+}
+
+/* Moves the upper rows of the full block that `id` belongs to into the next block, or into a new one. */
+static void make_room(struct grid *grid, uint64_t id)
+{
+    struct tree_path path;
+    struct block **slot = tree_descend(&grid->tree, id, &path), **next = tree_step(&grid->tree, &path, true);
+    bool spills = next && (*next)->rows <= BLOCK_ROWS - 2 * SPILL_ROWS;
+    unsigned kept = spills ? BLOCK_ROWS - SPILL_ROWS : BLOCK_ROWS / 2;
+    unsigned passed = BLOCK_ROWS - kept + (spills ? (*next)->rows : 0);
+
+    struct block *upper = block_copy(*slot, spills ? *next : NULL, kept, passed, BLOCK_ALL_COLUMNS);
+    replace(grid, slot, block_copy(*slot, NULL, 0, kept, BLOCK_ALL_COLUMNS));
+    if (spills) {
+        replace(grid, next, upper);
+        tree_set_fence(&grid->tree, &path, upper->base_id);
+    } else {
+        tree_insert(&grid->tree, upper->base_id, counted(grid, upper));
+    }
+}
+
+struct grid_place grid_insert(struct grid *grid, struct grid_place place, uint64_t id)
+{
+    if (UNLIKELY(!place.slot || (*place.slot)->rows == BLOCK_ROWS)) {
+        if (!place.slot)
+            tree_insert(&grid->tree, 0, counted(grid, block_create(&id, 1)));
+        else if (place.row == 0 || place.row == BLOCK_ROWS)
+            start_block(grid, place, id);
+        else
+            make_room(grid, id);
+        if (grid_find(grid, id, &place)) {
+            grid->rows++;
+            return place;
+        }
+    }
+    size_t size = block_size(*place.slot);
+    block_insert(place.slot, place.row, id);
+    count_resize(grid, size, *place.slot);
+    grid->rows++;
+    return place;
+}
+
+static void remove_block(struct grid *grid, struct tree_path *path, struct block *block)
+{
+    discard(grid, block);
+    tree_remove(&grid->tree, path);
+}
+
+/* Merges the block that `id` belongs to with its neighbour on one side, if the two are sparse. */
+static bool merge(struct grid *grid, uint64_t id, bool forward)
+{
+    struct tree_path path;
+    struct block **own = tree_descend(&grid->tree, id, &path), **other = tree_step(&grid->tree, &path, forward);
+    if (!other || (*own)->rows + (*other)->rows > MERGE_ROWS)
+        return false;
+    if (!forward)
+        tree_step(&grid->tree, &path, true);
+    struct block **left = forward ? own : other, *right = forward ? *other : *own;
+    replace(grid, left, block_copy(*left, right, 0, (unsigned)(*left)->rows + right->rows, BLOCK_ALL_COLUMNS));
+    remove_block(grid, &path, right);
+    return true;
+}
+
+void grid_remove(struct grid *grid, struct grid_place place)
+{
+    grid->rows--;
+    if ((*place.slot)->rows == 1) {
+        struct tree_path path;
+        remove_block(grid, &path, *tree_descend(&grid->tree, block_id(*place.slot, 0), &path));
+        return;
+    }
+
+    size_t size = block_size(*place.slot);
+    block_remove(place.slot, place.row);
+    const struct block *block = *place.slot;
+    count_resize(grid, size, block);
+    /* Looking at the neighbours costs cache misses, so not every time. */
+    if (block->rows <= MERGE_ROWS / 2 && block->rows % 4 == 0 && !merge(grid, block_id(block, 0), false))
+        merge(grid, block_id(block, 0), true);
+}
+
+struct grid_place grid_random(const struct grid *grid, uint64_t *random_state)
+{
+    for (;;) {
+        struct block **slot = tree_random(&grid->tree, random_state);
+        unsigned row = (unsigned)random_below(random_state, MIN(grid->rows, BLOCK_ROWS));
+        if (row < (*slot)->rows)
+            return (struct grid_place){slot, row};
+    }
+}
+
+/* Moves a cursor past the path's block, and the path with it. */
+static struct block **advance(const struct grid *grid, struct tree_path *path, struct cursor *cursor)
+{
+    struct block **next = tree_step(&grid->tree, path, true);
+    cursor->done = !next;
+    if (next) {
+        cursor->position = tree_fence(&grid->tree, path);
+        __builtin_prefetch(*next);
+    }
+    return next;
+}
+
+const struct block *grid_next(const struct grid *grid, struct cursor *cursor, unsigned *first_row)
+{
+    cursor->done |= grid->rows == 0;
+    while (!cursor->done) {
+        struct tree_path path;
+        const struct block *block = *tree_descend(&grid->tree, cursor->position, &path);
+        block_find(block, cursor->position, first_row);
+        advance(grid, &path, cursor);
+        if (*first_row < block->rows)
+            return block;
+    }
+    return NULL;
+}
+
+bool grid_append(struct grid *grid, struct block *block)
+{
+    struct block **last = tree_slot(&grid->tree, UINT64_MAX);
+    if (last && last_id(*last) >= block_id(block, 0))
+        return false;
+    grid->rows += block->rows;
+    tree_insert(&grid->tree, block_id(block, 0), counted(grid, block));
+    return true;
+}
+
+void grid_compact(struct grid *grid, struct cursor *cursor)
+{
+    cursor->done |= grid->rows == 0;
+    if (cursor->done)
+        return;
+    struct tree_path path;
+    tree_descend(&grid->tree, cursor->position, &path);
+    tree_compact(&grid->tree, &path);
+    struct block **slot = tree_descend(&grid->tree, cursor->position, &path);
+    /* To the end of the leaf, so that every node gets its turn. */
+    do
+        *slot = bulk_compact(*slot, block_size(*slot));
+    while ((slot = advance(grid, &path, cursor)) && path.indexes[0] > 0);
+}
+
+bool grid_free_some(struct grid *grid)
+{
+    for (unsigned i = 0; i < STEP_BLOCKS && grid->rows > 0; i++) {
+        struct tree_path path;
+        struct block *last = *tree_descend(&grid->tree, UINT64_MAX, &path);
+        grid->rows -= last->rows;
+        remove_block(grid, &path, last);
+    }
+    return grid->rows > 0;
+}

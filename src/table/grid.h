@@ -1,0 +1,57 @@
+/* Rows of integer cells, keyed by a 64-bit id and packed in blocks. Command thread only.
+ *
+ * A grid knows nothing of keys or fields. With no columns it is a set of ids. */
+#pragma once
+
+#include "base/cursor.h"
+#include "table/block.h"
+#include "table/tree.h"
+
+/* A zeroed grid is empty. Nothing points back at it, so it can be moved. */
+struct grid {
+    struct tree tree;
+    uint64_t rows;
+    uint64_t block_bytes;
+};
+
+/* Where a row is, or would be. Inserting or removing any row ends its use. */
+struct grid_place {
+    struct block **slot; /* NULL if the grid is empty */
+    unsigned row;
+};
+
+static inline uint64_t grid_bytes(const struct grid *grid)
+{
+    return grid->tree.bytes + grid->block_bytes;
+}
+
+/* Whether there is such a row; `place` is set either way. Never allocates. */
+bool grid_find(const struct grid *grid, uint64_t id, struct grid_place *place);
+
+static ALWAYS_INLINE bool grid_get(struct grid_place place, unsigned column, int64_t *value)
+{
+    return block_get(*place.slot, place.row, column, value);
+}
+
+void grid_set(struct grid *grid, struct grid_place place, unsigned column, int64_t value);
+void grid_unset(struct grid *grid, struct grid_place place, unsigned column);
+
+/* Adds a row with no cells, given the place at which it was not found. Returns its place. */
+struct grid_place grid_insert(struct grid *grid, struct grid_place place, uint64_t id);
+
+void grid_remove(struct grid *grid, struct grid_place place);
+
+/* A row picked at random, each about as likely as any other. The grid is not empty. */
+struct grid_place grid_random(const struct grid *grid, uint64_t *random_state);
+
+/* The next rows in id order: those of the returned block from `first_row` on. NULL at the end. A cursor's position is an id. */
+const struct block *grid_next(const struct grid *grid, struct cursor *cursor, unsigned *first_row);
+
+/* Takes a block whose ids all lie above the grid's. False, with the block still the caller's, if they don't. */
+MUST_USE bool grid_append(struct grid *grid, struct block *block);
+
+/* Lets the allocator move the next few blocks. */
+void grid_compact(struct grid *grid, struct cursor *cursor);
+
+/* Frees some of the rows. Returns whether any are left. */
+bool grid_free_some(struct grid *grid);

@@ -1,0 +1,84 @@
+#include "table/table.h"
+
+#include "base/memory.h"
+
+struct table *table_create(struct bytes text, uint64_t serial)
+{
+    struct table *table = memory_allocate_zeroed(sizeof *table);
+    table->text = (struct bytes){bytes_duplicate(text), text.length};
+    table->serial = serial;
+    bool valid = pattern_parse(table->text, &table->pattern);
+    ASSERT(valid);
+    return table;
+}
+
+void table_free(struct table *table)
+{
+    ASSERT(!table->sheet);
+    memory_free((char *)table->text.data);
+    memory_free(table);
+}
+
+static uint64_t own_columns(const struct table *table)
+{
+    return table->type == TYPE_HASH ? BLOCK_ALL_COLUMNS : (uint64_t)3 << table->value_column;
+}
+
+bool table_has_room_for(const struct table *table, const struct pattern *sibling, unsigned *column)
+{
+    if (table->sheet->used_columns == BLOCK_ALL_COLUMNS || !bytes_equal(table->pattern.prefix, sibling->prefix))
+        return false;
+    *column = bits_lowest(~table->sheet->used_columns);
+    return true;
+}
+
+void table_attach(struct table *table, enum value_type type, const struct table *sibling, unsigned column,
+                  uint64_t sheet_serial)
+{
+    table->type = type;
+    table->value_column = column;
+    table->deadline_column = type == TYPE_HASH ? 0 : column + 1;
+    table->sheet = sibling ? sibling->sheet : memory_allocate_zeroed(sizeof *table->sheet);
+    if (!sibling)
+        table->sheet->serial = sheet_serial;
+    ASSERT(!(table->sheet->used_columns & own_columns(table)));
+    table->sheet->used_columns |= own_columns(table);
+}
+
+struct sheet *table_detach(struct table *table)
+{
+    struct sheet *sheet = table->sheet;
+    sheet->used_columns &= ~own_columns(table);
+    sheet->settled_columns &= ~own_columns(table);
+    table->sheet = NULL;
+    VECTOR_FREE(&table->fields);
+    memset(table->log_slots, 0, sizeof table->log_slots);
+    return sheet->used_columns ? NULL : sheet;
+}
+
+void table_settle_columns(struct table *table)
+{
+    table->sheet->settled_columns |=
+        table->type == TYPE_HASH ? bits_mask((unsigned)table->fields.count + 1) : own_columns(table);
+}
+
+unsigned table_add_field(struct table *table, struct bytes name)
+{
+    ASSERT(table->fields.count < TABLE_MAX_FIELDS && name.length <= TABLE_FIELD_MAX_LENGTH);
+    struct table_field field = {.length = (uint8_t)name.length};
+    memcpy(field.name, name.data, name.length);
+    VECTOR_PUSH(&table->fields, field);
+    return (unsigned)table->fields.count;
+}
+
+uint64_t table_rows_in(const struct table *table, const struct block *block)
+{
+    if (table->type == TYPE_HASH)
+        return bits_mask(block->rows);
+    return block_rows_with(block, (uint64_t)1 << table->value_column);
+}
+
+uint64_t table_bytes(const struct table *table)
+{
+    return grid_bytes(table_grid(table)) * bits_count(own_columns(table)) / bits_count(table->sheet->used_columns);
+}

@@ -1,0 +1,163 @@
+/* Packed, the value is the encoding, a byte for the number of pairs, and each field and value after its length. */
+#include "types/hash.h"
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "base/varint.h"
+
+enum {
+    PACKED_HEADER_SIZE = 2,
+    PACKED_MAX_PAIRS = HASH_STEP_PAIRS,
+    PACKED_MAX_SIZE = 8000,
+};
+
+struct entry *hash_create(struct bytes key)
+{
+    const char empty[PACKED_HEADER_SIZE] = {HASH_PACKED, 0};
+    return entry_create(key, TYPE_HASH, (struct bytes){empty, sizeof empty}, DEADLINE_NONE);
+}
+
+struct dict *hash_dict(const struct entry *hash)
+{
+    return entry_encoding(hash) == HASH_DICT ? entry_object(hash) : NULL;
+}
+
+static uint8_t *packed_count(const struct entry *hash)
+{
+    return (uint8_t *)entry_value_data(hash) + 1;
+}
+
+static ALWAYS_INLINE struct hash_pair read_pair(const char **at)
+{
+    struct bytes field = prefixed_read(at);
+    return (struct hash_pair){field, prefixed_read(at)};
+}
+
+static struct hash_pair pair_of(const struct entry *entry)
+{
+    return (struct hash_pair){entry_key(entry), entry_value(entry)};
+}
+
+/* Sets `pair` to the packed bytes of a field and its value, or else to none, at the end. */
+static bool packed_find(const struct entry *hash, struct bytes field, struct bytes *pair, struct bytes *value)
+{
+    const char *at = entry_value_data(hash) + PACKED_HEADER_SIZE;
+    for (unsigned left = *packed_count(hash); left > 0; left--) {
+        const char *start = at;
+        struct hash_pair found = read_pair(&at);
+        if (bytes_equal(found.field, field)) {
+            *pair = (struct bytes){start, (size_t)(at - start)};
+            *value = found.value;
+            return true;
+        }
+    }
+    *pair = (struct bytes){at, 0};
+    return false;
+}
+
+size_t hash_length(const struct entry *hash)
+{
+    const struct dict *dict = hash_dict(hash);
+    return dict ? dict->count : *packed_count(hash);
+}
+
+bool hash_get(const struct entry *hash, struct bytes field, struct bytes *value)
+{
+    const struct dict *dict = hash_dict(hash);
+    if (!dict)
+        return packed_find(hash, field, &(struct bytes){0}, value);
+    const struct entry *entry = dict_get(dict, field);
+    if (entry)
+        *value = entry_value(entry);
+    return entry != NULL;
+}
+
+static bool dict_set(struct dict *dict, struct bytes field, struct bytes value)
+{
+    uint64_t field_hash = digest_keyed(field);
+    dict_slot *slot = dict_find(dict, field, field_hash);
+    if (!slot) {
+        dict_insert(dict, entry_create(field, TYPE_STRING, value, DEADLINE_NONE), field_hash);
+        return true;
+    }
+    struct entry *entry = dict_entry(slot);
+    entry_set_value(&entry, value);
+    dict_replace(slot, entry);
+    return false;
+}
+
+static void unpack(struct entry **hash)
+{
+    struct dict *dict = memory_allocate_zeroed(sizeof *dict);
+    struct hash_pair pairs[HASH_STEP_PAIRS];
+    size_t count = hash_next(*hash, &(struct cursor){0}, HASH_STEP_PAIRS, pairs);
+    for (size_t i = 0; i < count; i++)
+        dict_set(dict, pairs[i].field, pairs[i].value);
+    entry_set_object(hash, HASH_DICT, dict);
+}
+
+bool hash_set(struct entry **hash, struct bytes field, struct bytes value)
+{
+    if (entry_encoding(*hash) == HASH_PACKED) {
+        struct bytes pair;
+        bool added = !packed_find(*hash, field, &pair, &(struct bytes){0});
+        size_t size = prefixed_size(field) + prefixed_size(value);
+        if (*packed_count(*hash) + added <= PACKED_MAX_PAIRS &&
+            (*hash)->value_length - pair.length + size <= PACKED_MAX_SIZE) {
+            char *to = entry_splice(hash, (size_t)(pair.data - entry_value_data(*hash)), pair.length, size);
+            prefixed_write(prefixed_write(to, field), value);
+            *packed_count(*hash) += added;
+            return added;
+        }
+        unpack(hash);
+    }
+    return dict_set(entry_object(*hash), field, value);
+}
+
+bool hash_delete(struct entry **hash, struct bytes field)
+{
+    struct dict *dict = hash_dict(*hash);
+    if (dict) {
+        uint64_t field_hash = digest_keyed(field);
+        dict_slot *slot = dict_find(dict, field, field_hash);
+        if (slot)
+            entry_free(dict_remove(dict, slot, field_hash));
+        return slot != NULL;
+    }
+    struct bytes pair;
+    if (!packed_find(*hash, field, &pair, &(struct bytes){0}))
+        return false;
+    entry_splice(hash, (size_t)(pair.data - entry_value_data(*hash)), pair.length, 0);
+    --*packed_count(*hash);
+    return true;
+}
+
+size_t hash_next(const struct entry *hash, struct cursor *cursor, size_t wanted,
+                 struct hash_pair pairs[HASH_STEP_PAIRS])
+{
+    const struct dict *dict = hash_dict(hash);
+    if (dict) {
+        struct entry *entries[DICT_STEP_SLOTS];
+        size_t count = dict_next_entries(dict, cursor, wanted, entries);
+        for (size_t i = 0; i < count; i++)
+            pairs[i] = pair_of(entries[i]);
+        return count;
+    }
+    size_t count = cursor->done ? 0 : *packed_count(hash);
+    const char *at = entry_value_data(hash) + PACKED_HEADER_SIZE;
+    for (size_t i = 0; i < count; i++)
+        pairs[i] = read_pair(&at);
+    cursor->done = true;
+    return count;
+}
+
+struct hash_pair hash_random(const struct entry *hash, uint64_t *random_state)
+{
+    const struct dict *dict = hash_dict(hash);
+    if (dict)
+        return pair_of(dict_random(dict, random_state));
+    const char *at = entry_value_data(hash) + PACKED_HEADER_SIZE;
+    for (uint64_t skipped = random_below(random_state, *packed_count(hash)); skipped > 0; skipped--)
+        read_pair(&at);
+    return read_pair(&at);
+}
