@@ -34,6 +34,7 @@ bench: all
 lint:
 	@scripts/install-packages build test lint bench
 	@cmake -S . -B build/lint -G Ninja -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF >/dev/null
+	@cmake --build build/lint --target fingerprint >/dev/null
 	@echo clang-format && clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy && printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -n 4 clang-tidy --quiet -p build/lint
 	$(PYTHON) -m flake8

@@ -19,7 +19,9 @@ static void move_piece(uint8_t *string, size_t to, size_t from, unsigned width)
 
 void bits_move(uint8_t *string, size_t to, size_t from, size_t count)
 {
-    enum { PIECE_BITS = 56 };
+    enum {
+        PIECE_BITS = 56
+    };
 
     if (to > from) {
         for (; count > PIECE_BITS; count -= PIECE_BITS)

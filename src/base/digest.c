@@ -43,7 +43,8 @@ static ALWAYS_INLINE uint64_t tail_of(struct bytes bytes)
         return load_u32(data) | (uint64_t)load_u32(data + length - 4) << 8 * (length - 4);
     if (length == 0)
         return 0;
-    return data[0] | (uint64_t)data[length / 2] << 8 * (length / 2) | (uint64_t)data[length - 1] << 8 * (length - 1);
+    return data[0] | (uint64_t)data[length / 2] << 8 * (length / 2) |
+           (uint64_t)data[length - 1] << 8 * (length - 1);
 }
 
 uint64_t digest_keyed(struct bytes bytes)

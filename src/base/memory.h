@@ -33,6 +33,7 @@ EXPORTED bool bulk_release(void);
 
 struct memory_usage {
     size_t general_bytes;   /* general memory, with the bulk allocations that are too large for a slab */
+    size_t large_bytes;     /* those alone */
     size_t slab_live_bytes; /* bulk allocations in slabs */
     size_t slab_held_bytes; /* the slabs that hold them */
 };

@@ -12,8 +12,9 @@ struct unit {
     int64_t factor;
 };
 
-static const struct unit SIZE_UNITS[] = {{"", 1},        {"b", 1},    {"k", 1000},       {"kb", KIB}, {"m", 1000000},
-                                         {"mb", MIB}, {"g", 1000000000}, {"gb", GIB}, {NULL}};
+static const struct unit SIZE_UNITS[] = {{"", 1},           {"b", 1},       {"k", 1000},
+                                         {"kb", KIB},       {"m", 1000000}, {"mb", MIB},
+                                         {"g", 1000000000}, {"gb", GIB},    {NULL}};
 static const struct unit TIME_UNITS[] = {{"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}, {NULL}};
 static const char *const CLASS_NAMES[CLIENT_CLASSES] = {"normal", "slave", "pubsub"};
 
@@ -40,7 +41,8 @@ static bool parse_octal(struct bytes text, int64_t *value)
     return text.length > 0;
 }
 
-static bool set_number(const struct setting *setting, int64_t *place, struct bytes text, struct failure *failure)
+static bool set_number(const struct setting *setting, int64_t *place, struct bytes text,
+                       struct failure *failure)
 {
     int64_t value = 0;
     if (setting->type == SETTING_SIZE && !parse_with_unit(text, SIZE_UNITS, &value))
@@ -52,13 +54,14 @@ static bool set_number(const struct setting *setting, int64_t *place, struct byt
     if (setting->type == SETTING_INTEGER && !bytes_to_i64(text, &value))
         return failure_set(failure, "argument couldn't be parsed into an integer");
     if (value < setting->least || value > setting->most)
-        return failure_set(failure, "argument must be between %" PRId64 " and %" PRId64 " inclusive", setting->least,
-                           setting->most);
+        return failure_set(failure, "argument must be between %" PRId64 " and %" PRId64 " inclusive",
+                           setting->least, setting->most);
     *place = value;
     return true;
 }
 
-static bool set_choice(const struct setting *setting, unsigned *place, struct bytes text, struct failure *failure)
+static bool set_choice(const struct setting *setting, unsigned *place, struct bytes text,
+                       struct failure *failure)
 {
     for (unsigned i = 0; setting->choices[i]; i++) {
         if (bytes_is(text, setting->choices[i])) {
@@ -78,7 +81,8 @@ static bool set_output_limits(struct output_limit place[CLIENT_CLASSES], const b
                               struct failure *failure)
 {
     if (words->count == 0 || words->count % 4 != 0)
-        return failure_set(failure, "each limit is a class, a hard size, a soft size and a number of seconds");
+        return failure_set(failure,
+                           "each limit is a class, a hard size, a soft size and a number of seconds");
     struct output_limit limits[CLIENT_CLASSES];
     memcpy(limits, place, sizeof limits);
     for (const struct bytes *word = words->items; word < words->items + words->count; word += 4) {
@@ -129,14 +133,15 @@ static bool set_deadline(struct snapshot_deadline *place, struct bytes text, str
     uint64_t hour, minute;
     int64_t seconds = 0;
     size_t colon = text.length - 3;
-    if (text.length > 3 && text.data[colon] == ':' && digits_to_u64(bytes_head(text, colon), &hour) && hour < 24 &&
-        digits_to_u64(bytes_slice(text, colon + 1, text.length), &minute) && minute < 60)
+    if (text.length > 3 && text.data[colon] == ':' && digits_to_u64(bytes_head(text, colon), &hour) &&
+        hour < 24 && digits_to_u64(bytes_slice(text, colon + 1, text.length), &minute) && minute < 60)
         *place = (struct snapshot_deadline){DEADLINE_TIME_OF_DAY, (int64_t)(hour * 3600 + minute * 60)};
     else if (text.length == 0 || (parse_with_unit(text, TIME_UNITS, &seconds) && seconds <= INT32_MAX))
         *place = (struct snapshot_deadline){seconds ? DEADLINE_DURATION : DEADLINE_UNSET, seconds};
     else
-        return failure_set(failure, "argument must be a duration such as 90s, 30m or 2h, a time of day such as "
-                                    "06:30, or empty");
+        return failure_set(failure,
+                           "argument must be a duration such as 90s, 30m or 2h, a time of day such as "
+                           "06:30, or empty");
     return true;
 }
 
@@ -146,7 +151,8 @@ bool setting_takes_words(const struct setting *setting)
            setting->type == SETTING_SAVE_POINTS;
 }
 
-bool setting_set(const struct setting *setting, struct settings *settings, struct bytes value, struct failure *failure)
+bool setting_set(const struct setting *setting, struct settings *settings, struct bytes value,
+                 struct failure *failure)
 {
     void *place = (char *)settings + setting->offset;
     switch (setting->type) {
@@ -188,7 +194,8 @@ static void show_output_limits(const struct output_limit limits[CLIENT_CLASSES],
 static void show_save_points(const struct save_points *save, struct buffer *text)
 {
     for (size_t i = 0; i < save->count; i++)
-        buffer_printf(text, "%s%" PRId64 " %" PRId64, i ? " " : "", save->points[i].seconds, save->points[i].changes);
+        buffer_printf(text, "%s%" PRId64 " %" PRId64, i ? " " : "", save->points[i].seconds,
+                      save->points[i].changes);
 }
 
 static void show_deadline(const struct snapshot_deadline *deadline, struct buffer *text)
@@ -196,7 +203,8 @@ static void show_deadline(const struct snapshot_deadline *deadline, struct buffe
     if (deadline->kind == DEADLINE_DURATION)
         buffer_printf(text, "%" PRId64 "s", deadline->seconds);
     if (deadline->kind == DEADLINE_TIME_OF_DAY)
-        buffer_printf(text, "%02" PRId64 ":%02" PRId64, deadline->seconds / 3600, deadline->seconds / 60 % 60);
+        buffer_printf(text, "%02" PRId64 ":%02" PRId64, deadline->seconds / 3600,
+                      deadline->seconds / 60 % 60);
 }
 
 void setting_show(const struct setting *setting, const struct settings *settings, struct buffer *text)

@@ -40,7 +40,7 @@ static const struct setting SETTINGS[] = {
     {"log-retention-size", SETTING_SIZE, AT(log_retention_size), "4gb", 0, 0, INT64_MAX},
     {"log-retention-time", SETTING_DURATION, AT(log_retention_time), "1d", 0, 0, INT_MAX},
     {"save", SETTING_SAVE_POINTS, AT(save), "3600 1"},
-    {"snapshot-after-log", SETTING_SIZE, AT(snapshot_after_log), "256mb", 0, 0, INT64_MAX},
+    {"snapshot-after-log", SETTING_SIZE, AT(snapshot_after_log), "1gb", 0, 0, INT64_MAX},
     {"snapshot-rate", SETTING_SIZE, AT(snapshot_rate), "200mb", 0, 0, INT64_MAX},
     {"snapshot-deadline", SETTING_DEADLINE, AT(snapshot_deadline), ""},
 };
@@ -68,10 +68,28 @@ void settings_init(struct settings *settings)
     }
 }
 
+/* NULL if the setting owns no text. */
+static char **text_of(struct settings *settings, const struct setting *setting)
+{
+    bool is_text = setting->type == SETTING_TEXT || setting->type == SETTING_WORDS;
+    return is_text ? (char **)((char *)settings + setting->offset) : NULL;
+}
+
+void settings_copy(struct settings *to, const struct settings *from)
+{
+    *to = *from;
+    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
+        char **text = text_of(to, &SETTINGS[i]);
+        if (text)
+            *text = bytes_duplicate(bytes_of(*text));
+    }
+}
+
 void settings_free(struct settings *settings)
 {
     for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
-        if (SETTINGS[i].type == SETTING_TEXT || SETTINGS[i].type == SETTING_WORDS)
-            memory_free(*(char **)((char *)settings + SETTINGS[i].offset));
+        char **text = text_of(settings, &SETTINGS[i]);
+        if (text)
+            memory_free(*text);
     }
 }

@@ -1,4 +1,5 @@
-/* The server's settings: their values, and one table that says how each is read and shown. Command thread only. */
+/* The server's settings: their values, and one table that says how each is read and shown. Command thread
+ * only. */
 #pragma once
 
 #include "base/buffer.h"
@@ -36,7 +37,11 @@ struct save_points {
 
 /* Either a time to take, or a time of day to be done by. Zeroed, there is none. */
 struct snapshot_deadline {
-    enum { DEADLINE_UNSET, DEADLINE_DURATION, DEADLINE_TIME_OF_DAY } kind;
+    enum {
+        DEADLINE_UNSET,
+        DEADLINE_DURATION,
+        DEADLINE_TIME_OF_DAY
+    } kind;
     int64_t seconds;
 };
 
@@ -107,4 +112,5 @@ MUST_USE bool setting_set(const struct setting *setting, struct settings *settin
 void setting_show(const struct setting *setting, const struct settings *settings, struct buffer *text);
 
 void settings_init(struct settings *settings);
+void settings_copy(struct settings *to, const struct settings *from);
 void settings_free(struct settings *settings);

@@ -48,7 +48,7 @@ static ALWAYS_INLINE uint64_t varint_read(const char **from)
 {
     uint64_t value = 0;
     for (unsigned shift = 0;; shift += 7) {
-        uint8_t byte = (uint8_t)*(*from)++;
+        uint8_t byte = (uint8_t) * (*from)++;
         value |= (uint64_t)(byte & 0x7f) << shift;
         if (LIKELY(byte < 0x80))
             return value;

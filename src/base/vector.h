@@ -4,23 +4,25 @@
 #include "base/bytes.h"
 #include "base/memory.h"
 
-#define VECTOR(type) \
-    struct { \
-        type *items; \
+#define VECTOR(type)            \
+    struct {                    \
+        type *items;            \
         size_t count, capacity; \
     }
 
 /* Makes room for `extra` more items, which may move the others. */
-#define VECTOR_RESERVE(vector, extra) \
-    (LIKELY((vector)->count + (extra) <= (vector)->capacity) \
-         ? (void)0 \
+#define VECTOR_RESERVE(vector, extra)                                     \
+    (LIKELY((vector)->count + (extra) <= (vector)->capacity)              \
+         ? (void)0                                                        \
          : (void)((vector)->capacity = 2 * (vector)->count + (extra) + 3, \
-                  (vector)->items = memory_resize((vector)->items, (vector)->capacity * sizeof(__typeof__(*(vector)->items)))))
+                  (vector)->items = memory_resize(                        \
+                      (vector)->items, (vector)->capacity * sizeof(__typeof__(*(vector)->items)))))
 
-#define VECTOR_PUSH(vector, ...) (VECTOR_RESERVE(vector, 1), (void)((vector)->items[(vector)->count++] = (__VA_ARGS__)))
+#define VECTOR_PUSH(vector, ...) \
+    (VECTOR_RESERVE(vector, 1), (void)((vector)->items[(vector)->count++] = (__VA_ARGS__)))
 
 /* Keeps the order of the rest. */
-#define VECTOR_REMOVE(vector, index) \
+#define VECTOR_REMOVE(vector, index)                                                            \
     ((vector)->count--, (void)memmove((vector)->items + (index), (vector)->items + (index) + 1, \
                                       ((vector)->count - (index)) * sizeof(__typeof__(*(vector)->items))))
 

@@ -14,7 +14,8 @@ static char unescape(const char **at, const char *end)
     static const char letters[] = "nrtba", meanings[] = "\n\r\t\b\a";
 
     const char *from = (*at)++;
-    if (*from == 'x' && end - from > 2 && isxdigit((unsigned char)from[1]) && isxdigit((unsigned char)from[2])) {
+    if (*from == 'x' && end - from > 2 && isxdigit((unsigned char)from[1]) &&
+        isxdigit((unsigned char)from[2])) {
         *at += 2;
         return (char)strtol((char[]){from[1], from[2], '\0'}, NULL, 16);
     }

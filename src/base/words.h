@@ -1,4 +1,5 @@
-/* Splits a line as Redis splits inline commands and config lines: at spaces, with "escapes\n" and 'quotes'. */
+/* Splits a line as Redis splits inline commands and config lines: at spaces, with "escapes\n" and 'quotes'.
+ */
 #pragma once
 
 #include "base/vector.h"

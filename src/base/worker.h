@@ -1,7 +1,7 @@
 /* The host's other threads, which do what may block. Called from the command thread only.
  *
- * Each worker does one kind of job, one at a time, so there is no queue. A job is plain data, which the worker
- * alone touches from worker_start until worker_collect says that it is done. */
+ * Each worker does one kind of job, one at a time, so there is no queue. A job is plain data, which the
+ * worker alone touches from worker_start until worker_collect says that it is done. */
 #pragma once
 
 #include "base/macros.h"

@@ -49,7 +49,7 @@ struct tier {
 static struct tier tiers[TIER_COUNT];
 static struct chain empty_slabs;  /* resident */
 static struct chain absent_slabs; /* never touched, or given back */
-static size_t live_bytes, held_bytes;
+static size_t live_bytes, held_bytes, large_bytes;
 
 /* Sizes step by 8 up to 256, and from there by a sixteenth of the power of two below. */
 static unsigned step_bits(size_t size)
@@ -139,8 +139,10 @@ static NEVER_INLINE void close_slab(struct tier *tier, struct slab *slab)
 void *bulk_allocate(size_t size)
 {
     size_t footprint = bulk_footprint(size);
-    if (!in_slab(size))
+    if (!in_slab(size)) {
+        large_bytes += footprint;
         return memory_allocate(footprint);
+    }
 
     struct tier *tier = tier_of(size);
     if (UNLIKELY(!tier->open.first))
@@ -165,6 +167,7 @@ void *bulk_allocate(size_t size)
 void bulk_free(void *memory, size_t size)
 {
     if (!in_slab(size)) {
+        large_bytes -= bulk_footprint(size);
         memory_free(memory);
         return;
     }
@@ -192,8 +195,10 @@ static NEVER_INLINE void *move(void *memory, size_t old_size, size_t new_size)
 
 void *bulk_resize(void *memory, size_t old_size, size_t new_size)
 {
-    if (!in_slab(old_size) && !in_slab(new_size))
+    if (!in_slab(old_size) && !in_slab(new_size)) {
+        large_bytes += new_size - old_size;
         return memory_resize(memory, bulk_footprint(new_size));
+    }
     if (in_slab(old_size) && in_slab(new_size) && tier_of(old_size) == tier_of(new_size))
         return memory;
     return move(memory, old_size, new_size);
@@ -245,5 +250,5 @@ bool bulk_release(void)
 
 struct memory_usage memory_usage(void)
 {
-    return (struct memory_usage){memory_general_bytes(), live_bytes, held_bytes};
+    return (struct memory_usage){memory_general_bytes(), large_bytes, live_bytes, held_bytes};
 }

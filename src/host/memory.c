@@ -20,7 +20,8 @@ static void *counted(void *memory, size_t size, size_t replaced_bytes)
 {
     if (!memory)
         memory_exhausted(size);
-    atomic_fetch_add_explicit(&general_bytes, malloc_usable_size(memory) - replaced_bytes, memory_order_relaxed);
+    atomic_fetch_add_explicit(&general_bytes, malloc_usable_size(memory) - replaced_bytes,
+                              memory_order_relaxed);
     return memory;
 }
 

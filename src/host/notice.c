@@ -46,7 +46,8 @@ static size_t write_heading(char *line, size_t size, enum notice_level level)
     struct tm local;
     char date[32];
     strftime(date, sizeof date, "%d %b %Y %H:%M:%S", localtime_r(&(time_t){now_ms / 1000}, &local));
-    return (size_t)snprintf(line, size, "%d:M %s.%03d %c ", getpid(), date, (int)(now_ms % 1000), ".-*#"[level]);
+    return (size_t)snprintf(line, size, "%d:M %s.%03d %c ", getpid(), date, (int)(now_ms % 1000),
+                            ".-*#"[level]);
 }
 
 void notice(enum notice_level level, const char *format, ...)
@@ -70,4 +71,12 @@ void notice(enum notice_level level, const char *format, ...)
     (void)!write(fd, line, length);
     if (file_path[0] && fd >= 0)
         close(fd);
+}
+
+void notice_fatal(const char *reason)
+{
+    least_level = NOTICE_WARNING;
+    notice(NOTICE_WARNING, "Suanpan cannot start: %s", reason);
+    if (file_path[0])
+        fprintf(stderr, "Suanpan cannot start: %s\n", reason);
 }

@@ -11,7 +11,9 @@
 static const struct {
     const char *stem, *extension;
     int digits;
-} NAMES[] = {[FILE_SEGMENT] = {"log-", ".log", 12}, [FILE_SNAPSHOT] = {"snapshot-", ".snap", 20}};
+} NAMES[] = {[FILE_SEGMENT] = {"log-", ".log", 12},
+             [FILE_SNAPSHOT] = {"snapshot-", ".snap", 20},
+             [FILE_MARK] = {"newest-", ".mark", 12}};
 
 const char *folder_file_name(char name[FILE_NAME_SIZE], enum file_kind kind, struct data_file file)
 {
@@ -23,7 +25,8 @@ const char *folder_file_name(char name[FILE_NAME_SIZE], enum file_kind kind, str
 static bool parse_name(const char *name, enum file_kind kind, struct data_file *file)
 {
     size_t start = strlen(NAMES[kind].stem), length = strlen(name);
-    if (length <= start || !digits_to_u64((struct bytes){name + start, strspn(name + start, "0123456789")}, &file->number))
+    if (length <= start ||
+        !digits_to_u64((struct bytes){name + start, strspn(name + start, "0123456789")}, &file->number))
         return false;
     char expected[FILE_NAME_SIZE];
     file->published = strcmp(name + length - 4, ".new") != 0;
@@ -61,6 +64,22 @@ int folder_publish(int folder, enum file_kind kind, uint64_t number)
     if (error == ENOENT)
         error = disk_describe(folder, to, &(struct disk_facts){0});
     return error ? error : disk_sync_folder(folder);
+}
+
+int folder_move_mark(int folder, uint64_t sequence)
+{
+    char from[FILE_NAME_SIZE], to[FILE_NAME_SIZE];
+    folder_file_name(to, FILE_MARK, (struct data_file){sequence, true});
+    data_file_vector marks = {0};
+    int error = folder_list(folder, FILE_MARK, &marks, &(struct failure){0}) ? 0 : EIO, fd;
+    for (size_t i = 0; !error && i < marks.count; i++) {
+        if (marks.items[i].number != sequence)
+            error = disk_rename(folder, folder_file_name(from, FILE_MARK, marks.items[i]), to);
+    }
+    if (!error && marks.count == 0 && (error = disk_open(folder, to, DISK_CREATE, &fd)) == 0)
+        disk_close(fd);
+    VECTOR_FREE(&marks);
+    return error;
 }
 
 int folder_remove(int folder, enum file_kind kind, struct data_file file)

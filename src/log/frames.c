@@ -115,20 +115,22 @@ static enum frames_outcome check_header(const struct frame_reader *reader, const
                                         enum file_kind kind, struct failure *failure)
 {
     /* Every version keeps the magic, the version and the checksum where they are. */
-    if (memcmp(packed->magic, MAGICS[kind], sizeof packed->magic) != 0 || packed->checksum != header_checksum(packed)) {
+    if (memcmp(packed->magic, MAGICS[kind], sizeof packed->magic) != 0 ||
+        packed->checksum != header_checksum(packed)) {
         failure_set(failure, "%s is damaged at offset 0: its header is not valid", reader->name);
         return FRAMES_DAMAGED;
     }
-    if (packed->version != FORMAT_VERSION || packed->byte_order != BYTE_ORDER_MARK || packed->flags > FLAG_AFTER_GAP) {
-        failure_set(failure, "%s has format version %" PRIu32 ", and this release reads only version %d", reader->name,
-                    packed->version, FORMAT_VERSION);
+    if (packed->version != FORMAT_VERSION || packed->byte_order != BYTE_ORDER_MARK ||
+        packed->flags > FLAG_AFTER_GAP) {
+        failure_set(failure, "%s has format version %" PRIu32 ", and this release reads only version %d",
+                    reader->name, packed->version, FORMAT_VERSION);
         return FRAMES_UNKNOWN_VERSION;
     }
     return FRAMES_READ;
 }
 
-enum frames_outcome frame_reader_open(struct frame_reader *reader, int folder, const char *name, enum file_kind kind,
-                                      struct failure *failure)
+enum frames_outcome frame_reader_open(struct frame_reader *reader, int folder, const char *name,
+                                      enum file_kind kind, struct failure *failure)
 {
     *reader = (struct frame_reader){.fd = -1};
     snprintf(reader->name, sizeof reader->name, "%s", name);
@@ -157,7 +159,8 @@ static int view(struct frame_reader *reader, uint64_t offset, struct bytes *byte
 {
     struct buffer *window = &reader->window;
     uint64_t wanted_end = MIN(offset + FRAME_MAX_SIZE, reader->size);
-    if (offset < reader->window_offset || wanted_end > reader->window_offset + window->length || !window->data) {
+    if (offset < reader->window_offset || wanted_end > reader->window_offset + window->length ||
+        !window->data) {
         size_t size = MIN(TRANSFER_SIZE, reader->size - offset);
         window->length = 0;
         reader->window_offset = offset;
@@ -175,13 +178,15 @@ struct frame {
     bool last;
 };
 
-static bool parse_frame(const struct frame_reader *reader, uint64_t offset, struct bytes bytes, struct frame *frame)
+static bool parse_frame(const struct frame_reader *reader, uint64_t offset, struct bytes bytes,
+                        struct frame *frame)
 {
     struct bytes rest = bytes;
     uint64_t mark;
     if (!varint_take(&rest, &mark) || mark / 2 > FRAME_MAX_PAYLOAD || rest.length < 4 + mark / 2)
         return false;
-    *frame = (struct frame){bytes_slice(rest, 4, 4 + mark / 2), bytes.length - rest.length + 4 + mark / 2, mark % 2};
+    *frame = (struct frame){bytes_slice(rest, 4, 4 + mark / 2), bytes.length - rest.length + 4 + mark / 2,
+                            mark % 2};
     return (frame->last || mark / 2 == FRAME_MAX_PAYLOAD) &&
            load_u32(rest.data) == frame_checksum(reader->header.salt, offset, mark, frame->payload);
 }
@@ -195,17 +200,18 @@ static enum frames_outcome diagnose(struct frame_reader *reader, uint64_t bad_of
         if (error)
             return unreadable(reader, error, failure);
         if (parse_frame(reader, offset, bytes, &(struct frame){0})) {
-            failure_set(failure, "%s is damaged at offset %" PRIu64 ": a checksum does not match", reader->name,
-                        bad_offset);
+            failure_set(failure, "%s is damaged at offset %" PRIu64 ": a checksum does not match",
+                        reader->name, bad_offset);
             return FRAMES_DAMAGED;
         }
     }
-    failure_set(failure, "%s is torn at offset %" PRIu64 ": its last %" PRIu64 " bytes are incomplete", reader->name,
-                reader->offset, reader->size - reader->offset);
+    failure_set(failure, "%s is torn at offset %" PRIu64 ": its last %" PRIu64 " bytes are incomplete",
+                reader->name, reader->offset, reader->size - reader->offset);
     return FRAMES_TORN;
 }
 
-enum frames_outcome frame_reader_next(struct frame_reader *reader, struct bytes *batch, struct failure *failure)
+enum frames_outcome frame_reader_next(struct frame_reader *reader, struct bytes *batch,
+                                      struct failure *failure)
 {
     if (reader->offset >= reader->size)
         return FRAMES_ENDED;

@@ -13,6 +13,7 @@ enum {
 enum file_kind {
     FILE_SEGMENT,
     FILE_SNAPSHOT,
+    FILE_MARK, /* only a name: see folder.h */
 };
 
 struct file_header {
@@ -33,8 +34,8 @@ struct frame_writer {
 };
 
 /* Creates a file and writes its header. Returns 0 or an errno value, and leaves no file then. */
-MUST_USE int frame_writer_create(struct frame_writer *writer, int folder, const char *name, enum file_kind kind,
-                                 const struct file_header *header);
+MUST_USE int frame_writer_create(struct frame_writer *writer, int folder, const char *name,
+                                 enum file_kind kind, const struct file_header *header);
 
 /* The most that a batch of `length` bytes takes in a file. */
 uint64_t frames_size(uint64_t length);
@@ -63,13 +64,14 @@ enum frames_outcome {
     FRAMES_UNREADABLE,
 };
 
-/* With any outcome after FRAMES_ENDED, these two set a failure that names the file and the offset. The reader is
- * to be closed whatever the outcome. */
-enum frames_outcome frame_reader_open(struct frame_reader *reader, int folder, const char *name, enum file_kind kind,
-                                      struct failure *failure);
+/* With any outcome after FRAMES_ENDED, these two set a failure that names the file and the offset. The reader
+ * is to be closed whatever the outcome. */
+enum frames_outcome frame_reader_open(struct frame_reader *reader, int folder, const char *name,
+                                      enum file_kind kind, struct failure *failure);
 
 /* The batch is valid until the next call. */
-enum frames_outcome frame_reader_next(struct frame_reader *reader, struct bytes *batch, struct failure *failure);
+enum frames_outcome frame_reader_next(struct frame_reader *reader, struct bytes *batch,
+                                      struct failure *failure);
 
 /* Harmless on a zeroed or closed reader. */
 void frame_reader_close(struct frame_reader *reader);

@@ -29,16 +29,22 @@ bool log_create(int folder, struct failure *failure)
     if (!job.error)
         sync_job_run(&job);
     segment_close(&job.segments[1]);
-    return !job.error || failure_set_errno(failure, job.error, "the log cannot be created in the data folder");
+    return !job.error ||
+           failure_set_errno(failure, job.error, "the log cannot be created in the data folder");
 }
 
 /* The newest go first, so that a crash meanwhile leaves no hole. */
 static int remove_after(const struct log_reader *reader)
 {
     int error = 0;
-    for (size_t i = reader->segments.count; !error && i > reader->next_index; i--)
-        error = folder_remove(reader->folder, FILE_SEGMENT, reader->segments.items[i - 1]);
-    return error || reader->next_index == reader->segments.count ? error : disk_sync_folder(reader->folder);
+    for (size_t i = reader->segments.count; !error && i > reader->next_index; i--) {
+        struct data_file file = reader->segments.items[i - 1];
+        error = file.published ? folder_move_mark(reader->folder, file.number - 1) : 0;
+        error = error ? error : disk_sync_folder(reader->folder);
+        error = error ? error : folder_remove(reader->folder, FILE_SEGMENT, file);
+    }
+    /* Also makes good whatever the last process renamed or removed, and did not live to sync. */
+    return error ? error : disk_sync_folder(reader->folder);
 }
 
 /* What was replayed may have been written but never synced, and must be before anything is built on it. */
@@ -70,8 +76,15 @@ bool log_open(struct log *log, const struct log_reader *reader, const struct set
               struct failure *failure)
 {
     uint64_t end = reader->end_position, size = reader->file.offset;
-    *log = (struct log){.handed = end, .written = end, .settled = end, .synced = end, .opened_at = end, .mode = LOG_ON,
-                        .history = reader->file.header.history, .settings = settings, .folder = reader->folder,
+    *log = (struct log){.handed = end,
+                        .written = end,
+                        .settled = end,
+                        .synced = end,
+                        .opened_at = end,
+                        .mode = LOG_ON,
+                        .history = reader->file.header.history,
+                        .settings = settings,
+                        .folder = reader->folder,
                         .current = {{-1, reader->file.header.salt, size}, reader->segment, size, size},
                         .previous = NO_SEGMENT};
     int error = remove_after(reader);
@@ -118,7 +131,8 @@ enum status log_ask_for_room(struct log *log, uint64_t bytes)
 static void set_error(int *current, int error, const char *activity)
 {
     if (error && !*current)
-        notice(NOTICE_WARNING, "%s failed: %s. Writes are refused until it works.", activity, strerror(error));
+        notice(NOTICE_WARNING, "%s failed: %s. Writes are refused until it works.", activity,
+               strerror(error));
     if (!error && *current)
         notice(NOTICE_WARNING, "%s works again.", activity);
     *current = error;
@@ -169,7 +183,8 @@ static bool roll_is_due(const struct log *log, int64_t now_ms)
     if (log->previous.file.fd >= 0 || log->sync_error)
         return false;
     uint64_t size = log->current.file.size + log->records.output.length;
-    return log->mode == LOG_RESUMING || (size >= (uint64_t)log->settings->log_segment_size && now_ms >= log->retry_roll_ms);
+    return log->mode == LOG_RESUMING ||
+           (size >= (uint64_t)log->settings->log_segment_size && now_ms >= log->retry_roll_ms);
 }
 
 static void start_write(struct log *log, int64_t now_ms)
@@ -196,8 +211,9 @@ static void start_write(struct log *log, int64_t now_ms)
     job->wanted_bytes = RESERVE_BYTES + 4 * MIN(job->batch.length, BACKLOG_BYTES);
     log->needed_bytes = 0;
     if (job->rolls) {
-        job->next_header = (struct file_header){log->history,    log->current.name.number + 1, log->handed,
-                                                clock_unix_ms(), random_secret(), log->mode == LOG_RESUMING};
+        job->next_header =
+            (struct file_header){log->history,    log->current.name.number + 1, log->handed, clock_unix_ms(),
+                                 random_secret(), log->mode == LOG_RESUMING};
         record_reset(&log->records);
     }
     worker_start(WORKER_LOG_WRITE, job);

@@ -1,11 +1,12 @@
 /* The log as it is written. Command thread only; workers do the disk work.
  *
- * Records gather in `records`, and leave as one batch whenever the write worker is free. A position counts the
- * bytes of records since the beginning of time.
+ * Records gather in `records`, and leave as one batch whenever the write worker is free. A position counts
+ * the bytes of records since the beginning of time.
  *
  * Invariants:
  *  1. synced <= settled <= written <= log_end, and each lies between batches, and so between groups.
- *  2. Disk space is set aside before a write is admitted, so a full disk refuses writes rather than fails them.
+ *  2. Disk space is set aside before a write is admitted, so a full disk refuses writes rather than fails
+ * them.
  *  3. A batch that could not be written or synced is kept and tried again. Nothing is admitted meanwhile.
  */
 #pragma once
@@ -39,9 +40,9 @@ struct log {
     struct segment current, previous;
     struct write_job write_job;
     struct sync_job sync_job;
-    uint64_t syncing;      /* the position that the running sync will reach */
-    uint64_t sync_wanted;  /* a position that someone waits to see synced */
-    uint64_t needed_bytes; /* by the largest write that waits for room */
+    uint64_t syncing;       /* the position that the running sync will reach */
+    uint64_t sync_wanted;   /* a position that someone waits to see synced */
+    uint64_t needed_bytes;  /* by the largest write that waits for room */
     uint64_t refused_bytes; /* the smallest reserve that the disk has refused lately */
     int64_t unsynced_since_ms, retry_write_ms, retry_sync_ms, retry_space_ms, retry_roll_ms;
     uint64_t opened_at;
@@ -68,10 +69,16 @@ static inline int log_error(const struct log *log)
     return log->write_error ? log->write_error : log->sync_error;
 }
 
+/* Why log_admit said STATUS_LOG_FAILED, as an errno value. */
+static inline int log_refusal(const struct log *log)
+{
+    return log_error(log) ? log_error(log) : log->space_error;
+}
+
 MUST_USE enum status log_ask_for_room(struct log *log, uint64_t bytes);
 
-/* Asks before a change of about that many bytes. STATUS_NOT_YET if the log is behind; STATUS_LOG_FAILED if the
- * disk is full or failing. */
+/* Asks before a change of about that many bytes. STATUS_NOT_YET if the log is behind; STATUS_LOG_FAILED if
+ * the disk is full or failing. */
 MUST_USE static inline enum status log_admit(struct log *log, uint64_t bytes)
 {
     return LIKELY(log_end(log) + bytes <= log->admitted) ? STATUS_OK : log_ask_for_room(log, bytes);

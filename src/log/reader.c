@@ -11,8 +11,8 @@ static bool missing(uint64_t sequence, struct failure *failure)
                        folder_file_name(name, FILE_SEGMENT, (struct data_file){sequence, true}));
 }
 
-static enum frames_outcome open_segment(const struct log_reader *reader, struct data_file segment, uint64_t history,
-                                        struct frame_reader *file, struct failure *failure)
+static enum frames_outcome open_segment(const struct log_reader *reader, struct data_file segment,
+                                        uint64_t history, struct frame_reader *file, struct failure *failure)
 {
     char name[FILE_NAME_SIZE];
     folder_file_name(name, FILE_SEGMENT, segment);
@@ -22,7 +22,8 @@ static enum frames_outcome open_segment(const struct log_reader *reader, struct 
     if (history && file->header.history != history)
         failure_set(failure, "%s belongs to another data set than the files before it", name);
     else if (file->header.sequence != segment.number)
-        failure_set(failure, "%s was renamed: its header says it is segment %" PRIu64, name, file->header.sequence);
+        failure_set(failure, "%s was renamed: its header says it is segment %" PRIu64, name,
+                    file->header.sequence);
     else
         return FRAMES_READ;
     return FRAMES_UNREADABLE;
@@ -31,6 +32,11 @@ static enum frames_outcome open_segment(const struct log_reader *reader, struct 
 bool log_reader_open(struct log_reader *reader, int folder, struct log_start start, struct failure *failure)
 {
     *reader = (struct log_reader){.folder = folder, .start_position = start.position};
+    /* The mark is listed first, since beside a running server it may move on. */
+    if (!folder_list(folder, FILE_MARK, &reader->segments, failure))
+        return false;
+    uint64_t newest = reader->segments.count ? reader->segments.items[reader->segments.count - 1].number : 0;
+    reader->segments.count = 0;
     if (!folder_list(folder, FILE_SEGMENT, &reader->segments, failure))
         return false;
     const struct data_file *segments = reader->segments.items;
@@ -49,6 +55,9 @@ bool log_reader_open(struct log_reader *reader, int folder, struct log_start sta
             reader->total_bytes += facts.size;
     }
 
+    if (segments[reader->segments.count - 1].number < newest)
+        return missing(segments[reader->segments.count - 1].number + 1, failure);
+
     reader->segment = segments[first];
     reader->next_index = first + 1;
     if (open_segment(reader, reader->segment, start.history, &reader->file, failure) != FRAMES_READ)
@@ -60,7 +69,8 @@ bool log_reader_open(struct log_reader *reader, int folder, struct log_start sta
 
 static bool next_is_published(const struct log_reader *reader)
 {
-    return reader->next_index < reader->segments.count && reader->segments.items[reader->next_index].published;
+    return reader->next_index < reader->segments.count &&
+           reader->segments.items[reader->next_index].published;
 }
 
 /* LOG_BATCH if reading goes on. */
@@ -72,12 +82,14 @@ static enum log_outcome enter_next_segment(struct log_reader *reader, struct fai
     struct frame_reader file;
     enum frames_outcome outcome = open_segment(reader, segment, reader->file.header.history, &file, failure);
     if (outcome == FRAMES_READ && file.header.position != reader->end_position) {
-        failure_set(failure, "%s is cut short at offset %" PRIu64 ": it ends at log position %" PRIu64
+        failure_set(failure,
+                    "%s is cut short at offset %" PRIu64 ": it ends at log position %" PRIu64
                     ", but %s starts at %" PRIu64,
-                    reader->file.name, reader->file.offset, reader->end_position, file.name, file.header.position);
+                    reader->file.name, reader->file.offset, reader->end_position, file.name,
+                    file.header.position);
         outcome = FRAMES_TORN;
     }
-    reader->stopped_at_gap = outcome == FRAMES_READ && file.header.after_gap && file.header.position > reader->start_position;
+    reader->stopped_at_gap = outcome == FRAMES_READ && file.header.after_gap;
     if (outcome != FRAMES_READ || reader->stopped_at_gap) {
         /* Until it is published, a power cut may have kept its header from the disk. */
         reader->torn = !segment.published &&
@@ -118,7 +130,8 @@ enum log_outcome log_reader_next(struct log_reader *reader, struct failure *fail
     if (outcome != LOG_BATCH)
         return outcome;
     uint64_t position = reader->end_position;
-    size_t skipped = position < reader->start_position ? MIN(reader->start_position - position, batch.length) : 0;
+    size_t skipped =
+        position < reader->start_position ? MIN(reader->start_position - position, batch.length) : 0;
     reader->end_position += batch.length;
     reader->records.input = bytes_slice(batch, skipped, batch.length);
     reader->records.position = position + skipped;

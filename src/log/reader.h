@@ -41,7 +41,8 @@ enum log_outcome {
 };
 
 /* The reader is to be closed even if this fails. */
-MUST_USE bool log_reader_open(struct log_reader *reader, int folder, struct log_start start, struct failure *failure);
+MUST_USE bool log_reader_open(struct log_reader *reader, int folder, struct log_start start,
+                              struct failure *failure);
 
 /* Refills `records`, which ends the life of those read before. */
 MUST_USE enum log_outcome log_reader_next(struct log_reader *reader, struct failure *failure);

@@ -61,7 +61,8 @@ static NEVER_INLINE void update_context(struct record_writer *writer, unsigned d
 }
 
 /* Writes the first byte, and returns room for `size` more. */
-static ALWAYS_INLINE char *open_record(struct record_writer *writer, unsigned database, unsigned code, size_t size)
+static ALWAYS_INLINE char *open_record(struct record_writer *writer, unsigned database, unsigned code,
+                                       size_t size)
 {
     if (UNLIKELY(writer->time_ms != writer->now_ms || writer->database != database))
         update_context(writer, database);
@@ -119,7 +120,8 @@ uint64_t record_define_slot(struct record_writer *writer, const struct record_ce
     return writer->first_slot + writer->last_ids.count;
 }
 
-void record_write_cell(struct record_writer *writer, unsigned database, uint64_t slot, uint64_t id, int64_t value)
+void record_write_cell(struct record_writer *writer, unsigned database, uint64_t slot, uint64_t id,
+                       int64_t value)
 {
     uint64_t index = slot - writer->first_slot - 1;
     uint64_t step = id - writer->last_ids.items[index];
@@ -156,7 +158,8 @@ static bool read_slot(struct record_reader *reader, uint64_t kind)
         field.length > RECORD_FIELD_MAX_LENGTH || reader->slots.count == RECORD_MAX_SLOTS ||
         (kind != RECORD_COUNTER && kind != RECORD_DEADLINE && kind != RECORD_HASH_SET))
         return false;
-    struct record_slot slot = {.kind = (enum record_kind)kind, .text = memory_allocate(text.length + field.length + 1)};
+    struct record_slot slot = {.kind = (enum record_kind)kind,
+                               .text = memory_allocate(text.length + field.length + 1)};
     bytes_copy(bytes_copy(slot.text, text), field);
     slot.field = (struct bytes){slot.text + text.length, field.length};
     bool valid = pattern_parse((struct bytes){slot.text, text.length}, &slot.pattern);

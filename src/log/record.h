@@ -3,8 +3,8 @@
  * A record changes one key, reads no other, and says what the result is rather than how it came about. So it
  * may be replayed over a later copy of its key, and the records that follow it put that right again.
  *
- * A stream of records has a context, which keeps them short: the database, the time, and slots, which stand for
- * a pattern and a field. It can be read from its start, or from where record_reset was called. */
+ * A stream of records has a context, which keeps them short: the database, the time, and slots, which stand
+ * for a pattern and a field. It can be read from its start, or from where record_reset was called. */
 #pragma once
 
 #include "base/buffer.h"
@@ -18,35 +18,35 @@ enum record_scope {
 };
 
 /* X(name, code in files, scope, how many numbers, how many items: exactly n, or if negative any multiple) */
-#define RECORD_LIST(X) \
-    X(DELETE, 1, SCOPE_KEY, 0, 0) \
-    /* deadline, or 0 for none */ \
-    X(DEADLINE, 2, SCOPE_KEY, 1, 0) \
-    /* deadline; value. Replaces whatever the key held. */ \
-    X(STRING, 3, SCOPE_KEY, 1, 1) \
-    /* value. The same, but the deadline stays. */ \
-    X(COUNTER, 4, SCOPE_KEY, 1, 0) \
-    /* offset; bytes */ \
-    X(STRING_RANGE, 5, SCOPE_KEY, 1, 1) \
-    /* fields and values */ \
-    X(HASH_SET, 6, SCOPE_KEY, 0, -2) \
-    /* fields */ \
-    X(HASH_DELETE, 7, SCOPE_KEY, 0, -1) \
-    X(FLUSHDB, 8, SCOPE_NONE, 0, 0) \
-    X(FLUSHALL, 9, SCOPE_NONE, 0, 0) \
-    /* the other database */ \
-    X(SWAPDB, 10, SCOPE_NONE, 1, 0) \
-    /* type, whether declared; fields to add */ \
-    X(TABLE_CREATE, 11, SCOPE_TABLE, 2, -1) \
-    X(TABLE_DROP, 12, SCOPE_TABLE, 0, 0) \
-    X(TABLE_FORGET, 13, SCOPE_TABLE, 0, 0) \
+#define RECORD_LIST(X)                                                                                      \
+    X(DELETE, 1, SCOPE_KEY, 0, 0)                                                                           \
+    /* deadline, or 0 for none */                                                                           \
+    X(DEADLINE, 2, SCOPE_KEY, 1, 0)                                                                         \
+    /* deadline; value. Replaces whatever the key held. */                                                  \
+    X(STRING, 3, SCOPE_KEY, 1, 1)                                                                           \
+    /* value. The same, but the deadline stays. */                                                          \
+    X(COUNTER, 4, SCOPE_KEY, 1, 0)                                                                          \
+    /* offset; bytes */                                                                                     \
+    X(STRING_RANGE, 5, SCOPE_KEY, 1, 1)                                                                     \
+    /* fields and values */                                                                                 \
+    X(HASH_SET, 6, SCOPE_KEY, 0, -2)                                                                        \
+    /* fields */                                                                                            \
+    X(HASH_DELETE, 7, SCOPE_KEY, 0, -1)                                                                     \
+    X(FLUSHDB, 8, SCOPE_NONE, 0, 0)                                                                         \
+    X(FLUSHALL, 9, SCOPE_NONE, 0, 0)                                                                        \
+    /* the other database */                                                                                \
+    X(SWAPDB, 10, SCOPE_NONE, 1, 0)                                                                         \
+    /* type, whether declared; fields to add */                                                             \
+    X(TABLE_CREATE, 11, SCOPE_TABLE, 2, -1)                                                                 \
+    X(TABLE_DROP, 12, SCOPE_TABLE, 0, 0)                                                                    \
+    X(TABLE_FORGET, 13, SCOPE_TABLE, 0, 0)                                                                  \
     /* In snapshots only. Type, value column; the pattern of the table whose grid it shares, or nothing. */ \
-    X(TABLE_PLACE, 14, SCOPE_TABLE, 2, 1) \
-    /* In snapshots only: blocks of its grid, in order. */ \
-    X(TABLE_BLOCKS, 15, SCOPE_TABLE, 0, -1) \
-    /* In the log, where a snapshot starts, so that no two start at one position. Changes nothing. */ \
-    X(SNAPSHOT_START, 16, SCOPE_NONE, 0, 0) \
-    /* The last record of a snapshot: the log position from which it is whole. */ \
+    X(TABLE_PLACE, 14, SCOPE_TABLE, 2, 1)                                                                   \
+    /* In snapshots only: blocks of its grid, in order. */                                                  \
+    X(TABLE_BLOCKS, 15, SCOPE_TABLE, 0, -1)                                                                 \
+    /* In the log, where a snapshot starts, so that no two start at one position. Changes nothing. */       \
+    X(SNAPSHOT_START, 16, SCOPE_NONE, 0, 0)                                                                 \
+    /* The last record of a snapshot: the log position from which it is whole. */                           \
     X(SNAPSHOT_END, 17, SCOPE_NONE, 1, 0)
 
 enum record_kind {
@@ -125,7 +125,8 @@ static inline bool record_slot_is_valid(const struct record_writer *writer, uint
 }
 
 uint64_t record_define_slot(struct record_writer *writer, const struct record_cell *cell);
-void record_write_cell(struct record_writer *writer, unsigned database, uint64_t slot, uint64_t id, int64_t value);
+void record_write_cell(struct record_writer *writer, unsigned database, uint64_t slot, uint64_t id,
+                       int64_t value);
 
 /* A record as read. It points into the input and into itself. */
 struct record {

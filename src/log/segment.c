@@ -53,7 +53,8 @@ void write_job_run(struct write_job *job)
 {
     job->next = NO_SEGMENT;
     job->roll_error = job->reserve_error = 0;
-    job->write_error = job->writes ? frame_writer_add(&job->segment.file, buffer_bytes(&job->batch), &job->scratch) : 0;
+    job->write_error =
+        job->writes ? frame_writer_add(&job->segment.file, buffer_bytes(&job->batch), &job->scratch) : 0;
     if (job->write_error)
         return;
     if (job->rolls)
@@ -68,8 +69,12 @@ static bool is_intact(int folder, const struct segment *segment, uint64_t offset
     char name[FILE_NAME_SIZE];
     struct frame_reader reader;
     struct failure failure;
+    /* It has been renamed already if only the folder's sync failed. */
+    struct data_file file = {segment->name.number, true};
+    file.published =
+        disk_describe(folder, folder_file_name(name, FILE_SEGMENT, file), &(struct disk_facts){0}) == 0;
     enum frames_outcome outcome = frame_reader_open(
-        &reader, folder, folder_file_name(name, FILE_SEGMENT, segment->name), FILE_SEGMENT, &failure);
+        &reader, folder, folder_file_name(name, FILE_SEGMENT, file), FILE_SEGMENT, &failure);
     reader.offset = MAX(offset, FILE_HEADER_SIZE);
     while (outcome == FRAMES_READ && reader.offset < segment->file.size)
         outcome = frame_reader_next(&reader, &(struct bytes){0}, &failure);
@@ -77,8 +82,8 @@ static bool is_intact(int folder, const struct segment *segment, uint64_t offset
     return outcome == FRAMES_READ;
 }
 
-/* After a failed sync the kernel may count the pages as clean, or drop them, so that a second sync could succeed
- * and lie. So they are read back while they are still there, checked, and written again. */
+/* After a failed sync the kernel may count the pages as clean, or drop them, so that a second sync could
+ * succeed and lie. So they are read back while they are still there, checked, and written again. */
 static int rewrite(int folder, const struct segment *segment, struct buffer *rescued)
 {
     uint64_t offset = segment->synced_size + rescued->length;
@@ -104,9 +109,11 @@ static int sync_segment(struct sync_job *job, size_t index)
     segment->synced_size = segment->file.size;
     buffer_free(&job->rescued[index]);
 
-    error = segment->name.published ? 0 : folder_publish(job->folder, FILE_SEGMENT, segment->name.number);
+    if (segment->name.published)
+        return 0;
+    error = folder_publish(job->folder, FILE_SEGMENT, segment->name.number);
     segment->name.published = !error;
-    return error;
+    return error ? error : folder_move_mark(job->folder, segment->name.number);
 }
 
 void sync_job_run(struct sync_job *job)

@@ -80,8 +80,8 @@ void change_log_deadline(struct store *store, const struct key *key, int64_t dea
         change_log_cell(store, key, key->table->deadline_column, deadline_ms);
 }
 
-/* Each key has two cells of `changed_at`, as in a Bloom filter. They depend on the table that owns the key, which
- * is why whatever changes that announces a change to everything. */
+/* Each key has two cells of `changed_at`, as in a Bloom filter. They depend on the table that owns the key,
+ * which is why whatever changes that announces a change to everything. */
 struct cell_pair {
     uint32_t *first, *second;
 };
@@ -104,7 +104,8 @@ bool change_is_unsettled(struct store *store, struct key *key)
 static NEVER_INLINE void queue_event(struct store *store, const struct key *key, enum event event)
 {
     char *to = buffer_reserve(&store->events, (size_t)3 * VARINT_MAX_SIZE + key->name.length);
-    buffer_commit(&store->events, prefixed_write(varint_write(varint_write(to, event), key->database_index), key->name));
+    buffer_commit(&store->events,
+                  prefixed_write(varint_write(varint_write(to, event), key->database_index), key->name));
 }
 
 void change_queue_event(struct store *store, const struct key *key, enum event event)

@@ -23,7 +23,8 @@ enum value_type key_find(struct store *store, struct key *key);
 
 /* Memory only. */
 
-/* Stores a new entry, which has no deadline or one that is yet to be counted, for a key that does not exist. */
+/* Stores a new entry, which has no deadline or one that is yet to be counted, for a key that does not exist.
+ */
 void change_insert(struct key *key, struct entry *entry);
 
 /* To be called once a type's function may have moved the key's entry. */
@@ -46,8 +47,8 @@ void change_deadline(struct key *key, int64_t deadline_ms);
 #define RECORD_OF(of_key, kind, ...) \
     (&(struct record_head){RECORD_##kind, (of_key)->database_index, (of_key)->name, {__VA_ARGS__}})
 
-static ALWAYS_INLINE void change_log(struct store *store, const struct record_head *head, const struct bytes items[],
-                                     size_t count)
+static ALWAYS_INLINE void change_log(struct store *store, const struct record_head *head,
+                                     const struct bytes items[], size_t count)
 {
     if (store->records)
         record_write(store->records, head, items, count);
@@ -74,8 +75,8 @@ void change_queue_event(struct store *store, const struct key *key, enum event e
 /* Deletes a key that exists. */
 void change_delete(struct store *store, struct key *key, enum event event);
 
-/* For the end of a write that took members from a collection. Replay leaves an empty one, which keeps its deadline
- * for the records to come; if it really was the end of the key, a record says so. */
+/* For the end of a write that took members from a collection. Replay leaves an empty one, which keeps its
+ * deadline for the records to come; if it really was the end of the key, a record says so. */
 static inline void change_delete_if_empty(struct store *store, struct key *key, size_t length)
 {
     if (length == 0 && store->log)
@@ -85,6 +86,6 @@ static inline void change_delete_if_empty(struct store *store, struct key *key, 
 /* Makes `entry`, which has the key's name, its whole value, in place of any other. */
 void change_replace(struct store *store, struct key *key, struct entry *entry, enum event event);
 
-/* For the start of a write to a collection: STATUS_OK if the key has the type or is missing. In replay, a key of
- * another type is a copy from the future, and is removed. */
+/* For the start of a write to a collection: STATUS_OK if the key has the type or is missing. In replay, a key
+ * of another type is a copy from the future, and is removed. */
 MUST_USE enum status change_expect(struct store *store, struct key *key, enum value_type type);

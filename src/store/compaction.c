@@ -33,7 +33,8 @@ static void finish(struct compaction *compaction)
 {
     struct memory_usage usage = memory_usage();
     compaction->running = false;
-    /* A pass that helped may have left slabs half evacuated, so it is followed by another if there is need. */
+    /* A pass that helped may have left slabs half evacuated, so it is followed by another if there is need.
+     */
     bool helped = waste_of(usage) + worthwhile_waste(usage) / 2 < compaction->starting_waste;
     compaction->waste_floor = helped ? 0 : waste_of(usage);
 }
@@ -53,9 +54,7 @@ static void step_in_large_value(const struct database *database, struct compacti
 
 static void step_in_sheets(const struct database *database, struct walk *walk)
 {
-    struct sheet *sheet = catalog_sheet_from(&database->catalog, walk->serial + walk->cursor.done);
-    if (!sheet || sheet->serial != walk->serial)
-        *walk = (struct walk){sheet ? sheet->serial : WALK_ORDINARY_KEYS};
+    struct sheet *sheet = walk_sheet(database, walk);
     if (sheet)
         grid_compact(&sheet->grid, &walk->cursor);
 }
@@ -67,7 +66,8 @@ static void step_in_keys(struct database *database, struct compaction *compactio
     for (size_t i = 0; i < count; i++) {
         const struct entry *entry = dict_entry(slots[i]);
         if (value_is_large(entry))
-            VECTOR_PUSH(&compaction->large, entry_create(entry_key(entry), TYPE_NONE, BYTES(""), DEADLINE_NONE));
+            VECTOR_PUSH(&compaction->large,
+                        entry_create(entry_key(entry), TYPE_NONE, BYTES(""), DEADLINE_NONE));
     }
 }
 

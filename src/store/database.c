@@ -63,6 +63,14 @@ struct table *walk_table(const struct database *database, struct walk *walk)
     return table;
 }
 
+struct sheet *walk_sheet(const struct database *database, struct walk *walk)
+{
+    struct sheet *sheet = catalog_sheet_from(&database->catalog, walk->serial + walk->cursor.done);
+    if (!sheet || sheet->serial != walk->serial)
+        *walk = (struct walk){sheet ? sheet->serial : WALK_ORDINARY_KEYS};
+    return sheet;
+}
+
 struct row_batch walk_rows(const struct table *table, struct walk *walk, size_t wanted)
 {
     unsigned first;

@@ -7,8 +7,8 @@
 #include "table/catalog.h"
 #include "types/dict.h"
 
-/* A walk over the tables, oldest first, and then over the ordinary keys. A row that leaves its table meanwhile
- * is therefore not missed. Zeroed, it is at the start. */
+/* A walk over the tables, oldest first, and then over the ordinary keys. A row that leaves its table
+ * meanwhile is therefore not missed. Zeroed, it is at the start. */
 struct walk {
     uint64_t serial; /* of the current table, or WALK_ORDINARY_KEYS */
     struct cursor cursor;
@@ -54,7 +54,8 @@ struct database {
 
 struct database *database_create(unsigned index, uint64_t serial);
 
-/* Frees part of a database, and returns whether any is left. Large values go to `large`, for value_free_some. */
+/* Frees part of a database, and returns whether any is left. Large values go to `large`, for value_free_some.
+ */
 typedef VECTOR(struct entry *) entry_vector;
 bool database_free_some(struct database *database, entry_vector *large);
 
@@ -71,6 +72,9 @@ void database_want_adoption(struct database *database);
 
 /* The table that the walk is in, moving on if that one is finished; NULL once it is past all tables. */
 struct table *walk_table(const struct database *database, struct walk *walk);
+
+/* The same for a walk that goes by sheets, and so takes siblings together. */
+struct sheet *walk_sheet(const struct database *database, struct walk *walk);
 
 static inline bool walk_is_done(const struct walk *walk)
 {

@@ -38,7 +38,8 @@ static void emit_hash(struct record_writer *records, struct record_head *head, c
     record_finish(records);
 }
 
-void emit_value(struct record_writer *records, unsigned database, const struct entry *entry, struct cursor *cursor)
+void emit_value(struct record_writer *records, unsigned database, const struct entry *entry,
+                struct cursor *cursor)
 {
     struct record_head head = {RECORD_DELETE, database, entry_key(entry)};
     if (entry_type(entry) == TYPE_STRING) {
@@ -51,6 +52,7 @@ void emit_value(struct record_writer *records, unsigned database, const struct e
         record_write(records, &head, NULL, 0);
     emit_hash(records, &head, entry, cursor);
     if (first && entry->has_deadline)
-        record_write(records, &(struct record_head){RECORD_DEADLINE, database, head.key, {entry_deadline_ms(entry)}},
+        record_write(records,
+                     &(struct record_head){RECORD_DEADLINE, database, head.key, {entry_deadline_ms(entry)}},
                      NULL, 0);
 }

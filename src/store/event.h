@@ -4,28 +4,28 @@
 #include "base/bytes.h"
 
 /* X(name, Redis's name, the letter of its class in `notify-keyspace-events`) */
-#define EVENT_LIST(X) \
+#define EVENT_LIST(X)                                                        \
     /* A change that WATCH sees, but that has no notification of its own. */ \
-    X(NONE, "", ' ') \
-    X(NEW, "new", 'n') \
-    X(KEYMISS, "keymiss", 'm') \
-    X(DEL, "del", 'g') \
-    X(EXPIRE, "expire", 'g') \
-    X(PERSIST, "persist", 'g') \
-    X(RENAME_FROM, "rename_from", 'g') \
-    X(RENAME_TO, "rename_to", 'g') \
-    X(MOVE_FROM, "move_from", 'g') \
-    X(MOVE_TO, "move_to", 'g') \
-    X(COPY_TO, "copy_to", 'g') \
-    X(EXPIRED, "expired", 'x') \
-    X(SET, "set", '$') \
-    X(SETRANGE, "setrange", '$') \
-    X(APPEND, "append", '$') \
-    X(INCRBY, "incrby", '$') \
-    X(INCRBYFLOAT, "incrbyfloat", '$') \
-    X(HSET, "hset", 'h') \
-    X(HDEL, "hdel", 'h') \
-    X(HINCRBY, "hincrby", 'h') \
+    X(NONE, "", ' ')                                                         \
+    X(NEW, "new", 'n')                                                       \
+    X(KEYMISS, "keymiss", 'm')                                               \
+    X(DEL, "del", 'g')                                                       \
+    X(EXPIRE, "expire", 'g')                                                 \
+    X(PERSIST, "persist", 'g')                                               \
+    X(RENAME_FROM, "rename_from", 'g')                                       \
+    X(RENAME_TO, "rename_to", 'g')                                           \
+    X(MOVE_FROM, "move_from", 'g')                                           \
+    X(MOVE_TO, "move_to", 'g')                                               \
+    X(COPY_TO, "copy_to", 'g')                                               \
+    X(EXPIRED, "expired", 'x')                                               \
+    X(SET, "set", '$')                                                       \
+    X(SETRANGE, "setrange", '$')                                             \
+    X(APPEND, "append", '$')                                                 \
+    X(INCRBY, "incrby", '$')                                                 \
+    X(INCRBYFLOAT, "incrbyfloat", '$')                                       \
+    X(HSET, "hset", 'h')                                                     \
+    X(HDEL, "hdel", 'h')                                                     \
+    X(HINCRBY, "hincrby", 'h')                                               \
     X(HINCRBYFLOAT, "hincrbyfloat", 'h')
 
 enum event {

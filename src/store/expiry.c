@@ -22,7 +22,8 @@ static bool has_passed(const struct store *store, struct database *database, int
 }
 
 /* Looking a key up is what removes it. */
-static void expire(struct store *store, struct database *database, struct bytes name, struct expiry_yield *yield)
+static void expire(struct store *store, struct database *database, struct bytes name,
+                   struct expiry_yield *yield)
 {
     uint64_t size = database_size(database);
     struct key key;
@@ -62,7 +63,8 @@ static void step_in_keys(struct store *store, struct database *database, struct 
 {
     dict_slot *slots[DICT_STEP_SLOTS];
     const struct entry *entries[DICT_STEP_SLOTS];
-    size_t slot_count = dict_next(&database->keys, &database->expiry.walk.cursor, DICT_STEP_WANTED, slots), count = 0;
+    size_t slot_count = dict_next(&database->keys, &database->expiry.walk.cursor, DICT_STEP_WANTED, slots),
+           count = 0;
     for (size_t i = 0; i < slot_count; i++) {
         if (dict_has_deadline(slots[i]))
             __builtin_prefetch(entries[count++] = dict_entry(slots[i]));

@@ -1,7 +1,7 @@
 /* Removes keys whose deadline has passed, though nobody asks for them. Private to the store.
  *
- * There is no index of deadlines. A pass goes over the database, skipping blocks and slots that have none, and
- * notes the earliest that it leaves; the next pass starts when that one is due. */
+ * There is no index of deadlines. A pass goes over the database, skipping blocks and slots that have none,
+ * and notes the earliest that it leaves; the next pass starts when that one is due. */
 #pragma once
 
 #include "store/store.h"

@@ -52,7 +52,8 @@ size_t store_hash_next(const struct key *key, struct cursor *cursor, size_t want
         for (unsigned column = 1; column < block->columns; column++) {
             int64_t value;
             if (block_get(block, key->place.row, column, &value))
-                fields[count++] = (struct field_value){table_field_name(key->table, column), scalar_of_integer(value)};
+                fields[count++] =
+                    (struct field_value){table_field_name(key->table, column), scalar_of_integer(value)};
         }
     }
     cursor->done = true;
@@ -87,13 +88,15 @@ static ALWAYS_INLINE void put_cell(struct store *store, struct key *key, unsigne
 }
 
 /* The key was just found, and is a hash or missing. Returns how many fields are new. */
-static size_t put_pairs(struct store *store, struct key *key, const struct bytes pairs[], size_t count, enum event event)
+static size_t put_pairs(struct store *store, struct key *key, const struct bytes pairs[], size_t count,
+                        enum event event)
 {
     size_t added = 0;
     struct row_cells cells;
     if (takes_cells(key) && row_fit_fields(store, key, pairs, count, &cells)) {
         for (size_t i = 0; i < cells.count; i++) {
-            added += key->type == TYPE_NONE || !block_has_cell(*key->place.slot, key->place.row, cells.columns[i]);
+            added +=
+                key->type == TYPE_NONE || !block_has_cell(*key->place.slot, key->place.row, cells.columns[i]);
             put_cell(store, key, cells.columns[i], cells.values[i]);
         }
         change_announce(store, key, event);
@@ -126,7 +129,8 @@ enum status store_hash_set(struct store *store, struct key *key, const struct by
     return STATUS_OK;
 }
 
-enum status store_hash_add(struct store *store, struct key *key, struct bytes field, int64_t delta, int64_t *sum)
+enum status store_hash_add(struct store *store, struct key *key, struct bytes field, int64_t delta,
+                           int64_t *sum)
 {
     TRY(change_expect(store, key, TYPE_HASH));
     unsigned column = takes_cells(key) ? table_find_field(key->table, field) : TABLE_NO_FIELD;

@@ -27,8 +27,8 @@ size_t store_hash_next(const struct key *key, struct cursor *cursor, size_t want
 struct field_value store_hash_random(struct store *store, const struct key *key);
 
 /* `pairs` has `count` items: fields and values in turn. */
-MUST_USE enum status store_hash_set(struct store *store, struct key *key, const struct bytes pairs[], size_t count,
-                                    enum event event, size_t *added);
+MUST_USE enum status store_hash_set(struct store *store, struct key *key, const struct bytes pairs[],
+                                    size_t count, enum event event, size_t *added);
 
 MUST_USE enum status store_hash_add(struct store *store, struct key *key, struct bytes field, int64_t delta,
                                     int64_t *sum);

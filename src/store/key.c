@@ -14,12 +14,6 @@ void store_resolve(struct store *store, unsigned database, struct bytes name, st
     key->place.slot = NULL;
 }
 
-static void prefetch_block(const struct block *block)
-{
-    for (size_t line = 0; line < 4; line++)
-        __builtin_prefetch((const char *)block + 64 * line);
-}
-
 /* Blocks of several columns are longer than what was asked for at first. */
 static void prefetch_rest_of_block(const struct block *block)
 {
@@ -56,7 +50,7 @@ void store_prefetch(struct key keys[], size_t count)
     tree_probe(probes, row_count);
     for (size_t i = 0; i < row_count; i++) {
         rows[i]->place.slot = probes[i].slot;
-        prefetch_block(*probes[i].slot);
+        block_prefetch(*probes[i].slot);
     }
     for (size_t i = 0; i < ordinary_count; i++)
         dict_prefetch_entry(&ordinary[i]->database->keys, ordinary[i]->hash);
@@ -73,7 +67,8 @@ static ALWAYS_INLINE bool find_row(struct key *key)
         key->tree_version = tree->version;
     }
     key->has_row = key->place.slot && block_find(*key->place.slot, key->id, &key->place.row);
-    return key->has_row && (table->type == TYPE_HASH || block_has_cell(*key->place.slot, key->place.row, table->value_column));
+    return key->has_row && (table->type == TYPE_HASH ||
+                            block_has_cell(*key->place.slot, key->place.row, table->value_column));
 }
 
 static ALWAYS_INLINE enum value_type find(struct store *store, struct key *key)
@@ -110,7 +105,8 @@ static NEVER_INLINE void expire_if_due(struct store *store, struct key *key)
 
 enum value_type store_find(struct store *store, struct key *key)
 {
-    if (find(store, key) != TYPE_NONE && UNLIKELY(key->slot ? dict_has_deadline(key->slot) : key->table->deadlines > 0))
+    if (find(store, key) != TYPE_NONE &&
+        UNLIKELY(key->slot ? dict_has_deadline(key->slot) : key->table->deadlines > 0))
         expire_if_due(store, key);
     if (!store->saw_unsettled && store->log && store->log->settled != log_end(store->log))
         store->saw_unsettled = change_is_unsettled(store, key);

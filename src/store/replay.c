@@ -49,7 +49,8 @@ static bool create_table(struct store *store, struct table *table, const struct 
         return false;
     if (table && table->dropped)
         tables_drain(store, store->databases[head->database], table);
-    struct table_request request = {head->key, (enum value_type)head->numbers[0], head->numbers[1], fields, count};
+    struct table_request request = {head->key, (enum value_type)head->numbers[0], head->numbers[1], fields,
+                                    count};
     return tables_create(store, head->database, &request) != STATUS_BAD_PATTERN;
 }
 
@@ -81,7 +82,8 @@ static void count_rows(struct database *database, struct table *table, const str
         database_change_deadline(database, DEADLINE_NONE, deadlines.values[bits_lowest(rest)]);
 }
 
-static bool load_blocks(struct database *database, const struct table *named, const struct bytes items[], size_t count)
+static bool load_blocks(struct database *database, const struct table *named, const struct bytes items[],
+                        size_t count)
 {
     struct table *tables[BLOCK_COLUMNS];
     size_t table_count = 0;
@@ -105,7 +107,8 @@ static bool load_blocks(struct database *database, const struct table *named, co
     return true;
 }
 
-static bool apply_to_table(struct store *store, const struct record_head *head, const struct bytes items[], size_t count)
+static bool apply_to_table(struct store *store, const struct record_head *head, const struct bytes items[],
+                           size_t count)
 {
     struct database *database = store->databases[head->database];
     struct table *table = tables_find(store, head->database, head->key);
@@ -177,7 +180,8 @@ bool replay_some(struct replay *replay, struct record_reader *reader, struct fai
         if (outcome == RECORD_INPUT_ENDED)
             break;
         if (outcome == RECORD_MALFORMED)
-            return failure_set(failure, "a record is malformed, or of a kind that this release does not know");
+            return failure_set(failure,
+                               "a record is malformed, or of a kind that this release does not know");
         uint64_t highest = MAX(head->database, head->kind == RECORD_SWAPDB ? (uint64_t)head->numbers[0] : 0);
         if (highest >= store->database_count)
             return failure_set(failure, "a record is for database %llu, but `databases` is only %u",
@@ -188,7 +192,8 @@ bool replay_some(struct replay *replay, struct record_reader *reader, struct fai
     store_prefetch(keys, count);
     for (size_t i = 0; i < count; i++) {
         if (!apply(replay, &replay->window[i], &keys[i]))
-            return failure_set(failure, "a %s record is not valid", record_shape(replay->window[i].head.kind)->name);
+            return failure_set(failure, "a %s record is not valid",
+                               record_shape(replay->window[i].head.kind)->name);
     }
     replay->records += count;
     return true;

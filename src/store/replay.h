@@ -1,4 +1,5 @@
-/* Applies records, from a snapshot or from the log, to a store that has no log attached. Command thread only. */
+/* Applies records, from a snapshot or from the log, to a store that has no log attached. Command thread only.
+ */
 #pragma once
 
 #include "store/store.h"

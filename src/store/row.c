@@ -95,8 +95,9 @@ bool row_fit_fields(struct store *store, const struct key *key, const struct byt
         if (cells->columns[i] == TABLE_NO_FIELD)
             unknown[unknown_count++] = pairs[2 * i];
     }
-    return unknown_count == 0 || (tables_add_fields(store, key->database, key->table, unknown, unknown_count) &&
-                                  row_fit_fields(store, key, pairs, count, cells));
+    return unknown_count == 0 ||
+           (tables_add_fields(store, key->database, key->table, unknown, unknown_count) &&
+            row_fit_fields(store, key, pairs, count, cells));
 }
 
 /* The fields and values, in turn, of a hash that is small enough to be a row; else none. */
@@ -113,7 +114,8 @@ static size_t flatten(const struct entry *hash, struct bytes items[2 * TABLE_MAX
     return 2 * count;
 }
 
-static bool fit_entry(struct store *store, const struct key *key, const struct entry *entry, struct row_cells *cells)
+static bool fit_entry(struct store *store, const struct key *key, const struct entry *entry,
+                      struct row_cells *cells)
 {
     if (!row_is_welcome(key, entry_type(entry)))
         return false;

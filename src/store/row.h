@@ -35,7 +35,8 @@ struct row_cells {
 bool row_fit_fields(struct store *store, const struct key *key, const struct bytes pairs[], size_t count,
                     struct row_cells *cells);
 
-/* If the entry's value fits, makes a row of it for a key that does not exist. The entry stays the caller's. */
+/* If the entry's value fits, makes a row of it for a key that does not exist. The entry stays the caller's.
+ */
 bool row_take_entry(struct store *store, struct key *key, const struct entry *entry);
 
 /* Makes an ordinary key a row, if it fits. The key's name must not lie in its entry. */

@@ -16,7 +16,8 @@ struct place {
     uint64_t cursor;
     struct walk walk;
     uint64_t database_serial;
-    uint64_t adoptions; /* the database's count: if that has moved, keys may have gone where the walk has been */
+    uint64_t
+        adoptions; /* the database's count: if that has moved, keys may have gone where the walk has been */
 };
 
 struct scan {
@@ -51,12 +52,13 @@ static bool could_pass(const struct scan_filter *filter, const struct table *tab
 {
     struct bytes literal = glob_literal_prefix(filter->pattern), prefix = table->pattern.prefix;
     size_t shared = MIN(literal.length, prefix.length);
-    return (!filter->by_type || filter->type == table->type) && memory_equal(literal.data, prefix.data, shared) &&
+    return (!filter->by_type || filter->type == table->type) &&
+           memory_equal(literal.data, prefix.data, shared) &&
            (literal.length == shared || is_digit(literal.data[shared]));
 }
 
-static size_t step_in_table(const struct store *store, const struct table *table, struct walk *walk, size_t wanted,
-                            const struct scan_filter *filter, struct key_list *found)
+static size_t step_in_table(const struct store *store, const struct table *table, struct walk *walk,
+                            size_t wanted, const struct scan_filter *filter, struct key_list *found)
 {
     if (!could_pass(filter, table)) {
         walk->cursor.done = true;
@@ -89,7 +91,8 @@ size_t scan_step(struct store *store, struct database *database, struct walk *wa
     struct entry *entries[DICT_STEP_SLOTS];
     size_t count = dict_next_entries(&database->keys, &walk->cursor, wanted, entries);
     for (size_t i = 0; i < count; i++) {
-        if ((!filter->by_type || filter->type == entry_type(entries[i])) && is_live(store, entry_deadline_ms(entries[i])))
+        if ((!filter->by_type || filter->type == entry_type(entries[i])) &&
+            is_live(store, entry_deadline_ms(entries[i])))
             offer(filter, entry_key(entries[i]), found);
     }
     return count;
@@ -113,7 +116,8 @@ static struct scan *take_scan(struct store *store)
     }
     struct scans *scans = store->scans;
     if (scans->all.count == MAX_SCANS)
-        return LINK_OWNER(scans->closed.first ? scans->closed.first : store->open_scans.first, struct scan, link);
+        return LINK_OWNER(scans->closed.first ? scans->closed.first : store->open_scans.first, struct scan,
+                          link);
     struct scan *scan = memory_allocate_zeroed(sizeof *scan);
     scan->index = (unsigned)scans->all.count;
     VECTOR_PUSH(&scans->all, scan);
@@ -146,7 +150,8 @@ uint64_t scan_keys(struct store *store, unsigned database_index, uint64_t cursor
     while (seen < wanted && !walk_is_done(&to.walk))
         seen += scan_step(store, database, &to.walk, wanted - seen, filter, found);
     /* As in Redis, a database that fits one reply takes one call. */
-    if (walk_is_done(&to.walk) || (cursor == 0 && database_size(database) <= wanted && found->count == database_size(database))) {
+    if (walk_is_done(&to.walk) ||
+        (cursor == 0 && database_size(database) <= wanted && found->count == database_size(database))) {
         if (scan)
             set_open(store, scan, false);
         return 0;
@@ -163,7 +168,8 @@ uint64_t scan_keys(struct store *store, unsigned database_index, uint64_t cursor
 void scans_close_idle(struct store *store)
 {
     struct scan *scan;
-    while ((scan = LINK_OWNER(store->open_scans.first, struct scan, link)) && store->now_ms - scan->used_ms >= IDLE_MS)
+    while ((scan = LINK_OWNER(store->open_scans.first, struct scan, link)) &&
+           store->now_ms - scan->used_ms >= IDLE_MS)
         set_open(store, scan, false);
 }
 
@@ -210,7 +216,8 @@ bool scan_random_key(struct store *store, unsigned database_index, struct buffer
 {
     const struct database *database = store->databases[database_index];
     store_observe_all(store);
-    /* Each expired key that is met gets removed, unless the log is full; then the tries have to be bounded. */
+    /* Each expired key that is met gets removed, unless the log is full; then the tries have to be bounded.
+     */
     for (unsigned failures = 0; database_size(database) > 0 && failures < 100;) {
         uint64_t size = database_size(database);
         name->length = 0;

@@ -1,7 +1,8 @@
 /* Going over the keys of a database, for SCAN, KEYS and RANDOMKEY. Command thread only.
  *
  * A place in a walk takes more than the 53 bits that every client can hold, so the store keeps it, and a SCAN
- * cursor is a ticket. A cursor that it does not know starts the walk over, which repeats keys but misses none. */
+ * cursor is a ticket. A cursor that it does not know starts the walk over, which repeats keys but misses
+ * none. */
 #pragma once
 
 #include "store/store.h"
@@ -18,7 +19,8 @@ struct key_list {
     size_t count;
 };
 
-/* Looks at about `wanted` more keys, and appends those that pass. Returns the next cursor, or 0 at the end. */
+/* Looks at about `wanted` more keys, and appends those that pass. Returns the next cursor, or 0 at the end.
+ */
 uint64_t scan_keys(struct store *store, unsigned database, uint64_t cursor, size_t wanted,
                    const struct scan_filter *filter, struct key_list *found);
 

@@ -38,9 +38,19 @@ void store_free(struct store *store)
     memory_free(store);
 }
 
+void store_start_over(struct store *store)
+{
+    for (unsigned i = 0; i < store->database_count; i++) {
+        VECTOR_PUSH(&store->dead_databases, store->databases[i]);
+        store->databases[i] = database_create(i, ++store->database_serials);
+    }
+    store->epoch++;
+}
+
 void store_attach_log(struct store *store, struct log *log)
 {
     store->log = log;
+    store->records = NULL;
     store->counts = (struct store_counts){0};
     store_set_time(store, store->now_ms);
 }
@@ -96,8 +106,9 @@ void store_transfer(struct store *store, struct key *from, struct key *to, enum 
         else
             row_remove(from);
     }
-    static const enum event arrivals[] = {
-        [TRANSFER_RENAME] = EVENT_RENAME_TO, [TRANSFER_MOVE] = EVENT_MOVE_TO, [TRANSFER_COPY] = EVENT_COPY_TO};
+    static const enum event arrivals[] = {[TRANSFER_RENAME] = EVENT_RENAME_TO,
+                                          [TRANSFER_MOVE] = EVENT_MOVE_TO,
+                                          [TRANSFER_COPY] = EVENT_COPY_TO};
     change_replace(store, to, entry, arrivals[transfer]);
 }
 

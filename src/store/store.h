@@ -31,9 +31,9 @@ struct store {
     /* Set when a command sees or makes a change that is not yet settled, so that its reply has to wait. The
      * caller clears it. */
     bool saw_unsettled;
-    bool writing;     /* the caller sets this while it runs a command that the log has admitted */
+    bool writing;               /* the caller sets this while it runs a command that the log has admitted */
     uint64_t replayed_position; /* of the record that is being replayed */
-    uint64_t changes; /* ever made */
+    uint64_t changes;           /* ever made */
     struct store_counts counts;
 
     const struct settings *settings;
@@ -51,7 +51,8 @@ struct store {
     struct buffer events;
     size_t events_taken;
 
-    /* While a snapshot or a scan is under way, no ordinary key becomes a row, since their walks would miss it. */
+    /* While a snapshot or a scan is under way, no ordinary key becomes a row, since their walks would miss
+     * it. */
     unsigned pins;
     struct chain open_scans;
     struct scans *scans;
@@ -74,8 +75,8 @@ struct key {
     struct database *database;
     struct table *table; /* that owns the name, or NULL */
     uint64_t id;
-    uint64_t hash;          /* 0 until it is needed */
-    uint32_t tree_version;  /* for which `place.slot` holds */
+    uint64_t hash;         /* 0 until it is needed */
+    uint32_t tree_version; /* for which `place.slot` holds */
 
     /* What store_find found. A key that exists and has no slot is a row. */
     enum value_type type;
@@ -88,7 +89,10 @@ struct key {
 struct store *store_create(const struct settings *settings);
 void store_free(struct store *store);
 
-/* Ends replay. */
+/* Empties a store that has no log, of its tables too. */
+void store_start_over(struct store *store);
+
+/* Ends replay; or, with NULL, parts the store from a log that is closed. */
 void store_attach_log(struct store *store, struct log *log);
 
 /* Call before a batch of commands, and after the log has advanced. */
@@ -126,7 +130,8 @@ int64_t store_deadline_ms(const struct key *key);
 size_t store_memory(const struct key *key);
 const char *store_encoding_name(const struct key *key);
 
-/* These two say whether the key existed. A deadline that has passed deletes it; DEADLINE_NONE keeps it forever. */
+/* These two say whether the key existed. A deadline that has passed deletes it; DEADLINE_NONE keeps it
+ * forever. */
 bool store_delete(struct store *store, struct key *key);
 bool store_set_deadline(struct store *store, struct key *key, int64_t deadline_ms);
 

@@ -41,7 +41,8 @@ static ALWAYS_INLINE void put_cell(struct store *store, struct key *key, int64_t
 }
 
 /* Sets a key, in whatever form it was found, by way of an entry. */
-static void put_entry(struct store *store, struct key *key, struct bytes value, int64_t deadline_ms, enum event event)
+static void put_entry(struct store *store, struct key *key, struct bytes value, int64_t deadline_ms,
+                      enum event event)
 {
     bool is_new = key->type == TYPE_NONE;
     if (key->type == TYPE_STRING && key->slot) {
@@ -71,7 +72,8 @@ static int64_t deadline_if_any(const struct key *key)
     return key->type == TYPE_NONE ? DEADLINE_NONE : store_deadline_ms(key);
 }
 
-void store_set(struct store *store, struct key *key, struct bytes value, int64_t deadline_ms, enum event event)
+void store_set(struct store *store, struct key *key, struct bytes value, int64_t deadline_ms,
+               enum event event)
 {
     store_find(store, key);
     bool sets_deadline = deadline_ms > 0;
@@ -81,8 +83,8 @@ void store_set(struct store *store, struct key *key, struct bytes value, int64_t
     int64_t integer;
     if (takes_cell(key) && bytes_to_i64(value, &integer)) {
         put_cell(store, key, integer);
-        /* A COUNTER record keeps the deadline, and in replay that may be the deadline of a later copy. But then a
-         * later record sets it too. */
+        /* A COUNTER record keeps the deadline, and in replay that may be the deadline of a later copy. But
+         * then a later record sets it too. */
         if (deadline_ms != (key->table->deadlines ? store_deadline_ms(key) : DEADLINE_NONE)) {
             change_deadline(key, deadline_ms);
             change_log_deadline(store, key, deadline_ms);
@@ -141,7 +143,8 @@ enum status store_set_range(struct store *store, struct key *key, uint64_t offse
     struct entry *entry = key_entry(key);
     size_t old_length = entry->value_length, end = offset + bytes.length;
     if (end > old_length)
-        memset(entry_splice(&entry, old_length, 0, end - old_length), 0, MAX(offset, old_length) - old_length);
+        memset(entry_splice(&entry, old_length, 0, end - old_length), 0,
+               MAX(offset, old_length) - old_length);
     bytes_copy(entry_value_data(entry) + offset, bytes);
     change_moved(key, entry);
     *length = entry->value_length;

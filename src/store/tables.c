@@ -13,13 +13,14 @@ enum {
 struct table *tables_find(const struct store *store, unsigned database, struct bytes pattern)
 {
     struct pattern parsed;
-    return pattern_parse(pattern, &parsed) ? catalog_find(&store->databases[database]->catalog, &parsed) : NULL;
+    return pattern_parse(pattern, &parsed) ? catalog_find(&store->databases[database]->catalog, &parsed)
+                                           : NULL;
 }
 
 void tables_describe(struct record_writer *records, unsigned database, const struct table *table)
 {
-    record_begin(records,
-                 &(struct record_head){RECORD_TABLE_CREATE, database, table->text, {table->type, table->declared}});
+    record_begin(records, &(struct record_head){
+                              RECORD_TABLE_CREATE, database, table->text, {table->type, table->declared}});
     for (unsigned column = 1; column <= table->fields.count; column++)
         record_add(records, table_field_name(table, column));
     record_finish(records);
@@ -93,7 +94,8 @@ enum status tables_create(struct store *store, unsigned database_index, const st
 void tables_add_found(struct store *store, struct database *database, const struct pattern *pattern,
                       enum value_type type, const struct bytes fields[], size_t field_count)
 {
-    if (database->catalog.tables.count >= (pattern_has_digits(pattern) ? MAX_TABLES_TO_FIND_NUMBERED : MAX_TABLES_TO_FIND))
+    if (database->catalog.tables.count >=
+        (pattern_has_digits(pattern) ? MAX_TABLES_TO_FIND_NUMBERED : MAX_TABLES_TO_FIND))
         return;
     char room[PATTERN_MAX_LENGTH];
     struct table_request request = {pattern_text(pattern, room), type, false, fields, field_count};
@@ -122,7 +124,8 @@ static void evict_some(struct store *store, struct database *database, struct ta
     for (uint64_t rest = batch.rows; rest; rest &= rest - 1) {
         char room[PATTERN_KEY_SIZE];
         struct key key;
-        store_resolve(store, database->index, pattern_key(&table->pattern, ids[bits_lowest(rest)], room), &key);
+        store_resolve(store, database->index, pattern_key(&table->pattern, ids[bits_lowest(rest)], room),
+                      &key);
         key_find(store, &key);
         ASSERT(key.table == table && !key.slot);
         row_evict(&key);

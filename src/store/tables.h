@@ -1,7 +1,7 @@
 /* Making, dropping and forgetting tables. Command thread only. None of it changes what any key holds.
  *
- * A dropped table stays in the catalog, without rows, so that its family is not found again, and so that no key
- * passes to another owner while it is a row. */
+ * A dropped table stays in the catalog, without rows, so that its family is not found again, and so that no
+ * key passes to another owner while it is a row. */
 #pragma once
 
 #include "store/store.h"
@@ -14,9 +14,10 @@ struct table_request {
     size_t field_count;
 };
 
-/* Makes the table, or adds what it lacks to the one that there is. Existing keys become rows in the background.
- * STATUS_NOT_YET while a dropped table with that pattern still has rows. */
-MUST_USE enum status tables_create(struct store *store, unsigned database, const struct table_request *request);
+/* Makes the table, or adds what it lacks to the one that there is. Existing keys become rows in the
+ * background. STATUS_NOT_YET while a dropped table with that pattern still has rows. */
+MUST_USE enum status tables_create(struct store *store, unsigned database,
+                                   const struct table_request *request);
 
 /* NULL if there is none. It may be a dropped one. */
 struct table *tables_find(const struct store *store, unsigned database, struct bytes pattern);

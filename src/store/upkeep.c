@@ -27,7 +27,7 @@ enum {
 };
 
 struct upkeep {
-    unsigned first_task;           /* tasks take turns, so that none starves */
+    unsigned first_task;            /* tasks take turns, so that none starves */
     unsigned databases[TASK_COUNT]; /* and within each, so do databases */
     bool expiry_paused;
     struct expiry_yield yield; /* of the slice */
@@ -94,7 +94,8 @@ static void adopt_some(struct store *store, struct database *database)
     store_end_group(store);
     if (adoption->cursor.done) {
         bool again = adoption->wanted_again;
-        *adoption = (struct adoption){.running = again, .forced = again && adoption->forced, .count = adoption->count};
+        *adoption = (struct adoption){
+            .running = again, .forced = again && adoption->forced, .count = adoption->count};
     }
 }
 
@@ -147,7 +148,8 @@ static enum upkeep_need step(struct store *store, enum task task)
         return upkeep_free_some(store) ? UPKEEP_HIGH : UPKEEP_NONE;
     case TASK_COMPACT:
         /* What is about to be freed would only be in the way. */
-        if (store->dead_databases.count + store->dead_values.count > 0 || !compaction_is_due(&store->upkeep->compaction))
+        if (store->dead_databases.count + store->dead_values.count > 0 ||
+            !compaction_is_due(&store->upkeep->compaction))
             return UPKEEP_NONE;
         compaction_step(store, &store->upkeep->compaction);
         return UPKEEP_NORMAL;

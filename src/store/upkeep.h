@@ -1,5 +1,5 @@
-/* The store's background work, in short slices on the command thread: freeing, expiry, moving keys into and out
- * of tables, and compaction. */
+/* The store's background work, in short slices on the command thread: freeing, expiry, moving keys into and
+ * out of tables, and compaction. */
 #pragma once
 
 #include "store/store.h"

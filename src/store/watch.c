@@ -26,7 +26,8 @@ uint64_t watch_start(struct store *store, unsigned database, struct bytes name)
     dict_slot *slot = dict_find(&store->watched[database], name, hash);
     if (!slot) {
         struct bytes unwatched = {(const char *)&(struct watch){0}, sizeof(struct watch)};
-        slot = dict_insert(&store->watched[database], entry_create(name, TYPE_STRING, unwatched, DEADLINE_NONE), hash);
+        slot = dict_insert(&store->watched[database],
+                           entry_create(name, TYPE_STRING, unwatched, DEADLINE_NONE), hash);
         store->watched_count++;
     }
     watch_of(dict_entry(slot))->watchers++;

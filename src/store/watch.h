@@ -1,7 +1,7 @@
 /* Keys whose changes someone needs to know of. Command thread only.
  *
- * A watched key has a version, which goes up with each change, for as long as anyone watches it. Watches belong to
- * a database's number, and so stay where they are in a swap. */
+ * A watched key has a version, which goes up with each change, for as long as anyone watches it. Watches
+ * belong to a database's number, and so stay where they are in a swap. */
 #pragma once
 
 #include "store/store.h"

@@ -239,7 +239,8 @@ static void widen(struct block **owner, unsigned columns)
 }
 
 /* Packs a column anew, with one cell set, or removed if `value` is NULL. */
-static NEVER_INLINE void repack_column(struct block **owner, unsigned row, unsigned column, const int64_t *value)
+static NEVER_INLINE void repack_column(struct block **owner, unsigned row, unsigned column,
+                                       const int64_t *value)
 {
     if (column >= (*owner)->columns)
         widen(owner, column + 1);
@@ -258,7 +259,8 @@ static NEVER_INLINE void repack_column(struct block **owner, unsigned row, unsig
 static void reclassify(struct block **owner, unsigned row, unsigned index, unsigned class, uint64_t code)
 {
     struct column column = block_column(*owner, index);
-    unsigned old_width = column_width(&column, column_class(&column, row)), width = column_width(&column, class);
+    unsigned old_width = column_width(&column, column_class(&column, row)),
+             width = column_width(&column, class);
     unsigned at = column_bits(&column, bits_below(row)), total = column_bits(&column, UINT64_MAX);
     ptrdiff_t change = (ptrdiff_t)bits_to_bytes(total - old_width + width) - (ptrdiff_t)bits_to_bytes(total);
 
@@ -395,8 +397,8 @@ void block_remove(struct block **block, unsigned row)
 static bool is_valid(const struct block *block, size_t size)
 {
     size_t lows_start = HEADER_SIZE + 2 * (block->columns + (size_t)1);
-    if (block->columns > BLOCK_COLUMNS || lows_start > size || block_size(block) != size || block->rows == 0 ||
-        block->rows > BLOCK_ROWS || block->low_bits > 64 - BUCKET_BITS ||
+    if (block->columns > BLOCK_COLUMNS || lows_start > size || block_size(block) != size ||
+        block->rows == 0 || block->rows > BLOCK_ROWS || block->low_bits > 64 - BUCKET_BITS ||
         bits_count(block->buckets[0]) + bits_count(block->buckets[1]) != block->rows ||
         get_buckets(block) >> (block->rows + BUCKETS - 1) != 0 ||
         block->offsets[0] != lows_start + bits_to_bytes((size_t)block->rows * block->low_bits))

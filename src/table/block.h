@@ -40,6 +40,13 @@ static ALWAYS_INLINE uint8_t *block_lows(const struct block *block)
     return (uint8_t *)&block->offsets[block->columns + 1];
 }
 
+/* Starts to load all of a typical block of one column. */
+static ALWAYS_INLINE void block_prefetch(const struct block *block)
+{
+    for (size_t line = 0; line < 4; line++)
+        __builtin_prefetch((const char *)block + 64 * line);
+}
+
 /* Whether a row has this id. Either way, `row` is the number of rows with a smaller one. */
 bool block_find(const struct block *block, uint64_t id, unsigned *row);
 

@@ -99,8 +99,8 @@ static void detach(struct catalog *catalog, struct table *table)
         VECTOR_PUSH(&catalog->abandoned, sheet);
 }
 
-void catalog_place_at(struct catalog *catalog, struct table *table, enum value_type type, const struct table *sibling,
-                      unsigned column)
+void catalog_place_at(struct catalog *catalog, struct table *table, enum value_type type,
+                      const struct table *sibling, unsigned column)
 {
     table_attach(table, type, sibling, column, ++catalog->serials);
 }

@@ -35,8 +35,8 @@ struct table *catalog_add(struct catalog *catalog, struct bytes text);
 void catalog_place(struct catalog *catalog, struct table *table, enum value_type type);
 
 /* The same, with the place given. */
-void catalog_place_at(struct catalog *catalog, struct table *table, enum value_type type, const struct table *sibling,
-                      unsigned column);
+void catalog_place_at(struct catalog *catalog, struct table *table, enum value_type type,
+                      const struct table *sibling, unsigned column);
 
 /* Frees a table, whose rows, if it has any, are nobody's from then on. */
 void catalog_remove(struct catalog *catalog, struct table *table);

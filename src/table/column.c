@@ -44,8 +44,8 @@ static struct plan plan_widths(const uint64_t codes[], unsigned count)
     struct plan best = {.total_nibbles = UINT32_MAX};
     for (unsigned a = 0; a + 2 < distinct; a++) {
         for (unsigned b = a + 1; b + 1 < distinct; b++) {
-            unsigned total =
-                fitting[a] * lengths[a] + (fitting[b] - fitting[a]) * lengths[b] + (count - fitting[b]) * widest;
+            unsigned total = fitting[a] * lengths[a] + (fitting[b] - fitting[a]) * lengths[b] +
+                             (count - fitting[b]) * widest;
             if (total < best.total_nibbles)
                 best = (struct plan){{lengths[a], lengths[b], widest}, total};
         }
@@ -56,7 +56,8 @@ static struct plan plan_widths(const uint64_t codes[], unsigned count)
 /* A middling value, which one outlier does not disturb. */
 static int64_t choose_base(const uint64_t values[], unsigned count)
 {
-    int64_t a = (int64_t)values[count / 4], b = (int64_t)values[count / 2], c = (int64_t)values[count * 3 / 4];
+    int64_t a = (int64_t)values[count / 4], b = (int64_t)values[count / 2],
+            c = (int64_t)values[count * 3 / 4];
     return MAX(MIN(a, b), MIN(MAX(a, b), c));
 }
 
@@ -84,7 +85,8 @@ size_t column_pack(uint8_t *to, const struct cells *cells)
         }
     }
 
-    save_u16(to, plan.widths[0] | plan.widths[1] << 5 | plan.widths[2] << 10 | (codes == plain ? 0 : COLUMN_BASED));
+    save_u16(to, plan.widths[0] | plan.widths[1] << 5 | plan.widths[2] << 10 |
+                     (codes == plain ? 0 : COLUMN_BASED));
     memset(to + 2, 0, COLUMN_HEADER_SIZE - 2);
     struct column column = column_open(to);
     struct bit_writer writer = {column.codes};

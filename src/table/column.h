@@ -66,8 +66,8 @@ static ALWAYS_INLINE unsigned column_bits(const struct column *column, uint64_t 
 {
     uint64_t low = column->low_plane & rows, high = column->high_plane & rows;
     unsigned both = bits_count(low & high);
-    return (bits_count(low) - both) * column_width(column, 1) + (bits_count(high) - both) * column_width(column, 2) +
-           both * column_width(column, 3);
+    return (bits_count(low) - both) * column_width(column, 1) +
+           (bits_count(high) - both) * column_width(column, 2) + both * column_width(column, 3);
 }
 
 static ALWAYS_INLINE uint64_t column_code(const struct column *column, int64_t value)

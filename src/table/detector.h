@@ -19,7 +19,7 @@ struct detector {
     } cells[DETECTOR_CELLS];
 };
 
-/* Counts a new key that could have been a row. Keys of a different `kind` are counted apart. True if it is the
- * `threshold`th of a family, whose pattern is then set, and whose count starts over. */
+/* Counts a new key that could have been a row. Keys of a different `kind` are counted apart. True if it is
+ * the `threshold`th of a family, whose pattern is then set, and whose count starts over. */
 bool detector_note(struct detector *detector, struct bytes key, uint64_t kind, uint32_t threshold,
                    struct pattern *pattern);

@@ -125,13 +125,15 @@ static void remove_block(struct grid *grid, struct tree_path *path, struct block
 static bool merge(struct grid *grid, uint64_t id, bool forward)
 {
     struct tree_path path;
-    struct block **own = tree_descend(&grid->tree, id, &path), **other = tree_step(&grid->tree, &path, forward);
+    struct block **own = tree_descend(&grid->tree, id, &path),
+                 **other = tree_step(&grid->tree, &path, forward);
     if (!other || (*own)->rows + (*other)->rows > MERGE_ROWS)
         return false;
     if (!forward)
         tree_step(&grid->tree, &path, true);
     struct block **left = forward ? own : other, *right = forward ? *other : *own;
-    replace(grid, left, block_copy(*left, right, 0, (unsigned)(*left)->rows + right->rows, BLOCK_ALL_COLUMNS));
+    replace(grid, left,
+            block_copy(*left, right, 0, (unsigned)(*left)->rows + right->rows, BLOCK_ALL_COLUMNS));
     remove_block(grid, &path, right);
     return true;
 }
@@ -171,23 +173,34 @@ static struct block **advance(const struct grid *grid, struct tree_path *path, s
     cursor->done = !next;
     if (next) {
         cursor->position = tree_fence(&grid->tree, path);
-        __builtin_prefetch(*next);
+        block_prefetch(*next);
     }
     return next;
 }
 
-const struct block *grid_next(const struct grid *grid, struct cursor *cursor, unsigned *first_row)
+size_t grid_next_blocks(const struct grid *grid, struct cursor *cursor, const struct block *blocks[],
+                        size_t wanted, unsigned *first_row)
 {
     cursor->done |= grid->rows == 0;
-    while (!cursor->done) {
-        struct tree_path path;
-        const struct block *block = *tree_descend(&grid->tree, cursor->position, &path);
-        block_find(block, cursor->position, first_row);
-        advance(grid, &path, cursor);
-        if (*first_row < block->rows)
-            return block;
+    if (cursor->done)
+        return 0;
+    struct tree_path path;
+    struct block **slot = tree_descend(&grid->tree, cursor->position, &path);
+    block_find(*slot, cursor->position, first_row);
+    if (*first_row == (*slot)->rows) {
+        *first_row = 0;
+        slot = advance(grid, &path, cursor);
     }
-    return NULL;
+    size_t count = 0;
+    for (; slot && count < wanted; slot = advance(grid, &path, cursor))
+        blocks[count++] = *slot;
+    return count;
+}
+
+const struct block *grid_next(const struct grid *grid, struct cursor *cursor, unsigned *first_row)
+{
+    const struct block *block;
+    return grid_next_blocks(grid, cursor, &block, 1, first_row) ? block : NULL;
 }
 
 bool grid_append(struct grid *grid, struct block *block)

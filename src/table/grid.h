@@ -44,10 +44,17 @@ void grid_remove(struct grid *grid, struct grid_place place);
 /* A row picked at random, each about as likely as any other. The grid is not empty. */
 struct grid_place grid_random(const struct grid *grid, uint64_t *random_state);
 
-/* The next rows in id order: those of the returned block from `first_row` on. NULL at the end. A cursor's position is an id. */
+/* The next rows in id order: those of the returned block from `first_row` on. NULL at the end. A cursor's
+ * position is an id. */
 const struct block *grid_next(const struct grid *grid, struct cursor *cursor, unsigned *first_row);
 
-/* Takes a block whose ids all lie above the grid's. False, with the block still the caller's, if they don't. */
+/* The same for up to `wanted` blocks, which this starts to load; `first_row` is about the first. Returns how
+ * many. */
+size_t grid_next_blocks(const struct grid *grid, struct cursor *cursor, const struct block *blocks[],
+                        size_t wanted, unsigned *first_row);
+
+/* Takes a block whose ids all lie above the grid's. False, with the block still the caller's, if they don't.
+ */
 MUST_USE bool grid_append(struct grid *grid, struct block *block);
 
 /* Lets the allocator move the next few blocks. */

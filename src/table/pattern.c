@@ -61,7 +61,8 @@ struct bytes pattern_text(const struct pattern *pattern, char room[PATTERN_MAX_L
 bool pattern_match(const struct pattern *pattern, struct bytes key, uint64_t *id)
 {
     size_t start = pattern->prefix.length, end = key.length - pattern->suffix.length;
-    return key.length > start + pattern->suffix.length && memory_equal(key.data, pattern->prefix.data, start) &&
+    return key.length > start + pattern->suffix.length &&
+           memory_equal(key.data, pattern->prefix.data, start) &&
            memory_equal(key.data + end, pattern->suffix.data, pattern->suffix.length) &&
            digits_to_id(bytes_slice(key, start, end), id);
 }
@@ -82,7 +83,8 @@ bool pattern_next_of(struct bytes key, size_t *at, struct pattern *pattern, uint
         size_t end = start + 1;
         while (end < key.length && is_digit(key.data[end]))
             end++;
-        if (key.length - (end - start) < PATTERN_MAX_LENGTH && digits_to_id(bytes_slice(key, start, end), id)) {
+        if (key.length - (end - start) < PATTERN_MAX_LENGTH &&
+            digits_to_id(bytes_slice(key, start, end), id)) {
             *pattern = (struct pattern){bytes_head(key, start), bytes_slice(key, end, key.length)};
             *at = end;
             return true;

@@ -26,7 +26,8 @@ static uint64_t own_columns(const struct table *table)
 
 bool table_has_room_for(const struct table *table, const struct pattern *sibling, unsigned *column)
 {
-    if (table->sheet->used_columns == BLOCK_ALL_COLUMNS || !bytes_equal(table->pattern.prefix, sibling->prefix))
+    if (table->sheet->used_columns == BLOCK_ALL_COLUMNS ||
+        !bytes_equal(table->pattern.prefix, sibling->prefix))
         return false;
     *column = bits_lowest(~table->sheet->used_columns);
     return true;
@@ -80,5 +81,6 @@ uint64_t table_rows_in(const struct table *table, const struct block *block)
 
 uint64_t table_bytes(const struct table *table)
 {
-    return grid_bytes(table_grid(table)) * bits_count(own_columns(table)) / bits_count(table->sheet->used_columns);
+    return grid_bytes(table_grid(table)) * bits_count(own_columns(table)) /
+           bits_count(table->sheet->used_columns);
 }

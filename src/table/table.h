@@ -1,8 +1,8 @@
 /* A family of keys, kept as rows of a grid. Command thread only.
  *
- * A hash table has a grid to itself: a column of deadlines, then one for each field. Its key exists if its row
- * does. String tables with the same prefix (`*.like`, `*.repost`) share a grid, and so store each id once. Each
- * has a column of values and one of deadlines, and its key exists if its value does. */
+ * A hash table has a grid to itself: a column of deadlines, then one for each field. Its key exists if its
+ * row does. String tables with the same prefix (`*.like`, `*.repost`) share a grid, and so store each id
+ * once. Each has a column of values and one of deadlines, and its key exists if its value does. */
 #pragma once
 
 #include "base/vector.h"
@@ -36,9 +36,9 @@ struct table {
     enum value_type type;
     unsigned value_column; /* of a string table */
     unsigned deadline_column;
-    bool dropped;      /* it takes no new rows, but keeps its pattern from being found again */
-    bool declared;     /* by a user, so it stays when it is empty */
-    bool unrivalled;   /* no older table fits any of its keys */
+    bool dropped;       /* it takes no new rows, but keeps its pattern from being found again */
+    bool declared;      /* by a user, so it stays when it is empty */
+    bool unrivalled;    /* no older table fits any of its keys */
     uint64_t rows;      /* its keys */
     uint64_t deadlines; /* those that have one */
     VECTOR(struct table_field) fields; /* field i is in column i + 1 */

@@ -141,7 +141,8 @@ static void set_routes(struct dict *dict, uint64_t position, struct dict_route r
 }
 
 /* Makes the segment of `position` from slots in order, and leaves it two thirds full. */
-static void build_segment(struct dict *dict, uint64_t position, unsigned depth, const dict_slot slots[], size_t count)
+static void build_segment(struct dict *dict, uint64_t position, unsigned depth, const dict_slot slots[],
+                          size_t count)
 {
     size_t homes = MIN(MAX(count + count / 2 + 2, MIN_HOMES), MAX_HOMES), end = 0;
     for (size_t i = 0; i < count; i++)
@@ -197,7 +198,9 @@ static void resize_directory(struct dict *dict, unsigned depth)
 /* The halves need one more bit of each hash than the tags hold, so this reads every key. */
 static void split(struct dict *dict, uint64_t position, unsigned depth, dict_slot slots[], size_t count)
 {
-    enum { PREFETCH_DISTANCE = 12 };
+    enum {
+        PREFETCH_DISTANCE = 12
+    };
 
     if (depth == dict->depth)
         resize_directory(dict, depth + 1);
@@ -263,6 +266,15 @@ dict_slot *dict_insert(struct dict *dict, struct entry *entry, uint64_t hash)
         dict->count++;
         return slot;
     }
+}
+
+bool dict_add_key(struct dict *dict, struct bytes key)
+{
+    uint64_t hash = digest_keyed(key);
+    bool is_new = !dict_find(dict, key, hash);
+    if (is_new)
+        dict_insert(dict, entry_create(key, TYPE_NONE, BYTES(""), DEADLINE_NONE), hash);
+    return is_new;
 }
 
 static bool merge(struct dict *dict, uint64_t position, unsigned depth)
@@ -351,7 +363,8 @@ static bool is_behind(const struct dict *dict, const dict_slot *slot, uint64_t p
     return digest_keyed(entry_key(dict_entry(slot))) * dict->salt < position;
 }
 
-static size_t next_in_segment(const struct dict *dict, struct cursor *cursor, size_t wanted, dict_slot *slots[])
+static size_t next_in_segment(const struct dict *dict, struct cursor *cursor, size_t wanted,
+                              dict_slot *slots[])
 {
     struct dict_route route = route_of(dict, cursor->position);
     struct segment *segment = segment_of(route);
@@ -374,7 +387,8 @@ static size_t next_in_segment(const struct dict *dict, struct cursor *cursor, si
     return count;
 }
 
-size_t dict_next(const struct dict *dict, struct cursor *cursor, size_t wanted, dict_slot *slots[DICT_STEP_SLOTS])
+size_t dict_next(const struct dict *dict, struct cursor *cursor, size_t wanted,
+                 dict_slot *slots[DICT_STEP_SLOTS])
 {
     size_t count = 0;
     cursor->done |= dict->count == 0;

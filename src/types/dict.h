@@ -58,6 +58,9 @@ void dict_prefetch_entry(const struct dict *dict, uint64_t hash);
 /* The key must be new. */
 dict_slot *dict_insert(struct dict *dict, struct entry *entry, uint64_t hash);
 
+/* For a dict that is a set: adds an entry with no value, unless the key is there. Returns whether it did. */
+bool dict_add_key(struct dict *dict, struct bytes key);
+
 /* The entry becomes the caller's. */
 struct entry *dict_remove(struct dict *dict, dict_slot *slot, uint64_t hash);
 
@@ -70,19 +73,32 @@ enum {
     DICT_STEP_WANTED = 64,
 };
 
-/* The next slots in the order of the walk: about `wanted` of them, which is at most DICT_STEP_WANTED, and none
- * only at the end. */
-size_t dict_next(const struct dict *dict, struct cursor *cursor, size_t wanted, dict_slot *slots[DICT_STEP_SLOTS]);
+/* The next slots in the order of the walk: about `wanted` of them, which is at most DICT_STEP_WANTED, and
+ * none only at the end. */
+size_t dict_next(const struct dict *dict, struct cursor *cursor, size_t wanted,
+                 dict_slot *slots[DICT_STEP_SLOTS]);
 
-/* The same for callers that will read every entry, which this starts to load. */
+/* A cursor as a number that every client can hold: the low bits of a position are always zero. */
+static inline uint64_t dict_cursor_for_client(struct cursor cursor)
+{
+    return cursor.done ? 0 : cursor.position >> 11;
+}
+
+static inline struct cursor dict_cursor_from_client(uint64_t number)
+{
+    return (struct cursor){number << 11};
+}
+
+/* As dict_next, for callers that will read every entry, which this starts to load. */
 size_t dict_next_entries(const struct dict *dict, struct cursor *cursor, size_t wanted,
                          struct entry *entries[DICT_STEP_SLOTS]);
 
-/* Lets the allocator move the next few entries and their segment, and returns their slots as dict_next does. */
+/* Lets the allocator move the next few entries and their segment, and returns their slots as dict_next does.
+ */
 size_t dict_compact(struct dict *dict, struct cursor *cursor, dict_slot *slots[DICT_STEP_SLOTS]);
 
-/* Takes a dict apart: hands over some entries, and none once it is empty. After the first call the dict is good
- * for nothing else until then. */
+/* Takes a dict apart: hands over some entries, and none once it is empty. After the first call the dict is
+ * good for nothing else until then. */
 size_t dict_take_some(struct dict *dict, struct entry *entries[DICT_STEP_SLOTS]);
 
 /* The same, for entries whose values point to nothing: frees some, and returns whether any are left. */

@@ -1,8 +1,8 @@
 /* A key with its value and its deadline, in one bulk allocation. Command thread only.
  *
- * Entries are what dicts hold: the keys of a database, but also the fields of a large hash. A string's value is
- * its bytes. A collection's value starts with a byte that names its encoding, followed either by the members,
- * packed, or by a pointer to a structure that the entry owns. */
+ * Entries are what dicts hold: the keys of a database, but also the fields of a large hash. A string's value
+ * is its bytes. A collection's value starts with a byte that names its encoding, followed either by the
+ * members, packed, or by a pointer to a structure that the entry owns. */
 #pragma once
 
 #include "base/bytes.h"
@@ -12,6 +12,9 @@ enum value_type {
     TYPE_NONE,
     TYPE_STRING,
     TYPE_HASH,
+    TYPE_LIST,
+    TYPE_SET,
+    TYPE_ZSET,
 };
 
 /* A deadline is Unix time in milliseconds, above zero. */
@@ -52,7 +55,8 @@ static ALWAYS_INLINE struct bytes entry_value(const struct entry *entry)
 
 static ALWAYS_INLINE int64_t entry_deadline_ms(const struct entry *entry)
 {
-    return entry->has_deadline ? (int64_t)load_u64(entry_value_data(entry) + entry->value_length) : DEADLINE_NONE;
+    return entry->has_deadline ? (int64_t)load_u64(entry_value_data(entry) + entry->value_length)
+                               : DEADLINE_NONE;
 }
 
 static ALWAYS_INLINE size_t entry_size(const struct entry *entry)

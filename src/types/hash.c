@@ -1,4 +1,5 @@
-/* Packed, the value is the encoding, a byte for the number of pairs, and each field and value after its length. */
+/* Packed, the value is the encoding, a byte for the number of pairs, and each field and value after its
+ * length. */
 #include "types/hash.h"
 
 #include "base/memory.h"

@@ -4,10 +4,22 @@
 #include "base/number.h"
 #include "types/hash.h"
 
+static const char *const TYPE_NAMES[] = {
+    [TYPE_NONE] = "none", [TYPE_STRING] = "string", [TYPE_HASH] = "hash",
+    [TYPE_LIST] = "list", [TYPE_SET] = "set",       [TYPE_ZSET] = "zset",
+};
+
 const char *value_type_name(enum value_type type)
 {
-    static const char *const names[] = {[TYPE_NONE] = "none", [TYPE_STRING] = "string", [TYPE_HASH] = "hash"};
-    return names[type];
+    return TYPE_NAMES[type];
+}
+
+enum value_type value_type_named(struct bytes name)
+{
+    enum value_type type = COUNT_OF(TYPE_NAMES) - 1;
+    while (type != TYPE_NONE && !bytes_is(name, TYPE_NAMES[type]))
+        type--;
+    return type;
 }
 
 /* Redis's name for the nearest of its own encodings, since tools know no others. */
@@ -45,7 +57,8 @@ static struct dict *copy_dict(const struct dict *dict)
         size_t count = dict_next_entries(dict, &cursor, DICT_STEP_WANTED, entries);
         for (size_t i = 0; i < count; i++) {
             struct bytes key = entry_key(entries[i]);
-            dict_insert(copy, entry_create(key, TYPE_STRING, entry_value(entries[i]), DEADLINE_NONE), digest_keyed(key));
+            dict_insert(copy, entry_create(key, TYPE_STRING, entry_value(entries[i]), DEADLINE_NONE),
+                        digest_keyed(key));
         }
     }
     return copy;

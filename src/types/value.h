@@ -8,6 +8,9 @@
 const char *value_type_name(enum value_type type);
 const char *value_encoding_name(const struct entry *entry);
 
+/* TYPE_NONE if no type has that name. */
+enum value_type value_type_named(struct bytes name);
+
 /* Whether the value is a structure outside its entry, so that work on it comes in steps. */
 bool value_is_large(const struct entry *entry);
 

@@ -28,7 +28,10 @@ static int64_t number_of(const struct entry *entry)
 
 TEST(a_walk_visits_what_stays_exactly_once_while_the_dict_grows_and_shrinks)
 {
-    enum { STAYING = 3000, PASSING = 60000 };
+    enum {
+        STAYING = 3000,
+        PASSING = 60000
+    };
     struct dict dict = {0};
     for (int64_t i = 0; i < STAYING; i++)
         set_present(&dict, i, false, true);
@@ -60,7 +63,9 @@ TEST(a_walk_visits_what_stays_exactly_once_while_the_dict_grows_and_shrinks)
 
 TEST(a_dict_agrees_with_a_model_and_gives_its_memory_back)
 {
-    enum { KEYS = 50000 };
+    enum {
+        KEYS = 50000
+    };
     bool *present = calloc(KEYS, sizeof *present);
     struct dict dict = {0};
     uint64_t seed = 1;

@@ -136,7 +136,10 @@ TEST(grids_agree_with_a_model)
 
 TEST(a_deep_tree_grows_and_shrinks)
 {
-    enum { ROWS = 600000, STRIDE = 7919 };
+    enum {
+        ROWS = 600000,
+        STRIDE = 7919
+    };
     struct grid grid = {0};
     struct grid_place place;
     for (uint64_t i = 0; i < ROWS; i++) {

@@ -1,0 +1,108 @@
+/* Commands on a database as a whole. */
+#include "base/varint.h"
+#include "commands/call.h"
+#include "commands/families.h"
+#include "store/scan.h"
+#include "types/value.h"
+
+static enum status reply_keys(struct reply *reply, struct key_list *keys)
+{
+    reply_array(reply, keys->count);
+    const char *at = keys->names.data;
+    for (size_t i = 0; i < keys->count; i++)
+        reply_bulk(reply, prefixed_read(&at));
+    buffer_free(&keys->names);
+    return STATUS_OK;
+}
+
+static enum status scan(struct call *call)
+{
+    struct scan_options options;
+    TRY(call_scan_cursor(call, 1, &options));
+    TRY(call_scan_options(call, 2, true, &options));
+    struct scan_filter filter = {options.pattern, options.type.data != NULL, value_type_named(options.type)};
+    struct key_list found = {0};
+    reply_scan_cursor(call->reply, scan_keys(call->store, call->client->database, options.cursor,
+                                             options.count, &filter, &found));
+    return reply_keys(call->reply, &found);
+}
+
+static enum status keys(struct call *call)
+{
+    struct scan_filter filter = {call->args[1]};
+    struct key_list found = {0};
+    for (struct walk walk = {0}; !walk_is_done(&walk);)
+        scan_step(call->store, call->store->databases[call->client->database], &walk, SIZE_MAX, &filter,
+                  &found);
+    return reply_keys(call->reply, &found);
+}
+
+static enum status randomkey(struct call *call)
+{
+    struct buffer name = {0};
+    if (scan_random_key(call->store, call->client->database, &name))
+        reply_bulk(call->reply, buffer_bytes(&name));
+    else
+        reply_null(call->reply);
+    buffer_free(&name);
+    return STATUS_OK;
+}
+
+static enum status dbsize(struct call *call)
+{
+    store_observe_all(call->store);
+    return reply_integer(call->reply, (int64_t)database_size(call->store->databases[call->client->database]));
+}
+
+/* Either way the keys are gone at once, and their memory soon after. */
+static enum status check_flush_mode(const struct call *call)
+{
+    bool valid =
+        call->count == 1 || (call->count == 2 && (call_is(call, 1, "sync") || call_is(call, 1, "async")));
+    return valid ? STATUS_OK : STATUS_SYNTAX;
+}
+
+static enum status flushdb(struct call *call)
+{
+    TRY(check_flush_mode(call));
+    store_flush(call->store, call->client->database);
+    return reply_ok(call->reply);
+}
+
+static enum status flushall(struct call *call)
+{
+    TRY(check_flush_mode(call));
+    store_flush_all(call->store);
+    return reply_ok(call->reply);
+}
+
+static enum status swapdb(struct call *call)
+{
+    int64_t indexes[2];
+    for (size_t i = 0; i < 2; i++) {
+        if (!bytes_to_i64(call->args[1 + i], &indexes[i]) || indexes[i] != (int32_t)indexes[i])
+            return reply_error(call->reply, "ERR invalid %s DB index", i == 0 ? "first" : "second");
+    }
+    if ((uint64_t)indexes[0] >= call->store->database_count ||
+        (uint64_t)indexes[1] >= call->store->database_count)
+        return STATUS_BAD_DATABASE;
+    store_swap(call->store, (unsigned)indexes[0], (unsigned)indexes[1]);
+    return reply_ok(call->reply);
+}
+
+static const struct command COMMANDS[] = {
+    {"scan", scan, -2, COMMAND_READS, NO_KEYS, "cursor [MATCH pattern] [COUNT count] [TYPE type]",
+     "Goes over the keys, a few at a time."},
+    {"keys", keys, 2, COMMAND_READS | COMMAND_DANGEROUS, NO_KEYS, "pattern", "Lists all keys that match."},
+    {"randomkey", randomkey, 1, COMMAND_READS, NO_KEYS, "", "Picks a key at random."},
+    {"dbsize", dbsize, 1, COMMAND_READS_FAST, NO_KEYS, "", "Counts the keys."},
+    {"flushdb", flushdb, -1, COMMAND_WRITE | COMMAND_DANGEROUS, NO_KEYS, "[ASYNC|SYNC]",
+     "Deletes all keys of this database."},
+    {"flushall", flushall, -1, COMMAND_WRITE | COMMAND_DANGEROUS, NO_KEYS, "[ASYNC|SYNC]",
+     "Deletes all keys of all databases."},
+    {"swapdb", swapdb, 3, COMMAND_WRITES_FAST | COMMAND_DANGEROUS, NO_KEYS, "db1 db2",
+     "Exchanges the contents of two databases."},
+    {0},
+};
+
+const struct command_family database_commands = {"generic", "keyspace", COMMANDS};

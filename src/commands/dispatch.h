@@ -1,0 +1,24 @@
+/* Runs a request: checks that it may run, has the log admit it, calls its handler, and counts. */
+#pragma once
+
+#include "commands/call.h"
+
+/* Times commands. Reading the clock costs a tenth of a fast one, so a run of the same one shares a reading.
+ */
+struct stopwatch {
+    int64_t started_ns;
+    struct command_stats *running;
+};
+
+/* Either there is a reply, or the client now waits and this returns false. `size` is the request's, in bytes.
+ */
+bool dispatch_request(struct call *call, size_t size, struct stopwatch *stopwatch);
+
+/* Ends the current run, and starts timing whatever comes next. */
+void stopwatch_lap(struct stopwatch *stopwatch);
+
+/* For EXEC: runs a command that has been checked and admitted. */
+void dispatch_queued(struct call *call);
+
+/* Asks the log for room for what a request of this size may write. */
+MUST_USE enum status dispatch_admit(struct call *call, size_t size);

@@ -1,0 +1,20 @@
+/* The families of commands in this folder. */
+#pragma once
+
+#include "commands/command.h"
+
+#define FAMILY_LIST(X)      \
+    X(string_commands)      \
+    X(hash_commands)        \
+    X(key_commands)         \
+    X(expire_commands)      \
+    X(database_commands)    \
+    X(table_commands)       \
+    X(connection_commands)  \
+    X(client_commands)      \
+    X(transaction_commands) \
+    X(introspection_commands)
+
+#define X(name) extern const struct command_family name;
+FAMILY_LIST(X)
+#undef X

@@ -1,0 +1,121 @@
+#include "commands/instance.h"
+
+#include "commands/transaction.h"
+
+#include <stdio.h>
+
+enum {
+    MAX_ERROR_CODES = 128
+};
+
+struct client *client_create(struct instance *instance, int fd)
+{
+    struct client *client = memory_allocate_zeroed(sizeof *client);
+    client->connection.fd = fd;
+    client->id = ++instance->client_ids;
+    client->created_ms = client->active_ms = instance->store->now_ms;
+    client_reset(instance, client);
+    chain_append(&instance->clients, &client->in_all);
+    return client;
+}
+
+void client_reset(struct instance *instance, struct client *client)
+{
+    transaction_end(instance->store, &client->transaction);
+    client->database = 0;
+    client->connection.reply.resp3 = false;
+    client->authenticated = instance->settings.requirepass[0] == '\0';
+    memory_free(client->name);
+    client->name = NULL;
+}
+
+void client_free(struct instance *instance, struct client *client)
+{
+    client_reset(instance, client);
+    chain_remove(&instance->clients, &client->in_all);
+    chain_exclude(&instance->ready, &client->in_ready);
+    chain_exclude(&instance->sending, &client->in_sending);
+    chain_exclude(&instance->held, &client->in_held);
+    chain_exclude(&instance->retrying, &client->in_retrying);
+    connection_close(&client->connection);
+    memory_free(client->library_name);
+    memory_free(client->library_version);
+    memory_free(client);
+}
+
+void client_has_output(struct instance *instance, struct client *client, bool tells_of_change)
+{
+    const struct log *log = instance->store->log;
+    /* What a failed log has not taken may never settle, and reads are to go on. */
+    if (tells_of_change && log && !log_error(log))
+        client->connection.awaited = log_end(log);
+    chain_include(&instance->sending, &client->in_sending);
+}
+
+void client_wake(struct instance *instance, struct client *client)
+{
+    client->wait = WAIT_NONE;
+    chain_exclude(&instance->retrying, &client->in_retrying);
+    chain_include(&instance->ready, &client->in_ready);
+}
+
+void client_close_soon(struct instance *instance, struct client *client)
+{
+    client->closing = true;
+    chain_include(&instance->sending, &client->in_sending);
+}
+
+void client_kill(struct instance *instance, struct client *client)
+{
+    client->connection.broken = true;
+    client_close_soon(instance, client);
+}
+
+enum client_class client_class(const struct client *client)
+{
+    (void)client;
+    return CLIENT_NORMAL;
+}
+
+size_t client_memory(const struct client *client)
+{
+    return sizeof *client + client->connection.input.capacity + client->connection.reply.buffer.capacity +
+           client->transaction.commands.capacity;
+}
+
+void instance_count_error(struct instance *instance, const struct client *client, size_t offset)
+{
+    const char *text = client->connection.reply.buffer.data + offset + 1;
+    struct error_count error = {.count = 1};
+    snprintf(error.code, sizeof error.code, "%.*s", (int)strcspn(text, " \r"), text);
+    instance->counts.errors++;
+    for (size_t i = 0; i < instance->error_counts.count; i++) {
+        if (strcmp(instance->error_counts.items[i].code, error.code) == 0) {
+            instance->error_counts.items[i].count++;
+            return;
+        }
+    }
+    if (instance->error_counts.count < MAX_ERROR_CODES)
+        VECTOR_PUSH(&instance->error_counts, error);
+}
+
+void instance_reset_counts(struct instance *instance)
+{
+    instance->counts = (struct instance_counts){0};
+    instance->store->counts = (struct store_counts){0};
+    instance->error_counts.count = 0;
+    for (size_t i = 0; i < instance->command_stats.count; i++) {
+        struct command_stats *stats = instance->command_stats.items[i];
+        stats->calls = stats->duration_ns = stats->rejected = stats->failed = 0;
+    }
+}
+
+void instance_clear(struct instance *instance)
+{
+    while (instance->clients.first)
+        client_free(instance, LINK_OWNER(instance->clients.first, struct client, in_all));
+    for (size_t i = 0; i < instance->command_stats.count; i++)
+        memory_free(instance->command_stats.items[i]);
+    VECTOR_FREE(&instance->command_stats);
+    VECTOR_FREE(&instance->error_counts);
+}

@@ -1,0 +1,110 @@
+#include "commands/call.h"
+#include "commands/families.h"
+#include "store/tables.h"
+#include "types/value.h"
+
+/* NULL for a dropped table too. */
+static struct table *find_table(const struct call *call)
+{
+    struct table *table = tables_find(call->store, call->client->database, call->args[2]);
+    return table && !table->dropped ? table : NULL;
+}
+
+static const struct database *database_of(const struct call *call)
+{
+    return call->store->databases[call->client->database];
+}
+
+/* The reply waits for the keys to move, where it can, so that TABLE INFO then shows the result. */
+static enum status reply_when(struct call *call, bool finished)
+{
+    call->client->wait_token = !finished && call->may_wait;
+    return call->client->wait_token ? STATUS_NOT_YET : reply_ok(call->reply);
+}
+
+static bool has_acted(const struct call *call)
+{
+    return call->client->resumed && call->client->wait_token;
+}
+
+static enum status table_create_command(struct call *call)
+{
+    bool is_hash = call->count > 3;
+    if (is_hash && !call_is(call, 3, "hash"))
+        return STATUS_SYNTAX;
+    if (!has_acted(call)) {
+        call->client->wait_token = false;
+        struct table_request request = {call->args[2], is_hash ? TYPE_HASH : TYPE_STRING, true,
+                                        call->args + 3 + is_hash, call->count - 3 - is_hash};
+        TRY(tables_create(call->store, call->client->database, &request));
+    }
+    /* A snapshot holds the moving up, for what may be an hour. */
+    return reply_when(call, !database_of(call)->adoption.forced || call->store->pins > 0);
+}
+
+static enum status table_drop(struct call *call)
+{
+    if (!has_acted(call)) {
+        struct table *table = find_table(call);
+        if (!table)
+            return STATUS_NO_TABLE;
+        tables_drop(call->store, call->client->database, table);
+    }
+    return reply_when(call, !database_of(call)->draining);
+}
+
+static enum status table_list(struct call *call)
+{
+    const struct catalog *catalog = &database_of(call)->catalog;
+    store_observe_all(call->store);
+    size_t start = reply_length(call->reply), count = 0;
+    for (size_t i = 0; i < catalog->tables.count; i++) {
+        if (!catalog->tables.items[i]->dropped) {
+            reply_bulk(call->reply, catalog->tables.items[i]->text);
+            count++;
+        }
+    }
+    return reply_heading_at(call->reply, start, reply_array, count);
+}
+
+static enum status table_info(struct call *call)
+{
+    const struct table *table = find_table(call);
+    store_observe_all(call->store);
+    if (!table)
+        return STATUS_NO_TABLE;
+    struct reply *reply = call->reply;
+    reply_map(reply, 8);
+    reply_text(reply, "pattern");
+    reply_bulk(reply, table->text);
+    reply_text(reply, "type");
+    reply_text(reply, value_type_name(table->type));
+    reply_named_integer(reply, "declared", table->declared);
+    reply_text(reply, "fields");
+    reply_array(reply, table->fields.count);
+    for (unsigned column = 1; column <= table->fields.count; column++)
+        reply_bulk(reply, table_field_name(table, column));
+    reply_named_integer(reply, "rows", (int64_t)table->rows);
+    reply_named_integer(reply, "expiring_rows", (int64_t)table->deadlines);
+    reply_named_integer(reply, "bytes", (int64_t)table_bytes(table));
+    /* Every row is in memory. */
+    return reply_named_integer(reply, "cold_rows", 0);
+}
+
+static const struct command SUBCOMMANDS[] = {
+    {"create", table_create_command, -3, COMMAND_GROWS, NO_KEYS, "pattern [HASH [field ...]]",
+     "Packs the keys that fit the pattern, in which * stands for the id."},
+    {"drop", table_drop, 3, COMMAND_GROWS | COMMAND_DANGEROUS, NO_KEYS, "pattern",
+     "Turns a table's rows into ordinary keys. Nothing is lost."},
+    {"list", table_list, 2, COMMAND_READS, NO_KEYS, "", "Lists the patterns of this database's tables."},
+    {"info", table_info, 3, COMMAND_READS, NO_KEYS, "pattern",
+     "Tells a table's type, fields, rows and bytes."},
+    {0},
+};
+
+static const struct command COMMANDS[] = {
+    {"table", NULL, -2, 0, NO_KEYS, "subcommand ...", "Manages packed tables.", SUBCOMMANDS},
+    {0},
+};
+
+const struct command_family table_commands = {"generic", "keyspace", COMMANDS};

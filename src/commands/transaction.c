@@ -1,0 +1,165 @@
+#include "commands/transaction.h"
+
+#include "base/varint.h"
+#include "commands/dispatch.h"
+#include "commands/families.h"
+#include "store/watch.h"
+
+static void stop_watching(struct store *store, struct transaction *transaction)
+{
+    for (size_t i = 0; i < transaction->watched.count; i++) {
+        const struct watched_key *key = &transaction->watched.items[i];
+        watch_stop(store, key->database, key->name);
+        memory_free((char *)key->name.data);
+    }
+    VECTOR_FREE(&transaction->watched);
+}
+
+void transaction_end(struct store *store, struct transaction *transaction)
+{
+    stop_watching(store, transaction);
+    buffer_free(&transaction->commands);
+    *transaction = (struct transaction){0};
+}
+
+void transaction_queue(struct call *call)
+{
+    struct transaction *transaction = &call->client->transaction;
+    struct buffer *commands = &transaction->commands;
+    buffer_commit(commands, varint_write(buffer_reserve(commands, VARINT_MAX_SIZE), call->count));
+    for (size_t i = 0; i < call->count; i++)
+        buffer_commit(commands,
+                      prefixed_write(buffer_reserve(commands, prefixed_size(call->args[i])), call->args[i]));
+    transaction->count++;
+    transaction->writes |= call->known->command.flags & COMMAND_WRITE;
+    reply_raw(call->reply, BYTES("+QUEUED\r\n"));
+}
+
+static enum status multi(struct call *call)
+{
+    if (call->client->transaction.open)
+        return reply_error(call->reply, "ERR MULTI calls can not be nested");
+    call->client->transaction.open = true;
+    return reply_ok(call->reply);
+}
+
+static enum status discard(struct call *call)
+{
+    if (!call->client->transaction.open)
+        return reply_error(call->reply, "ERR DISCARD without MULTI");
+    transaction_end(call->store, &call->client->transaction);
+    return reply_ok(call->reply);
+}
+
+static bool watched_key_changed(struct store *store, const struct transaction *transaction)
+{
+    for (size_t i = 0; i < transaction->watched.count; i++) {
+        const struct watched_key *key = &transaction->watched.items[i];
+        if (watch_version(store, key->database, key->name) != key->version)
+            return true;
+    }
+    return false;
+}
+
+static void run_queue(const struct call *outer, const struct transaction *transaction)
+{
+    struct call call = {.store = outer->store,
+                        .reply = outer->reply,
+                        .client = outer->client,
+                        .instance = outer->instance,
+                        .registry = outer->registry};
+    bytes_vector arguments = {0};
+    const char *at = transaction->commands.data;
+    for (size_t i = 0; i < transaction->count; i++) {
+        arguments.count = 0;
+        for (uint64_t left = varint_read(&at); left > 0; left--)
+            VECTOR_PUSH(&arguments, prefixed_read(&at));
+        call.args = arguments.items;
+        call.count = arguments.count;
+        call.ready_range = (struct key_range){.step = 1};
+        call.known = registry_lookup(call.registry, call.args, call.count);
+        /* Another engine may have checked it. */
+        if (call.known && call.known->command.handler && command_takes(&call.known->command, call.count))
+            dispatch_queued(&call);
+        else
+            reply_error(call.reply, "ERR unknown command '%.*s'", SHOWN(call.args[0]));
+    }
+    VECTOR_FREE(&arguments);
+}
+
+static enum status exec(struct call *call)
+{
+    struct transaction *open = &call->client->transaction;
+    if (!open->open)
+        return reply_error(call->reply, "ERR EXEC without MULTI");
+    /* A record of a few bytes, such as a deadline's, may come of a request that is shorter still. */
+    enum status status = open->writes && !open->refused
+                             ? dispatch_admit(call, open->commands.length + 16 * open->count)
+                             : STATUS_OK;
+    if (status == STATUS_NOT_YET)
+        return status;
+
+    struct transaction transaction = *open;
+    *open = (struct transaction){0};
+    if (transaction.refused) {
+        status = reply_error(call->reply, "EXECABORT Transaction discarded because of previous errors.");
+    } else if (status == STATUS_OK && watched_key_changed(call->store, &transaction)) {
+        reply_null_array(call->reply);
+    } else if (status == STATUS_OK) {
+        reply_array(call->reply, transaction.count);
+        run_queue(call, &transaction);
+    }
+    transaction_end(call->store, &transaction);
+    return status;
+}
+
+void transaction_refuse(struct call *call, size_t start)
+{
+    call->client->transaction.refused = true;
+    if (!call->known || call->known->command.handler != exec)
+        return;
+    struct bytes error =
+        bytes_slice(buffer_bytes(&call->reply->buffer), start + 1, reply_length(call->reply) - 2);
+    char *reason = bytes_duplicate(error);
+    call->reply->buffer.length = start;
+    reply_error(call->reply, "EXECABORT Transaction discarded because of: %s",
+                reason + (strncmp(reason, "ERR ", 4) == 0 ? 4 : 0));
+    memory_free(reason);
+    transaction_end(call->store, &call->client->transaction);
+}
+
+static enum status watch(struct call *call)
+{
+    struct client *client = call->client;
+    if (client->transaction.open)
+        return reply_error(call->reply, "ERR WATCH inside MULTI is not allowed");
+    for (size_t i = 1; i < call->count; i++) {
+        struct bytes name = {bytes_duplicate(call->args[i]), call->args[i].length};
+        uint64_t version = watch_start(call->store, client->database, name);
+        VECTOR_PUSH(&client->transaction.watched, (struct watched_key){name, client->database, version});
+    }
+    return reply_ok(call->reply);
+}
+
+static enum status unwatch(struct call *call)
+{
+    stop_watching(call->store, &call->client->transaction);
+    return reply_ok(call->reply);
+}
+
+enum {
+    CONTROL = COMMAND_NOSCRIPT | COMMAND_ANYTIME | COMMAND_FAST | COMMAND_ALLOW_BUSY
+};
+
+static const struct command COMMANDS[] = {
+    {"multi", multi, 1, CONTROL | COMMAND_IMMEDIATE, NO_KEYS, "", "Starts queueing commands, to run as one."},
+    {"exec", exec, 1, COMMAND_NOSCRIPT | COMMAND_ANYTIME | COMMAND_SKIP_SLOWLOG | COMMAND_IMMEDIATE, NO_KEYS,
+     "", "Runs the queued commands, unless a watched key has changed."},
+    {"discard", discard, 1, CONTROL | COMMAND_IMMEDIATE, NO_KEYS, "", "Drops the queued commands."},
+    {"watch", watch, -2, CONTROL | COMMAND_IMMEDIATE, ALL_KEYS, "key [key ...]",
+     "Makes the next EXEC depend on these keys staying as they are."},
+    {"unwatch", unwatch, 1, CONTROL, NO_KEYS, "", "Stops watching all keys."},
+    {0},
+};
+
+const struct command_family transaction_commands = {"transactions", "transaction", COMMANDS};

@@ -1,0 +1,14 @@
+/* What dispatch needs of MULTI and EXEC. */
+#pragma once
+
+#include "commands/call.h"
+
+/* Keeps the command for EXEC, and says so. */
+void transaction_queue(struct call *call);
+
+/* For a request that was refused inside MULTI, with an error from `start` on: the transaction will not run.
+ */
+void transaction_refuse(struct call *call, size_t start);
+
+/* Forgets the queue and the watched keys. */
+void transaction_end(struct store *store, struct transaction *transaction);

@@ -1,0 +1,63 @@
+/* One client's socket, with what it has sent and what it is to be sent. It knows nothing of commands.
+ *
+ * Input is read into memory that the caller lends, and only what is left over is kept here, so that an idle
+ * connection holds none. Output can be held back until the log has reached a position. */
+#pragma once
+
+#include "net/reply.h"
+#include "net/request.h"
+
+enum {
+    ADDRESS_TEXT_SIZE = 120
+};
+
+struct connection {
+    int fd;
+    bool readable;  /* the socket may have more; set by the owner on an edge, and cleared here */
+    bool hung_up;   /* the peer has sent its last byte, which may not have been read yet */
+    bool ended;     /* and it has been read */
+    bool broken;    /* nothing more can be sent */
+    bool congested; /* the last send filled the socket, so an edge will say when there is room */
+
+    struct bytes unparsed; /* lies in lent memory, or at the end of `input` */
+    struct request_progress progress;
+    struct buffer input;
+
+    struct reply reply;
+    size_t sent, sendable; /* offsets in the reply's buffer */
+    uint64_t awaited;      /* the log position that the output as a whole waits for */
+    /* A part that waits for less, so that a stream of new output does not hold up the old forever. */
+    size_t part_end;
+    uint64_t part_awaited;
+};
+
+/* Reads once, into `room` unless there is input left over. Returns the bytes read. */
+size_t connection_receive(struct connection *connection, char *room, size_t room_size);
+
+/* Keeps what is still unparsed, so that the lent memory can be used again. */
+void connection_keep_input(struct connection *connection);
+
+/* Makes sendable the output that waits for no more than `settled`. Returns whether any is still held. */
+bool connection_release(struct connection *connection, uint64_t settled);
+
+/* Discards the output that is held. */
+void connection_drop_held(struct connection *connection);
+
+/* Sends what may be sent, as far as the socket takes it. Returns the bytes sent. */
+size_t connection_send(struct connection *connection);
+
+static inline size_t connection_unsent(const struct connection *connection)
+{
+    return reply_length(&connection->reply) - connection->sent;
+}
+
+/* Frees buffers that are empty. */
+void connection_trim(struct connection *connection);
+
+void connection_close(struct connection *connection);
+
+/* As CLIENT LIST shows them. */
+void connection_address(const struct connection *connection, bool local, char text[ADDRESS_TEXT_SIZE]);
+
+/* Whether the peer is on this machine: by a Unix socket, or from a loopback address. */
+bool connection_is_local(const struct connection *connection);

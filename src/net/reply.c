@@ -1,0 +1,149 @@
+#include "net/reply.h"
+
+enum {
+    HEADING_SIZE = 1 + INTEGER_TEXT_SIZE + 2
+};
+
+static ALWAYS_INLINE char *end_line(char *to)
+{
+    save_u16(to, '\r' | '\n' << 8);
+    return to + 2;
+}
+
+static ALWAYS_INLINE char *write_heading(char *to, char type, uint64_t count)
+{
+    *to = type;
+    if (count < 10) {
+        to[1] = (char)('0' + count);
+        return end_line(to + 2);
+    }
+    return end_line(format_u64(to + 1, count));
+}
+
+static ALWAYS_INLINE enum status add_heading(struct reply *reply, char type, uint64_t count)
+{
+    buffer_commit(&reply->buffer, write_heading(buffer_reserve(&reply->buffer, HEADING_SIZE), type, count));
+    return STATUS_OK;
+}
+
+enum status reply_integer(struct reply *reply, int64_t value)
+{
+    char *to = buffer_reserve(&reply->buffer, HEADING_SIZE);
+    *to = ':';
+    buffer_commit(&reply->buffer, end_line(format_i64(to + 1, value)));
+    return STATUS_OK;
+}
+
+enum status reply_bulk(struct reply *reply, struct bytes bytes)
+{
+    char *to = write_heading(buffer_reserve(&reply->buffer, HEADING_SIZE + bytes.length), '$', bytes.length);
+    buffer_commit(&reply->buffer, end_line(bytes_copy(to, bytes)));
+    return STATUS_OK;
+}
+
+enum status reply_bulk_integer(struct reply *reply, int64_t value)
+{
+    /* The digits go straight to their place, which depends only on whether there are ten or more. */
+    char *to = buffer_reserve(&reply->buffer, (size_t)2 * HEADING_SIZE);
+    bool is_long = value >= 1000000000 || value <= -100000000;
+    char *digits = to + 4 + is_long, *end = format_i64(digits, value);
+    unsigned length = (unsigned)(end - digits);
+    to[0] = '$';
+    to[1] = (char)('1' + (length >= 20));
+    digits[-3] = (char)('0' + length % 10);
+    end_line(digits - 2);
+    buffer_commit(&reply->buffer, end_line(end));
+    return STATUS_OK;
+}
+
+enum status reply_verbatim(struct reply *reply, struct bytes text)
+{
+    if (!reply->resp3)
+        return reply_bulk(reply, text);
+    add_heading(reply, '=', text.length + 4);
+    reply_raw(reply, BYTES("txt:"));
+    reply_raw(reply, text);
+    return reply_raw(reply, BYTES("\r\n"));
+}
+
+__attribute__((format(printf, 3, 0))) static void add_line(struct buffer *buffer, char type,
+                                                           const char *format, va_list arguments)
+{
+    size_t start = buffer->length;
+    buffer_append_byte(buffer, type);
+    buffer_vprintf(buffer, format, arguments);
+    for (size_t i = start; i < buffer->length; i++) {
+        if (buffer->data[i] == '\r' || buffer->data[i] == '\n')
+            buffer->data[i] = ' ';
+    }
+    buffer_append(buffer, BYTES("\r\n"));
+}
+
+enum status reply_simple(struct reply *reply, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_line(&reply->buffer, '+', format, arguments);
+    va_end(arguments);
+    return STATUS_OK;
+}
+
+enum status reply_error(struct reply *reply, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_line(&reply->buffer, '-', format, arguments);
+    va_end(arguments);
+    return STATUS_REPLIED;
+}
+
+enum status reply_array(struct reply *reply, size_t count)
+{
+    return add_heading(reply, '*', count);
+}
+
+enum status reply_set(struct reply *reply, size_t count)
+{
+    return add_heading(reply, reply->resp3 ? '~' : '*', count);
+}
+
+enum status reply_push(struct reply *reply, size_t count)
+{
+    return add_heading(reply, reply->resp3 ? '>' : '*', count);
+}
+
+enum status reply_map(struct reply *reply, size_t pairs)
+{
+    return add_heading(reply, reply->resp3 ? '%' : '*', reply->resp3 ? pairs : 2 * pairs);
+}
+
+void reply_move_back(struct reply *reply, size_t start, size_t end)
+{
+    char moved[4 * HEADING_SIZE], *data = reply->buffer.data;
+    size_t size = reply->buffer.length - end;
+    ASSERT(size <= sizeof moved);
+    memcpy(moved, data + end, size);
+    memmove(data + start + size, data + start, end - start);
+    memcpy(data + start, moved, size);
+}
+
+enum status reply_heading_at(struct reply *reply, size_t start,
+                             enum status (*heading)(struct reply *, size_t), size_t count)
+{
+    size_t end = reply_length(reply);
+    heading(reply, count);
+    reply_move_back(reply, start, end);
+    return STATUS_OK;
+}
+
+enum status reply_named_integer(struct reply *reply, const char *name, int64_t value)
+{
+    reply_text(reply, name);
+    return reply_integer(reply, value);
+}
+
+enum status reply_named_text(struct reply *reply, const char *name, const char *text)
+{
+    reply_text(reply, name);
+    return reply_text(reply, text);
+}

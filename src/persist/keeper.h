@@ -1,0 +1,75 @@
+/* Keeps the data on disk: owns the folder and the log, recovers at the start, decides when to take a snapshot
+ * and how fast, and has old files removed. Command thread only. */
+#pragma once
+
+#include "persist/retention.h"
+#include "persist/snapshot.h"
+
+enum snapshot_haste {
+    HASTE_GENTLE, /* as slowly as `snapshot-deadline` allows */
+    HASTE_CAPPED, /* at `snapshot-rate` */
+    HASTE_FULL,   /* no client is being served */
+};
+
+struct keeper {
+    const struct settings *settings;
+    struct store *store;
+    int folder;
+    struct recovery *recovery; /* until the log is open */
+    int64_t opened_ms;
+    struct log log;
+
+    struct snapshot snapshot; /* the running one */
+    enum snapshot_haste haste;
+    int64_t started_ms;
+    uint64_t changes_at_start;
+    uint64_t rate;        /* in bytes a second, as last set; 0 for no limit */
+    bool misses_deadline; /* the cap is too low for it */
+    bool scheduled;       /* another is to follow */
+    bool needs_snapshot;  /* the files hold less than they should until one is taken */
+    uint64_t attempts, successes;
+    int last_error;
+    int64_t last_attempt_ms, last_duration_ms;
+
+    struct snapshot_facts last; /* the newest published snapshot */
+    int64_t last_save_ms;
+    uint64_t changes_at_last; /* the store's count when that one started; may wrap */
+
+    struct retention_job retention_job, retained;
+    int64_t retained_ms;
+};
+
+/* Locks the folder and starts recovery. The keeper is to be closed even if this fails. */
+MUST_USE bool keeper_open(struct keeper *keeper, const struct settings *settings, struct store *store,
+                          struct failure *failure);
+
+/* Recovers for a slice of time. Once that is done, the store has its log. */
+MUST_USE enum recovery_outcome keeper_recover(struct keeper *keeper, int64_t budget_us,
+                                              struct failure *failure);
+
+/* Does what is due, between groups, for about `budget_us`. Returns the microseconds until more will be. */
+int64_t keeper_advance(struct keeper *keeper, int64_t budget_us);
+
+static inline bool keeper_is_saving(const struct keeper *keeper)
+{
+    return keeper->snapshot.phase != SNAPSHOT_IDLE;
+}
+
+/* None may be running. */
+void keeper_start_snapshot(struct keeper *keeper, enum snapshot_haste haste);
+
+/* Takes a snapshot now, in place of any that is running, and blocks until it is done. Returns 0 or an errno
+ * value. */
+MUST_USE int keeper_save_now(struct keeper *keeper);
+
+/* Whether the running snapshot, or one that started now, can meet `snapshot-deadline` under `snapshot-rate`.
+ */
+MUST_USE bool keeper_check_deadline(const struct keeper *keeper, struct failure *failure);
+
+uint64_t keeper_unsaved_changes(const struct keeper *keeper);
+
+/* How long a restart would take now. */
+double keeper_recovery_seconds(const struct keeper *keeper);
+
+/* Gives up a running snapshot, and closes the log. Returns 0 or an errno value. */
+MUST_USE int keeper_close(struct keeper *keeper);

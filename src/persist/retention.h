@@ -1,0 +1,22 @@
+/* Removes the snapshots and log segments that are no longer wanted. Runs on the retention worker.
+ *
+ * A base is a place from which the data can be rebuilt: a snapshot, or the beginning of the log. The two
+ * newest bases and the log from the older of them always stay, so that a damaged snapshot has a fallback.
+ * Older ones stay while the limits allow, so that an earlier moment can be restored. */
+#pragma once
+
+#include "base/macros.h"
+
+struct retention_job {
+    int folder;
+    int64_t now_ms;
+    int64_t keep_ms;     /* moments this recent should stay restorable, */
+    uint64_t keep_bytes; /* as long as the log, and the snapshots between the oldest and the two newest, fit
+                            this */
+
+    /* What is left. */
+    uint64_t log_bytes, snapshot_bytes, segments, snapshots;
+    int64_t oldest_ms;
+};
+
+void retention_job_run(struct retention_job *job);

@@ -1,0 +1,211 @@
+#include "server/batch.h"
+
+#include "base/clock.h"
+
+#include <inttypes.h>
+
+enum {
+    /* The most of one client's stored input that is run in a turn. */
+    TURN_BYTES = 2 * BATCH_READ_SIZE
+};
+
+void batch_init(struct batch *batch, struct instance *instance, const struct registry *registry)
+{
+    batch->instance = instance;
+    batch->registry = registry;
+    batch->call =
+        (struct call){.store = instance->store, .instance = instance, .registry = registry, .may_wait = true};
+    batch->request_count = batch->key_count = batch->client_count = batch->input_used = 0;
+    batch->parser.arguments = (bytes_vector){0};
+    batch->parser.inline_used = 0;
+}
+
+void batch_free(struct batch *batch)
+{
+    VECTOR_FREE(&batch->parser.arguments);
+}
+
+static ALWAYS_INLINE bool can_run(const struct client *client)
+{
+    return !client->closing && client->wait == WAIT_NONE &&
+           connection_unsent(&client->connection) < OUTPUT_BACKLOG_BYTES;
+}
+
+/* Puts a request, and so all that came after it, back into the client's input. */
+static void unparse(struct client *client, const struct request *request)
+{
+    struct connection *connection = &client->connection;
+    const char *end = connection->unparsed.data + connection->unparsed.length;
+    connection->unparsed = (struct bytes){request->text.data, (size_t)(end - request->text.data)};
+    connection->progress = (struct request_progress){0};
+    client->starved = false;
+}
+
+/* Runs one client's requests, from `request` on. Returns the first of the next client's. */
+static const struct request *run_client(struct batch *batch, const struct request *request,
+                                        struct stopwatch *stopwatch)
+{
+    const struct request *end = batch->requests + batch->request_count;
+    struct call *call = &batch->call;
+    struct client *client = request->client;
+    unsigned database = client->database;
+    call->client = client;
+    call->reply = &client->connection.reply;
+    call->store->saw_unsettled = false;
+
+    for (; request < end && request->client == client; request++) {
+        call->args = batch->parser.arguments.items + request->first_argument;
+        call->count = request->argument_count;
+        call->known = request->known;
+        call->ready_keys = request->keys;
+        call->ready_range = request->key_range;
+        if (UNLIKELY(client->database != database))
+            call->ready_range.count = 0;
+        if (UNLIKELY(!can_run(client) || !dispatch_request(call, request->text.length, stopwatch))) {
+            unparse(client, request);
+            break;
+        }
+    }
+    client_has_output(batch->instance, client, call->store->saw_unsettled);
+    if (call->store->saw_unsettled)
+        client->own_awaited = client->connection.awaited;
+
+    while (request < end && request->client == client)
+        request++;
+    return request;
+}
+
+static void run_window(struct batch *batch)
+{
+    if (batch->request_count > 0) {
+        store_set_time(batch->instance->store, clock_unix_ms());
+        if (batch->key_count > 1)
+            store_prefetch(batch->keys, batch->key_count);
+        struct stopwatch stopwatch = {clock_steady_ns()};
+        for (const struct request *request = batch->requests;
+             request < batch->requests + batch->request_count;)
+            request = run_client(batch, request, &stopwatch);
+        stopwatch_lap(&stopwatch);
+    }
+    batch->request_count = batch->key_count = 0;
+    batch->parser.arguments.count = batch->parser.inline_used = 0;
+    if (batch->parser.arguments.capacity > 64 * KIB)
+        VECTOR_FREE(&batch->parser.arguments);
+}
+
+static ALWAYS_INLINE void add_request(struct batch *batch, struct client *client, struct bytes text,
+                                      size_t first_argument)
+{
+    const struct bytes *arguments = batch->parser.arguments.items + first_argument;
+    size_t count = batch->parser.arguments.count - first_argument;
+    const struct known_command *known = registry_lookup(batch->registry, arguments, count);
+    struct key_range range =
+        known ? command_fixed_keys(&known->command, count) : (struct key_range){.step = 1};
+    range.count = MIN(range.count, BATCH_KEYS - batch->key_count);
+
+    struct key *keys = batch->keys + batch->key_count;
+    for (size_t i = 0; i < range.count; i++)
+        store_resolve(batch->instance->store, client->database, arguments[range.first + i * range.step],
+                      &keys[i]);
+    batch->key_count += range.count;
+    batch->requests[batch->request_count++] =
+        (struct request){client, known, text, first_argument, count, keys, range};
+}
+
+static bool window_is_full(const struct batch *batch)
+{
+    return batch->request_count == BATCH_REQUESTS || batch->key_count > BATCH_KEYS * 3 / 4 ||
+           batch->parser.inline_used > REQUEST_MAX_LINE;
+}
+
+static void refuse_input(struct batch *batch, struct client *client)
+{
+    /* What came before the fault is answered first. If that has to wait, the fault is found again later. */
+    const char *fault = client->connection.unparsed.data;
+    run_window(batch);
+    if (client->connection.unparsed.data != fault || client->closing)
+        return;
+    size_t start = reply_length(&client->connection.reply);
+    reply_error(&client->connection.reply, "ERR Protocol error: %s", batch->parser.error);
+    instance_count_error(batch->instance, client, start);
+    client_close_soon(batch->instance, client);
+}
+
+/* Returns whether the input that has been read holds no more whole requests. */
+static bool take_requests(struct batch *batch, struct client *client)
+{
+    struct connection *connection = &client->connection;
+    struct request_parser *parser = &batch->parser;
+    parser->max_bulk_length = (size_t)batch->instance->settings.proto_max_bulk_len;
+    parser->unauthenticated = client_needs_password(batch->instance, client);
+    const char *start = connection->unparsed.data;
+
+    while (connection->unparsed.length > 0) {
+        struct bytes text = connection->unparsed;
+        size_t first_argument = parser->arguments.count;
+        enum request_outcome outcome = request_parse(parser, &connection->progress, &connection->unparsed);
+        if (UNLIKELY(outcome != REQUEST_PARSED)) {
+            if (outcome == REQUEST_INVALID)
+                refuse_input(batch, client);
+            return outcome == REQUEST_INCOMPLETE;
+        }
+        if (LIKELY(parser->arguments.count > first_argument))
+            add_request(batch, client, bytes_head(text, text.length - connection->unparsed.length),
+                        first_argument);
+
+        /* What follows a password may be larger than what came before it. */
+        if (window_is_full(batch) || UNLIKELY(parser->unauthenticated)) {
+            run_window(batch);
+            parser->unauthenticated = client_needs_password(batch->instance, client);
+            if (!can_run(client) || connection->unparsed.data - start > TURN_BYTES)
+                return connection->unparsed.length == 0;
+        }
+    }
+    return true;
+}
+
+static void receive(struct batch *batch, struct client *client)
+{
+    struct instance *instance = batch->instance;
+    struct connection *connection = &client->connection;
+    bool borrows = connection->unparsed.length == 0;
+    size_t count = connection_receive(connection, batch->input + batch->input_used, BATCH_READ_SIZE);
+    batch->input_used += borrows ? count : 0;
+    instance->counts.reads++;
+    instance->counts.input_bytes += count;
+    client->active_ms = instance->store->now_ms;
+
+    if (connection->unparsed.length + client->transaction.commands.length >
+        (uint64_t)instance->settings.client_query_buffer_limit) {
+        notice(NOTICE_WARNING,
+               "Client %" PRIu64 " is disconnected: its input is over client-query-buffer-limit", client->id);
+        instance->counts.input_limit_closes++;
+        client_kill(instance, client);
+    }
+}
+
+void batch_add_client(struct batch *batch, struct client *client)
+{
+    if (client->connection.readable)
+        receive(batch, client);
+    client->starved = can_run(client) && take_requests(batch, client);
+    batch->clients[batch->client_count++] = client;
+    if (batch->request_count == 0 || batch->client_count == BATCH_CLIENTS ||
+        batch->input_used > BATCH_READ_SIZE)
+        batch_finish(batch);
+}
+
+void batch_finish(struct batch *batch)
+{
+    run_window(batch);
+    for (size_t i = 0; i < batch->client_count; i++) {
+        struct client *client = batch->clients[i];
+        struct connection *connection = &client->connection;
+        connection_keep_input(connection);
+        if (connection->broken || (connection->ended && client->starved))
+            client_close_soon(batch->instance, client);
+        else if (connection->readable || (!client->starved && can_run(client)))
+            chain_include(&batch->instance->ready, &client->in_ready);
+    }
+    batch->client_count = batch->input_used = 0;
+}

@@ -1,0 +1,172 @@
+#include "server/clients.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/epoll.h>
+
+enum {
+    ACCEPTS_A_TURN = 256,
+    IDLE_BUFFER_MS = 1000,
+};
+
+static void admit(struct server *server, int fd)
+{
+    struct instance *instance = &server->instance;
+    const struct settings *settings = &instance->settings;
+    struct client *client = client_create(instance, fd);
+    struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.ptr = client}};
+    const char *refusal = NULL;
+    if (instance->clients.length > (size_t)settings->maxclients ||
+        epoll_ctl(server->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
+        refusal = "ERR max number of clients reached";
+    else if (settings->protected_mode && !settings->requirepass[0] &&
+             !connection_is_local(&client->connection))
+        refusal = "DENIED Suanpan is in protected mode: without a password it takes only clients on its own "
+                  "machine. "
+                  "Set one with `requirepass`, in the config file or by CONFIG SET from that machine.";
+    if (!refusal) {
+        instance->counts.connections++;
+        return;
+    }
+    instance->counts.rejected_connections++;
+    reply_error(&client->connection.reply, "%s", refusal);
+    connection_release(&client->connection, 0);
+    connection_send(&client->connection);
+    client_free(instance, client);
+}
+
+void clients_accept(struct server *server, size_t listener)
+{
+    for (unsigned i = 0; i < ACCEPTS_A_TURN; i++) {
+        int fd = listeners_accept(&server->listeners, listener, &server->instance.settings);
+        if (fd < 0) {
+            if (errno != EAGAIN)
+                notice(NOTICE_VERBOSE, "A connection could not be accepted: %s", strerror(errno));
+            return;
+        }
+        admit(server, fd);
+    }
+}
+
+void clients_note_events(struct instance *instance, struct client *client, uint32_t events)
+{
+    struct connection *connection = &client->connection;
+    connection->hung_up |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+    if (events & EPOLLIN || connection->hung_up) {
+        connection->readable = !connection->ended;
+        chain_include(&instance->ready, &client->in_ready);
+    }
+    if (connection->congested && events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) {
+        connection->congested = false;
+        chain_include(&instance->sending, &client->in_sending);
+    }
+}
+
+static uint64_t settled_position(const struct instance *instance)
+{
+    return instance->store->log ? instance->store->log->settled : UINT64_MAX;
+}
+
+bool clients_may_serve(const struct instance *instance, const struct client *client)
+{
+    return !client->closing && client->wait == WAIT_NONE && client->own_awaited <= settled_position(instance);
+}
+
+static void check_output_limit(struct instance *instance, struct client *client)
+{
+    const struct output_limit *limit = &instance->settings.client_output_buffer_limit[client_class(client)];
+    int64_t unsent = (int64_t)connection_unsent(&client->connection), now_ms = instance->store->now_ms;
+    if (!limit->soft_bytes || unsent < limit->soft_bytes)
+        client->over_soft_limit_ms = 0;
+    else if (!client->over_soft_limit_ms)
+        client->over_soft_limit_ms = now_ms;
+
+    bool too_long =
+        client->over_soft_limit_ms && (now_ms - client->over_soft_limit_ms) / 1000 > limit->soft_seconds;
+    if (!client->connection.broken && (too_long || (limit->hard_bytes && unsent >= limit->hard_bytes))) {
+        notice(NOTICE_WARNING,
+               "Client %" PRIu64 " is disconnected: its output is over client-output-buffer-limit",
+               client->id);
+        instance->counts.output_limit_closes++;
+        client_kill(instance, client);
+    }
+}
+
+static void send_to(struct instance *instance, struct client *client)
+{
+    struct connection *connection = &client->connection;
+    if (connection_release(connection, settled_position(instance)))
+        chain_include(&instance->held, &client->in_held);
+    else
+        chain_exclude(&instance->held, &client->in_held);
+
+    size_t count = connection->congested ? 0 : connection_send(connection);
+    instance->counts.writes += count > 0;
+    instance->counts.output_bytes += count;
+    if (count > 0)
+        client->active_ms = instance->store->now_ms;
+    if (connection_unsent(connection) > 0 || client->over_soft_limit_ms)
+        check_output_limit(instance, client);
+
+    if (connection->broken || (client->closing && connection_unsent(connection) == 0)) {
+        client_free(instance, client);
+        return;
+    }
+    if (connection->sendable > connection->sent && !connection->congested)
+        chain_include(&instance->sending, &client->in_sending);
+    if (count > 0 && (connection->readable || connection->ended || !client->starved))
+        chain_include(&instance->ready, &client->in_ready);
+}
+
+void clients_send(struct instance *instance)
+{
+    for (size_t left = instance->sending.length; left > 0 && instance->sending.first; left--)
+        send_to(instance, LINK_OWNER(chain_pop(&instance->sending), struct client, in_sending));
+}
+
+/* Memory holds its writes, and the log will if it recovers, but no reply may say so. */
+static void abandon(struct instance *instance, struct client *client, int error)
+{
+    connection_release(&client->connection, settled_position(instance));
+    connection_drop_held(&client->connection);
+    reply_error(&client->connection.reply, "%s: %s. The commands not yet answered may or may not take effect",
+                status_message(STATUS_LOG_FAILED), strerror(error));
+    client_close_soon(instance, client);
+}
+
+void clients_release(struct instance *instance)
+{
+    const struct log *log = instance->store->log;
+    /* A failed sync holds nothing up, unless replies wait for syncs. */
+    int error = instance->settings.appendfsync == FSYNC_ALWAYS ? log_error(log) : log->write_error;
+    for (struct link *link = instance->held.first; link; link = link->next) {
+        struct client *client = LINK_OWNER(link, struct client, in_held);
+        const struct connection *connection = &client->connection;
+        if (error && connection->awaited > log->settled)
+            abandon(instance, client, error);
+        else if (connection->part_awaited <= log->settled || connection->awaited <= log->settled)
+            chain_include(&instance->sending, &client->in_sending);
+    }
+}
+
+void clients_retry(struct instance *instance)
+{
+    while (instance->retrying.first)
+        client_wake(instance, LINK_OWNER(instance->retrying.first, struct client, in_retrying));
+}
+
+void clients_review(struct instance *instance)
+{
+    int64_t timeout_ms = instance->settings.timeout * 1000;
+    FOR_EACH_CLIENT (client, instance) {
+        int64_t idle_ms = instance->store->now_ms - client->active_ms;
+        bool expects_silence = client->wait != WAIT_NONE || client_class(client) != CLIENT_NORMAL ||
+                               chain_holds(&instance->held, &client->in_held);
+        if (timeout_ms && idle_ms > timeout_ms && !expects_silence)
+            client_kill(instance, client);
+        if (idle_ms >= IDLE_BUFFER_MS)
+            connection_trim(&client->connection);
+        if (client->over_soft_limit_ms)
+            check_output_limit(instance, client);
+    }
+}

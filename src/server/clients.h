@@ -1,0 +1,24 @@
+/* The life of connections in the event loop: accepting them, sending their output, and closing them. */
+#pragma once
+
+#include "server/server.h"
+
+void clients_accept(struct server *server, size_t listener);
+
+/* Takes note of what epoll said. */
+void clients_note_events(struct instance *instance, struct client *client, uint32_t events);
+
+/* Whether a client that is ready may be served now. If not, whatever it waits for makes it ready again. */
+bool clients_may_serve(const struct instance *instance, const struct client *client);
+
+/* Sends to those with new output, and frees those that are done. No batch may hold any of them. */
+void clients_send(struct instance *instance);
+
+/* For when the log has advanced, or failed: lets go of the output that no longer has to wait. */
+void clients_release(struct instance *instance);
+
+/* Wakes those in WAIT_RETRY. */
+void clients_retry(struct instance *instance);
+
+/* Once a second: closes those that have been idle or over a limit for too long, and frees idle buffers. */
+void clients_review(struct instance *instance);

@@ -1,0 +1,120 @@
+/* CONFIG: reading and changing settings while the server runs. */
+#include "base/glob.h"
+#include "server/server.h"
+
+#include <inttypes.h>
+
+static enum status config_get(struct call *call)
+{
+    size_t start = reply_length(call->reply), count = 0;
+    struct buffer value = {0};
+    const struct setting *setting;
+    for (size_t i = 0; (setting = setting_at(i)); i++) {
+        bool wanted = false;
+        for (size_t j = 2; j < call->count; j++)
+            wanted |= glob_matches(call->args[j], bytes_of(setting->name), true);
+        if (!wanted)
+            continue;
+        value.length = 0;
+        setting_show(setting, &call->instance->settings, &value);
+        reply_text(call->reply, setting->name);
+        reply_bulk(call->reply, buffer_bytes(&value));
+        count++;
+    }
+    buffer_free(&value);
+    return reply_heading_at(call->reply, start, reply_map, count);
+}
+
+static enum status refuse(struct call *call, size_t index, const char *reason)
+{
+    return reply_error(call->reply, "ERR CONFIG SET failed (possibly related to argument '%.*s') - %s",
+                       SHOWN(call->args[index]), reason);
+}
+
+static enum status check_names(struct call *call)
+{
+    for (size_t i = 2; i < call->count; i += 2) {
+        const struct setting *setting = setting_find(call->args[i]);
+        if (!setting)
+            return reply_error(call->reply,
+                               "ERR Unknown option or number of arguments for CONFIG SET - '%.*s'",
+                               SHOWN(call->args[i]));
+        if (setting->flags & SETTING_AT_START)
+            return refuse(call, i, "can't set immutable config");
+        for (size_t j = 2; j < i; j += 2) {
+            if (setting_find(call->args[j]) == setting)
+                return refuse(call, i, "duplicate parameter");
+        }
+    }
+    return STATUS_OK;
+}
+
+/* Whether the new value, which is valid in itself, can be honoured. */
+static bool can_honour(struct call *call, size_t index, struct failure *failure)
+{
+    const struct settings *settings = &call->instance->settings;
+    if (call_is(call, index, "snapshot-deadline"))
+        return keeper_check_deadline(&server_of(call)->keeper, failure);
+    int64_t allowed =
+        call_is(call, index, "maxclients") ? server_make_room_for_clients(settings->maxclients) : INT64_MAX;
+    return allowed >= settings->maxclients ||
+           failure_set(failure, "the limit on open files allows only %" PRId64 " clients", allowed);
+}
+
+static enum status set_all(struct call *call)
+{
+    struct failure failure;
+    for (size_t i = 2; i < call->count; i += 2) {
+        if (!setting_set(setting_find(call->args[i]), &call->instance->settings, call->args[i + 1], &failure))
+            return refuse(call, i, failure.message);
+    }
+    for (size_t i = 2; i < call->count; i += 2) {
+        if (!can_honour(call, i, &failure))
+            return refuse(call, i, failure.message);
+    }
+    return STATUS_OK;
+}
+
+static enum status config_set(struct call *call)
+{
+    if (call->count % 2 != 0)
+        return STATUS_SYNTAX;
+    TRY(check_names(call));
+
+    struct settings *settings = &call->instance->settings;
+    struct settings before;
+    settings_copy(&before, settings);
+    enum status status = set_all(call);
+    if (status != STATUS_OK) {
+        settings_free(settings);
+        *settings = before;
+        return status;
+    }
+    settings_free(&before);
+    notice_set_level(settings->loglevel);
+    return reply_ok(call->reply);
+}
+
+static enum status config_resetstat(struct call *call)
+{
+    instance_reset_counts(call->instance);
+    memset(server_of(call)->samples, 0, sizeof server_of(call)->samples);
+    server_of(call)->peak_bytes = 0;
+    return reply_ok(call->reply);
+}
+
+static const struct command SUBCOMMANDS[] = {
+    {"get", config_get, -3, COMMAND_OPERATES, NO_KEYS, "pattern [pattern ...]",
+     "Shows the settings that match."},
+    {"set", config_set, -4, COMMAND_OPERATES, NO_KEYS, "name value [name value ...]",
+     "Changes settings: all of them, or none."},
+    {"resetstat", config_resetstat, 2, COMMAND_OPERATES, NO_KEYS, "", "Sets INFO's counts back to zero."},
+    {0},
+};
+
+static const struct command COMMANDS[] = {
+    {"config", NULL, -2, 0, NO_KEYS, "subcommand ...", "Manages settings.", SUBCOMMANDS},
+    {0},
+};
+
+const struct command_family config_commands = {"server", NULL, COMMANDS};

@@ -1,0 +1,232 @@
+#include "server/loop.h"
+
+#include "base/clock.h"
+#include "server/batch.h"
+#include "server/clients.h"
+#include "store/upkeep.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+enum {
+    /* What an event is about. Below these are the listeners; above, the addresses of clients. */
+    SOURCE_SIGNAL = MAX_LISTENERS,
+    SOURCE_WORKER,
+
+    TURN_CLIENTS = 256,
+    TICK_US = 100 * 1000,
+    TICKS_A_SECOND = 10,
+    LOADING_SLICE_US = 4000,
+    SHORTEST_SLICE_US = 100,
+    LONGEST_SLICE_US = 1000,
+};
+
+static bool watch(const struct server *server, int fd, uint32_t events, uint64_t source)
+{
+    return epoll_ctl(server->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {.u64 = source}}) ==
+           0;
+}
+
+bool loop_open(struct server *server, struct failure *failure)
+{
+    server->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    bool opened = server->epoll_fd >= 0 && watch(server, server->signal_fd, EPOLLIN, SOURCE_SIGNAL) &&
+                  watch(server, worker_signal_fd(), EPOLLIN | EPOLLET, SOURCE_WORKER);
+    for (size_t i = 0; opened && i < server->listeners.count; i++)
+        opened = watch(server, server->listeners.fds[i], EPOLLIN, i);
+    return opened || failure_set_errno(failure, errno, "epoll cannot be set up");
+}
+
+static void take_signal(struct server *server)
+{
+    struct signalfd_siginfo signal;
+    if (read(server->signal_fd, &signal, sizeof signal) != sizeof signal)
+        return;
+    notice(NOTICE_NORMAL, "Received SIG%s: shutting down", sigabbrev_np((int)signal.ssi_signo));
+    server_request_stop(server, FINAL_IF_NEEDED);
+}
+
+static int timeout_ms(const struct server *server)
+{
+    const struct instance *instance = &server->instance;
+    if (instance->ready.first || instance->sending.first || instance->loading)
+        return 0;
+    int64_t next_us = MIN(server->next_tick_us, MIN(server->next_upkeep_us, server->next_keeper_us));
+    return (int)((MAX(next_us - clock_steady_us(), 0) + 999) / 1000);
+}
+
+static void take_events(struct server *server, int wait_ms)
+{
+    struct epoll_event events[TURN_CLIENTS];
+    int count = epoll_wait(server->epoll_fd, events, TURN_CLIENTS, wait_ms);
+    store_set_time(server->instance.store, clock_unix_ms());
+    for (int i = 0; i < count; i++) {
+        uint64_t source = events[i].data.u64;
+        if (source > SOURCE_WORKER)
+            clients_note_events(&server->instance, events[i].data.ptr, events[i].events);
+        else if (source == SOURCE_SIGNAL)
+            take_signal(server);
+        else if (source < SOURCE_SIGNAL)
+            clients_accept(server, source);
+    }
+}
+
+static void advance_log(struct server *server, int64_t now_us)
+{
+    struct instance *instance = &server->instance;
+    struct log *log = instance->store->log;
+    if (!log)
+        return;
+    uint64_t settled = log->settled;
+    if (!log_advance(log, now_us / 1000) && log->settled == settled)
+        return;
+    store_set_time(instance->store, instance->store->now_ms);
+    clients_release(instance);
+    clients_retry(instance);
+}
+
+static void serve(struct server *server, struct batch *batch)
+{
+    struct instance *instance = &server->instance;
+    for (size_t left = MIN(instance->ready.length, TURN_CLIENTS);
+         left > 0 && instance->ready.first && !server->stopping; left--) {
+        struct client *client = LINK_OWNER(chain_pop(&instance->ready), struct client, in_ready);
+        if (clients_may_serve(instance, client))
+            batch_add_client(batch, client);
+        /* Early replies let their clients work meanwhile, and go out while they are still in the cache. */
+        if (batch_is_empty(batch))
+            clients_send(instance);
+    }
+    batch_finish(batch);
+}
+
+static void tick(struct server *server, int64_t now_us)
+{
+    struct instance *instance = &server->instance;
+    const struct instance_counts *counts = &instance->counts;
+    server->next_tick_us = now_us + TICK_US;
+    server->samples[++server->ticks % RATE_SAMPLES] =
+        (struct rate_sample){now_us, counts->commands, counts->input_bytes, counts->output_bytes};
+    server->peak_bytes = MAX(server->peak_bytes, server_used_bytes());
+    clients_retry(instance);
+    if (server->ticks % TICKS_A_SECOND != 0)
+        return;
+    clients_review(instance);
+    if (instance->store->log)
+        log_trim(instance->store->log);
+}
+
+/* After each slice, upkeep rests for some multiple of the time that it took. */
+static void keep_up(struct server *server, int64_t now_us, int64_t slice_us)
+{
+    static const int64_t busy_rests[] = {[UPKEEP_LOW] = 40, [UPKEEP_NORMAL] = 9, [UPKEEP_HIGH] = 1};
+    static const int64_t idle_rests[] = {[UPKEEP_LOW] = 10, [UPKEEP_NORMAL] = 0, [UPKEEP_HIGH] = 0};
+
+    struct instance *instance = &server->instance;
+    bool busy = instance->counts.commands != server->commands_at_upkeep;
+    server->commands_at_upkeep = instance->counts.commands;
+    enum upkeep_need need = upkeep_run(instance->store, slice_us);
+    int64_t end_us = clock_steady_us();
+    if (need == UPKEEP_NONE)
+        server->next_upkeep_us = end_us + (busy ? 2000 : TICK_US / 2);
+    else
+        server->next_upkeep_us = end_us + (end_us - now_us) * (busy ? busy_rests : idle_rests)[need];
+    if (need != server->upkeep_need)
+        clients_retry(instance);
+    server->upkeep_need = need;
+}
+
+/* A slice grows with the turn before it, so that background work gets its share under load, and is not felt
+ * under little. */
+static void work_in_background(struct server *server, int64_t turn_start_us)
+{
+    struct instance *instance = &server->instance;
+    int64_t now_us = clock_steady_us();
+    int64_t slice_us = MIN(MAX((now_us - turn_start_us) / 3, SHORTEST_SLICE_US), LONGEST_SLICE_US);
+    if (now_us >= server->next_tick_us)
+        tick(server, now_us);
+    if (instance->loading)
+        return;
+
+    /* A client that has just started to wait may be waiting for upkeep. */
+    if (instance->retrying.first && server->upkeep_need == UPKEEP_NONE)
+        server->next_upkeep_us = now_us;
+    if (now_us >= server->next_upkeep_us)
+        keep_up(server, now_us, slice_us);
+
+    uint64_t attempts = server->keeper.attempts;
+    server->next_keeper_us = now_us + keeper_advance(&server->keeper, slice_us);
+    if (server->keeper.attempts != attempts)
+        clients_retry(instance);
+    advance_log(server, now_us);
+}
+
+static bool load_some(struct server *server)
+{
+    struct failure failure;
+    enum recovery_outcome outcome = keeper_recover(&server->keeper, LOADING_SLICE_US, &failure);
+    if (outcome == RECOVERY_FAILED)
+        notice_fatal(failure.message);
+    if (outcome == RECOVERY_DONE) {
+        const struct settings *settings = &server->instance.settings;
+        server->instance.loading = false;
+        if (settings->port)
+            notice(NOTICE_NORMAL, "Ready to accept connections on port %" PRId64, settings->port);
+        if (settings->unixsocket[0])
+            notice(NOTICE_NORMAL, "Ready to accept connections at %s", settings->unixsocket);
+    }
+    return outcome != RECOVERY_FAILED;
+}
+
+static enum engine_outcome turn_until_done(struct server *server, struct batch *batch)
+{
+    struct instance *instance = &server->instance;
+    uint64_t first_command = instance->counts.commands,
+             swap_every = (uint64_t)instance->settings.engine_swap_every;
+    /* The first turn does not wait, since a worker's signal may have been taken during a swap. */
+    for (int wait_ms = 0; !server->stopping; wait_ms = timeout_ms(server)) {
+        if (instance->loading && !load_some(server))
+            return ENGINE_FAILS;
+        take_events(server, wait_ms);
+        int64_t start_us = clock_steady_us();
+        advance_log(server, start_us);
+        clients_send(instance);
+        serve(server, batch);
+        advance_log(server, start_us);
+        clients_send(instance);
+        work_in_background(server, start_us);
+        if (swap_every && instance->counts.commands - first_command >= swap_every && !server->stopping) {
+            server->swaps++;
+            return ENGINE_WANTS_SWAP;
+        }
+    }
+    return ENGINE_STOPS;
+}
+
+enum engine_outcome loop_run(void *state)
+{
+    static const struct command_family *const families[] = {&admin_commands, &config_commands, &info_commands,
+                                                            &memory_commands, &snapshot_commands};
+    struct server *server = state;
+    struct registry registry;
+    registry_init(&registry, &server->instance.command_stats);
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        registry_add(&registry, families[i], &server->instance.command_stats);
+
+    struct batch batch;
+    batch_init(&batch, &server->instance, &registry);
+    enum engine_outcome outcome = turn_until_done(server, &batch);
+    batch_free(&batch);
+    return outcome;
+}
+
+void loop_send_last_replies(struct server *server)
+{
+    FOR_EACH_CLIENT (client, &server->instance) {
+        connection_release(&client->connection, UINT64_MAX);
+        connection_send(&client->connection);
+    }
+}

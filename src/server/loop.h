@@ -1,0 +1,13 @@
+/* The event loop. Each turn it serves the clients that are ready, hands the log their records, sends the
+ * replies that the log has caught up with, and does a slice of background work. */
+#pragma once
+
+#include "server/server.h"
+
+MUST_USE bool loop_open(struct server *server, struct failure *failure);
+
+/* Takes a `struct server`. */
+enum engine_outcome loop_run(void *state);
+
+/* Once the log is closed: sends what the sockets take without waiting. */
+void loop_send_last_replies(struct server *server);

@@ -1,0 +1,189 @@
+/* Starting and stopping, and the engine's face to the host. */
+#include "server/server.h"
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "fingerprint.h"
+#include "server/config_file.h"
+#include "server/loop.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    /* Listeners, the log, snapshots and the like. */
+    RESERVED_FILES = 32
+};
+
+int64_t server_make_room_for_clients(int64_t maxclients)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    rlim_t wanted = (rlim_t)maxclients + RESERVED_FILES;
+    if (limit.rlim_cur < wanted) {
+        limit.rlim_cur = MIN(wanted, limit.rlim_max);
+        setrlimit(RLIMIT_NOFILE, &limit);
+        getrlimit(RLIMIT_NOFILE, &limit);
+    }
+    return (int64_t)MIN(limit.rlim_cur, wanted) - RESERVED_FILES;
+}
+
+size_t server_used_bytes(void)
+{
+    struct memory_usage usage = memory_usage();
+    return usage.general_bytes + usage.slab_live_bytes;
+}
+
+size_t server_resident_bytes(void)
+{
+    char line[128] = "";
+    FILE *file = fopen("/proc/self/statm", "re");
+    const char *second = file && fgets(line, sizeof line, file) ? strchr(line, ' ') : NULL;
+    if (file)
+        fclose(file);
+    return second ? strtoull(second, NULL, 10) * (size_t)getpagesize() : 0;
+}
+
+/* As in Redis, the other paths in the settings are relative to the data folder. */
+static bool enter_folder(struct settings *settings, struct failure *failure)
+{
+    char *path = chdir(settings->dir) == 0 ? getcwd(NULL, 0) : NULL;
+    if (!path)
+        return failure_set_errno(failure, errno, "the data folder %s cannot be opened", settings->dir);
+    memory_free(settings->dir);
+    settings->dir = bytes_duplicate(bytes_of(path));
+    free(path);
+
+    notice_set_level(settings->loglevel);
+    int error = settings->logfile[0] ? notice_set_file(settings->logfile) : 0;
+    return !error || failure_set_errno(failure, error, "the logfile %s cannot be opened", settings->logfile);
+}
+
+static bool fit_clients(struct settings *settings, struct failure *failure)
+{
+    int64_t allowed = server_make_room_for_clients(settings->maxclients);
+    if (allowed < 1)
+        return failure_set(failure, "the limit on open files is too low: raise `ulimit -n`");
+    if (allowed < settings->maxclients)
+        notice(NOTICE_WARNING,
+               "maxclients is lowered to %" PRId64 " to fit the limit on open files (`ulimit -n`)", allowed);
+    settings->maxclients = allowed;
+    return true;
+}
+
+/* Comes after all that is likely to fail, whose messages are then still seen, and before any worker starts.
+ */
+static bool detach(struct server *server, struct failure *failure)
+{
+    const struct settings *settings = &server->instance.settings;
+    if (settings->daemonize && daemon(true, false) < 0)
+        return failure_set_errno(failure, errno, "the server cannot become a daemon");
+    if (!settings->pidfile[0])
+        return true;
+    FILE *file = fopen(settings->pidfile, "we");
+    if (file)
+        fprintf(file, "%d\n", getpid());
+    server->wrote_pidfile = file && fclose(file) == 0;
+    return server->wrote_pidfile ||
+           failure_set_errno(failure, errno, "the pidfile %s cannot be written", settings->pidfile);
+}
+
+static bool start(struct server *server, int argc, char **argv, struct failure *failure)
+{
+    struct instance *instance = &server->instance;
+    struct settings *settings = &instance->settings;
+    if (!config_read_arguments(settings, argc, argv, &server->config_file, failure) ||
+        !enter_folder(settings, failure))
+        return false;
+    notice(NOTICE_NORMAL, "Suanpan " SUANPAN_VERSION " is starting, with its data in %s", settings->dir);
+
+    instance->store = store_create(settings);
+    instance->loading = true;
+    store_set_time(instance->store, server->started_ms);
+    return fit_clients(settings, failure) && listeners_open(&server->listeners, settings, failure) &&
+           keeper_open(&server->keeper, settings, instance->store, failure) && detach(server, failure) &&
+           loop_open(server, failure);
+}
+
+bool server_request_stop(struct server *server, enum final_snapshot snapshot)
+{
+    struct keeper *keeper = &server->keeper;
+    const struct settings *settings = &server->instance.settings;
+    bool wanted = settings->appendonly ? keeper->needs_snapshot : settings->save.count > 0;
+    bool saves = snapshot == FINAL_ALWAYS ||
+                 (snapshot == FINAL_IF_NEEDED && wanted && keeper_unsaved_changes(keeper) > 0);
+    server->stopping = server->instance.loading || !saves || keeper_save_now(keeper) == 0;
+    if (!server->stopping) {
+        notice(NOTICE_WARNING,
+               "The server goes on, since stopping now would lose data. SHUTDOWN NOSAVE stops it anyway.");
+        return false;
+    }
+    /* Whatever ran after the snapshot might be acknowledged and lost. */
+    FOR_EACH_CLIENT (client, &server->instance)
+        client->closing = true;
+    return true;
+}
+
+static bool close_server(void *state)
+{
+    struct server *server = state;
+    struct instance *instance = &server->instance;
+    listeners_close(&server->listeners, &instance->settings);
+    int error = keeper_close(&server->keeper);
+    if (error)
+        notice(NOTICE_WARNING, "The end of the log could not be written and synced: %s", strerror(error));
+    else
+        loop_send_last_replies(server);
+    if (server->wrote_pidfile)
+        unlink(instance->settings.pidfile);
+    if (server->stopping)
+        notice(NOTICE_NORMAL, "Suanpan has stopped");
+
+    instance_clear(instance);
+    /* The system takes the data's memory back far faster. The leak checker wants to see it go piece by piece.
+     */
+#ifdef __SANITIZE_ADDRESS__
+    if (instance->store)
+        store_free(instance->store);
+#endif
+    settings_free(&instance->settings);
+    memory_free(server->config_file);
+    memory_free(server);
+    return !error;
+}
+
+static void *open_server(int argc, char **argv, int signal_fd)
+{
+    struct server *server = memory_allocate_zeroed(sizeof *server);
+    server->signal_fd = signal_fd;
+    server->started_ms = clock_unix_ms();
+    for (size_t i = 0; i < 5; i++)
+        snprintf(server->run_id + 8 * i, 9, "%08" PRIx32, (uint32_t)random_secret());
+    settings_init(&server->instance.settings);
+
+    struct failure failure;
+    if (start(server, argc, argv, &failure))
+        return server;
+    notice_fatal(failure.message);
+    close_server(server);
+    return NULL;
+}
+
+static void work(enum worker worker, void *job)
+{
+    if (worker == WORKER_LOG_WRITE)
+        write_job_run(job);
+    else if (worker == WORKER_LOG_SYNC)
+        sync_job_run(job);
+    else if (worker == WORKER_SNAPSHOT)
+        snapshot_job_run(job);
+    else
+        retention_job_run(job);
+}
+
+EXPORTED extern const struct engine suanpan_engine;
+const struct engine suanpan_engine = {ENGINE_FINGERPRINT, open_server, loop_run, close_server, work};

@@ -1,0 +1,61 @@
+/* All the state of a running server, which outlives any one engine. Command thread only. */
+#pragma once
+
+#include "base/engine.h"
+#include "commands/call.h"
+#include "net/listener.h"
+#include "persist/keeper.h"
+#include "store/upkeep.h"
+
+enum {
+    RATE_SAMPLES = 16
+};
+
+struct server {
+    struct instance instance; /* first, for server_of */
+    struct keeper keeper;
+    struct listeners listeners;
+    int epoll_fd, signal_fd;
+    bool stopping, wrote_pidfile;
+
+    char *config_file; /* or NULL */
+    char run_id[41];
+    int64_t started_ms;
+    uint64_t swaps;
+
+    /* By the steady clock. */
+    int64_t next_tick_us, next_upkeep_us, next_keeper_us;
+    uint64_t ticks;
+    uint64_t commands_at_upkeep;
+    enum upkeep_need upkeep_need;
+
+    size_t peak_bytes;
+    struct rate_sample {
+        int64_t time_us;
+        uint64_t commands, input_bytes, output_bytes;
+    } samples[RATE_SAMPLES]; /* by tick */
+};
+
+static inline struct server *server_of(const struct call *call)
+{
+    return (struct server *)call->instance;
+}
+
+/* Raises the limit on open files to suit `maxclients`. Returns how many clients it allows. */
+int64_t server_make_room_for_clients(int64_t maxclients);
+
+enum final_snapshot {
+    FINAL_IF_NEEDED, /* if there are save points, and the log does not hold everything */
+    FINAL_ALWAYS,
+    FINAL_NEVER,
+};
+
+/* Has the server stop after this batch. False, and it goes on, if the snapshot fails. */
+bool server_request_stop(struct server *server, enum final_snapshot snapshot);
+
+size_t server_used_bytes(void);
+size_t server_resident_bytes(void);
+
+/* The families of commands in this folder. */
+extern const struct command_family admin_commands, config_commands, info_commands, memory_commands,
+    snapshot_commands;

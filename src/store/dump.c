@@ -1,0 +1,188 @@
+#include "store/dump.h"
+
+#include "store/emit.h"
+#include "store/tables.h"
+#include "types/value.h"
+
+enum {
+    STEP_BLOCKS = 32
+};
+
+uint64_t dump_total_bytes(void)
+{
+    struct memory_usage usage = memory_usage();
+    return usage.slab_live_bytes + usage.large_bytes;
+}
+
+/* The oldest table in the sheet whose columns are settled, which stands for the sheet in records. */
+static const struct table *spokesman(const struct catalog *catalog, const struct sheet *sheet)
+{
+    for (size_t i = 0; i < catalog->tables.count; i++) {
+        const struct table *table = catalog->tables.items[i];
+        if (table->sheet == sheet && sheet->settled_columns >> table->deadline_column & 1)
+            return table;
+    }
+    return NULL;
+}
+
+static void write_tables(const struct database *database, struct record_writer *records)
+{
+    const struct catalog *catalog = &database->catalog;
+    for (size_t i = 0; i < catalog->tables.count; i++)
+        catalog->tables.items[i]->sheet->settled_columns = 0;
+    for (size_t i = 0; i < catalog->tables.count; i++) {
+        struct table *table = catalog->tables.items[i];
+        const struct table *sibling = spokesman(catalog, table->sheet);
+        table_settle_columns(table);
+        struct record_head head = {
+            RECORD_TABLE_PLACE, database->index, table->text, {table->type, table->value_column}};
+        record_write(records, &head, sibling ? &sibling->text : &BYTES(""), 1);
+        tables_describe(records, database->index, table);
+        if (table->dropped)
+            record_write(records, &(struct record_head){RECORD_TABLE_DROP, database->index, table->text},
+                         NULL, 0);
+    }
+}
+
+void dump_start(struct dump *dump, struct store *store, struct record_writer *records)
+{
+    *dump = (struct dump){.database_serials = memory_allocate(store->database_count * sizeof(uint64_t))};
+    store->pins++;
+    for (unsigned i = 0; i < store->database_count; i++) {
+        dump->database_serials[i] = store->databases[i]->serial;
+        write_tables(store->databases[i], records);
+    }
+}
+
+/* As it is, unless it has merged with rows that were written already, or has columns that are not defined. */
+static void write_block(struct record_writer *records, const struct block *block, unsigned first_row,
+                        uint64_t columns)
+{
+    struct block *copy = NULL;
+    if (first_row > 0 || block_rows_with(block, ~columns))
+        block = copy = block_copy(block, NULL, first_row, block->rows - first_row, columns);
+    record_add(records, (struct bytes){(const char *)block, block_size(block)});
+    if (copy)
+        block_free(copy);
+}
+
+static void step_in_sheets(struct dump *dump, const struct database *database, struct record_writer *records)
+{
+    const struct sheet *sheet = walk_sheet(database, &dump->walk);
+    const struct table *table = sheet ? spokesman(&database->catalog, sheet) : NULL;
+    if (!table) {
+        dump->walk.cursor.done = sheet != NULL;
+        return;
+    }
+
+    const struct block *blocks[STEP_BLOCKS];
+    unsigned first_row;
+    size_t count = grid_next_blocks(&sheet->grid, &dump->walk.cursor, blocks, STEP_BLOCKS, &first_row);
+    record_begin(records, &(struct record_head){RECORD_TABLE_BLOCKS, dump->database, table->text});
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        write_block(records, blocks[i], i == 0 ? first_row : 0, sheet->settled_columns);
+        bytes += bulk_footprint(block_size(blocks[i]));
+    }
+    record_finish(records);
+    dump->covered_bytes += count ? bytes + bytes * sheet->grid.tree.bytes / sheet->grid.block_bytes : 0;
+}
+
+/* What a cursor's meaning depends on. */
+static struct entry *stand_in_for(const struct entry *entry)
+{
+    struct bytes encoding = bytes_head(entry_value(entry), entry_type(entry) == TYPE_STRING ? 0 : 1);
+    return entry_create(entry_key(entry), entry_type(entry), encoding, DEADLINE_NONE);
+}
+
+static void step_in_keys(struct dump *dump, const struct database *database, struct record_writer *records)
+{
+    struct entry *entries[DICT_STEP_SLOTS];
+    size_t count = dict_next_entries(&database->keys, &dump->walk.cursor, DICT_STEP_WANTED, entries);
+    size_t start = records->output.length;
+    for (size_t i = 0; i < count; i++) {
+        if (emit_takes_parts(entries[i]) || records->output.length - start > 64 * KIB) {
+            VECTOR_PUSH(&dump->large, stand_in_for(entries[i]));
+        } else {
+            emit_value(records, dump->database, entries[i], &(struct cursor){0});
+            dump->covered_bytes += bulk_footprint(entry_size(entries[i]));
+        }
+    }
+    dump->keys += count;
+    dump->covered_bytes += count ? count * database->keys.table_bytes / database->keys.count : 0;
+}
+
+static void drop_stand_in(struct dump *dump)
+{
+    entry_free(dump->large.items[--dump->large.count]);
+    dump->large_cursor = (struct cursor){0};
+    dump->large_covered_bytes = 0;
+}
+
+static void step_in_large_value(struct dump *dump, const struct database *database,
+                                struct record_writer *records)
+{
+    struct entry **stand_in = &dump->large.items[dump->large.count - 1];
+    const struct entry *entry = dict_get(&database->keys, entry_key(*stand_in));
+    if (!entry) {
+        drop_stand_in(dump);
+        return;
+    }
+    if (entry_type(entry) != entry_type(*stand_in) ||
+        !bytes_equal(entry_value(*stand_in), bytes_head(entry_value(entry), (*stand_in)->value_length))) {
+        entry_free(*stand_in);
+        *stand_in = stand_in_for(entry);
+        dump->large_cursor = (struct cursor){0};
+    }
+
+    size_t start = records->output.length;
+    emit_value(records, dump->database, entry, &dump->large_cursor);
+    dump->covered_bytes += records->output.length - start;
+    dump->large_covered_bytes += records->output.length - start;
+    if (dump->large_cursor.done) {
+        dump->covered_bytes += value_memory(entry) - dump->large_covered_bytes;
+        drop_stand_in(dump);
+    }
+}
+
+/* Wherever swaps have taken it; NULL once it has been flushed. */
+static const struct database *find_database(const struct dump *dump, const struct store *store)
+{
+    for (unsigned i = 0; i < store->database_count; i++) {
+        const struct database *database = store->databases[(dump->database + i) % store->database_count];
+        if (database->serial == dump->database_serials[dump->database])
+            return database;
+    }
+    return NULL;
+}
+
+bool dump_step(struct dump *dump, struct store *store, struct record_writer *records)
+{
+    const struct database *database = find_database(dump, store);
+    if (dump->large.count > 0 && !database) {
+        drop_stand_in(dump);
+    } else if (dump->large.count > 0) {
+        step_in_large_value(dump, database, records);
+    } else if (!database || walk_is_done(&dump->walk)) {
+        dump->walk = (struct walk){0};
+        dump->database++;
+    } else if (dump->walk.serial != WALK_ORDINARY_KEYS) {
+        step_in_sheets(dump, database, records);
+    } else {
+        step_in_keys(dump, database, records);
+    }
+    record_end_group(records);
+    return dump->database < store->database_count;
+}
+
+void dump_stop(struct dump *dump, struct store *store)
+{
+    if (!dump->database_serials)
+        return;
+    store->pins--;
+    while (dump->large.count > 0)
+        drop_stand_in(dump);
+    VECTOR_FREE(&dump->large);
+    memory_free(dump->database_serials);
+    dump->database_serials = NULL;
+}
