@@ -5,7 +5,7 @@
 #include <limits.h>
 
 static const char *const LEVELS[] = {"debug", "verbose", "notice", "warning", "nothing", NULL};
-static const char *const FSYNC_POLICIES[] = {"always", "everysec", "no", NULL};
+static const char *const FSYNC_POLICIES[] = {"everysec", "always", "no", NULL};
 
 #define AT(member) offsetof(struct settings, member)
 

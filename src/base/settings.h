@@ -7,8 +7,8 @@
 #include "base/status.h"
 
 enum fsync_policy {
-    FSYNC_ALWAYS,
     FSYNC_EVERYSEC,
+    FSYNC_ALWAYS,
     FSYNC_NO,
 };
 

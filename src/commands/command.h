@@ -22,6 +22,7 @@ struct call;
     X(SKIP_SLOWLOG, "skip_slowlog")                                                                          \
     X(FAST, "fast")                                                                                          \
     X(NO_AUTH, "no_auth")                                                                                    \
+    X(NO_ASYNC_LOADING, "no_async_loading")                                                                  \
     X(NO_MULTI, "no_multi")                                                                                  \
     X(ALLOW_BUSY, "allow_busy")                                                                              \
     /* It runs at once inside MULTI, rather than being queued. */                                            \

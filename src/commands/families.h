@@ -3,16 +3,23 @@
 
 #include "commands/command.h"
 
-#define FAMILY_LIST(X)      \
-    X(string_commands)      \
-    X(hash_commands)        \
-    X(key_commands)         \
-    X(expire_commands)      \
-    X(database_commands)    \
-    X(table_commands)       \
-    X(connection_commands)  \
-    X(client_commands)      \
-    X(transaction_commands) \
+#define FAMILY_LIST(X)       \
+    X(string_commands)       \
+    X(hash_commands)         \
+    X(list_commands)         \
+    X(set_commands)          \
+    X(zset_commands)         \
+    X(zset_combine_commands) \
+    X(zset_range_commands)   \
+    X(bitmap_commands)       \
+    X(sort_commands)         \
+    X(key_commands)          \
+    X(expire_commands)       \
+    X(database_commands)     \
+    X(table_commands)        \
+    X(connection_commands)   \
+    X(client_commands)       \
+    X(transaction_commands)  \
     X(introspection_commands)
 
 #define X(name) extern const struct command_family name;

@@ -32,6 +32,12 @@ static enum status table_create_command(struct call *call)
     bool is_hash = call->count > 3;
     if (is_hash && !call_is(call, 3, "hash"))
         return STATUS_SYNTAX;
+    for (size_t i = 4; i < MIN(call->count, 4 + TABLE_MAX_FIELDS); i++) {
+        for (size_t j = 4; j < i; j++) {
+            if (bytes_equal(call->args[i], call->args[j]))
+                return reply_error(call->reply, "ERR the field '%.*s' is named twice", SHOWN(call->args[i]));
+        }
+    }
     if (!has_acted(call)) {
         call->client->wait_token = false;
         struct table_request request = {call->args[2], is_hash ? TYPE_HASH : TYPE_STRING, true,

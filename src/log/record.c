@@ -18,7 +18,7 @@ const struct record_shape *record_shape(unsigned kind)
 {
     static const struct record_shape shapes[CODE_RESET] = {
 #define X(name, code, scope, numbers, items) [code] = {#name, scope, numbers, items},
-        RECORD_LIST(X)
+        RECORD_KINDS(X)
 #undef X
     };
     return kind < COUNT_OF(shapes) && shapes[kind].name ? &shapes[kind] : NULL;

@@ -9,6 +9,9 @@
 
 #include "base/buffer.h"
 #include "base/vector.h"
+#include "log/list_records.h"
+#include "log/set_records.h"
+#include "log/zset_records.h"
 #include "table/pattern.h"
 
 enum record_scope {
@@ -18,7 +21,7 @@ enum record_scope {
 };
 
 /* X(name, code in files, scope, how many numbers, how many items: exactly n, or if negative any multiple) */
-#define RECORD_LIST(X)                                                                                      \
+#define RECORD_KINDS(X)                                                                                     \
     X(DELETE, 1, SCOPE_KEY, 0, 0)                                                                           \
     /* deadline, or 0 for none */                                                                           \
     X(DEADLINE, 2, SCOPE_KEY, 1, 0)                                                                         \
@@ -47,11 +50,12 @@ enum record_scope {
     /* In the log, where a snapshot starts, so that no two start at one position. Changes nothing. */       \
     X(SNAPSHOT_START, 16, SCOPE_NONE, 0, 0)                                                                 \
     /* The last record of a snapshot: the log position from which it is whole. */                           \
-    X(SNAPSHOT_END, 17, SCOPE_NONE, 1, 0)
+    X(SNAPSHOT_END, 17, SCOPE_NONE, 1, 0)                                                                   \
+    LIST_RECORDS(X) SET_RECORDS(X) ZSET_RECORDS(X)
 
 enum record_kind {
 #define X(name, code, scope, numbers, items) RECORD_##name = (code),
-    RECORD_LIST(X)
+    RECORD_KINDS(X)
 #undef X
 };
 

@@ -72,6 +72,8 @@ __attribute__((format(printf, 3, 0))) static void add_line(struct buffer *buffer
     size_t start = buffer->length;
     buffer_append_byte(buffer, type);
     buffer_vprintf(buffer, format, arguments);
+    while (buffer->data[buffer->length - 1] == '\r' || buffer->data[buffer->length - 1] == '\n')
+        buffer->length--;
     for (size_t i = start; i < buffer->length; i++) {
         if (buffer->data[i] == '\r' || buffer->data[i] == '\n')
             buffer->data[i] = ' ';

@@ -95,7 +95,11 @@ static void check_output_limit(struct instance *instance, struct client *client)
 static void send_to(struct instance *instance, struct client *client)
 {
     struct connection *connection = &client->connection;
-    if (connection_release(connection, settled_position(instance)))
+    size_t sendable = connection->sendable;
+    bool holds = connection_release(connection, settled_position(instance));
+    bool released =
+        connection->sendable > sendable || (!holds && chain_holds(&instance->held, &client->in_held));
+    if (holds)
         chain_include(&instance->held, &client->in_held);
     else
         chain_exclude(&instance->held, &client->in_held);
@@ -114,7 +118,8 @@ static void send_to(struct instance *instance, struct client *client)
     }
     if (connection->sendable > connection->sent && !connection->congested)
         chain_include(&instance->sending, &client->in_sending);
-    if (count > 0 && (connection->readable || connection->ended || !client->starved))
+    /* It may have been passed over while its replies were held, or while too many were unsent. */
+    if ((count > 0 || released) && (connection->readable || connection->ended || !client->starved))
         chain_include(&instance->ready, &client->in_ready);
 }
 

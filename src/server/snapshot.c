@@ -69,7 +69,7 @@ static enum status lastsave(struct call *call)
 }
 
 enum {
-    SAVES = COMMAND_ADMIN | COMMAND_NOSCRIPT
+    SAVES = COMMAND_ADMIN | COMMAND_NOSCRIPT | COMMAND_NO_ASYNC_LOADING
 };
 
 static const struct command COMMANDS[] = {

@@ -1,6 +1,6 @@
 #include "store/emit.h"
 
-#include "types/hash.h"
+#include "store/collection.h"
 #include "types/value.h"
 
 enum {
@@ -24,23 +24,14 @@ static void emit_string(struct record_writer *records, struct record_head *head,
     *cursor = (struct cursor){start + part.length, start + part.length == value.length};
 }
 
-static void emit_hash(struct record_writer *records, struct record_head *head, const struct entry *entry,
-                      struct cursor *cursor)
-{
-    struct hash_pair pairs[HASH_STEP_PAIRS];
-    size_t count = hash_next(entry, cursor, HASH_STEP_PAIRS, pairs);
-    head->kind = RECORD_HASH_SET;
-    record_begin(records, head);
-    for (size_t i = 0; i < count; i++) {
-        record_add(records, pairs[i].field);
-        record_add(records, pairs[i].value);
-    }
-    record_finish(records);
-}
-
 void emit_value(struct record_writer *records, unsigned database, const struct entry *entry,
                 struct cursor *cursor)
 {
+    static const struct collection_methods *const methods[] = {[TYPE_HASH] = &hash_records,
+                                                               [TYPE_LIST] = &list_records,
+                                                               [TYPE_SET] = &set_records,
+                                                               [TYPE_ZSET] = &zset_records};
+
     struct record_head head = {RECORD_DELETE, database, entry_key(entry)};
     if (entry_type(entry) == TYPE_STRING) {
         emit_string(records, &head, entry, cursor);
@@ -50,7 +41,7 @@ void emit_value(struct record_writer *records, unsigned database, const struct e
     bool first = cursor->position == 0;
     if (first)
         record_write(records, &head, NULL, 0);
-    emit_hash(records, &head, entry, cursor);
+    methods[entry_type(entry)]->emit(records, &head, entry, cursor);
     if (first && entry->has_deadline)
         record_write(records,
                      &(struct record_head){RECORD_DEADLINE, database, head.key, {entry_deadline_ms(entry)}},

@@ -26,7 +26,35 @@
     X(HSET, "hset", 'h')                                                     \
     X(HDEL, "hdel", 'h')                                                     \
     X(HINCRBY, "hincrby", 'h')                                               \
-    X(HINCRBYFLOAT, "hincrbyfloat", 'h')
+    X(HINCRBYFLOAT, "hincrbyfloat", 'h')                                     \
+    X(SETBIT, "setbit", '$')                                                 \
+    X(SORTSTORE, "sortstore", 'l')                                           \
+    X(LPUSH, "lpush", 'l')                                                   \
+    X(RPUSH, "rpush", 'l')                                                   \
+    X(LPOP, "lpop", 'l')                                                     \
+    X(RPOP, "rpop", 'l')                                                     \
+    X(LINSERT, "linsert", 'l')                                               \
+    X(LSET, "lset", 'l')                                                     \
+    X(LREM, "lrem", 'l')                                                     \
+    X(LTRIM, "ltrim", 'l')                                                   \
+    X(SADD, "sadd", 's')                                                     \
+    X(SREM, "srem", 's')                                                     \
+    X(SPOP, "spop", 's')                                                     \
+    X(SINTERSTORE, "sinterstore", 's')                                       \
+    X(SUNIONSTORE, "sunionstore", 's')                                       \
+    X(SDIFFSTORE, "sdiffstore", 's')                                         \
+    X(ZADD, "zadd", 'z')                                                     \
+    X(ZINCR, "zincr", 'z')                                                   \
+    X(ZREM, "zrem", 'z')                                                     \
+    X(ZPOPMIN, "zpopmin", 'z')                                               \
+    X(ZPOPMAX, "zpopmax", 'z')                                               \
+    X(ZREMRANGEBYSCORE, "zremrangebyscore", 'z')                             \
+    X(ZREMRANGEBYRANK, "zremrangebyrank", 'z')                               \
+    X(ZREMRANGEBYLEX, "zremrangebylex", 'z')                                 \
+    X(ZINTERSTORE, "zinterstore", 'z')                                       \
+    X(ZUNIONSTORE, "zunionstore", 'z')                                       \
+    X(ZDIFFSTORE, "zdiffstore", 'z')                                         \
+    X(ZRANGESTORE, "zrangestore", 'z')
 
 enum event {
 #define X(name, text, letter) EVENT_##name,

@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "store/change.h"
+#include "store/collection.h"
 #include "store/row.h"
 #include "types/hash.h"
 
@@ -183,3 +184,28 @@ enum status store_hash_delete(struct store *store, struct key *key, const struct
     change_delete_if_empty(store, key, store_hash_length(key));
     return STATUS_OK;
 }
+
+static void emit(struct record_writer *records, struct record_head *head, const struct entry *entry,
+                 struct cursor *cursor)
+{
+    struct hash_pair pairs[HASH_STEP_PAIRS];
+    size_t count = hash_next(entry, cursor, HASH_STEP_PAIRS, pairs);
+    head->kind = RECORD_HASH_SET;
+    record_begin(records, head);
+    for (size_t i = 0; i < count; i++) {
+        record_add(records, pairs[i].field);
+        record_add(records, pairs[i].value);
+    }
+    record_finish(records);
+}
+
+static bool apply(struct store *store, struct key *key, const struct record_head *head,
+                  const struct bytes items[], size_t count)
+{
+    size_t changed;
+    if (head->kind == RECORD_HASH_DELETE)
+        return store_hash_delete(store, key, items, count, &changed) == STATUS_OK;
+    return count == 0 || store_hash_set(store, key, items, count, EVENT_NONE, &changed) == STATUS_OK;
+}
+
+const struct collection_methods hash_records = {emit, apply};

@@ -1,7 +1,7 @@
 #include "store/replay.h"
 
 #include "store/change.h"
-#include "store/hash.h"
+#include "store/collection.h"
 #include "store/string.h"
 #include "store/tables.h"
 
@@ -28,11 +28,13 @@ static bool apply_to_key(struct store *store, struct key *key, const struct reco
     case RECORD_STRING_RANGE:
         return store_set_range(store, key, (uint64_t)number, items[0], EVENT_NONE, &ignored) == STATUS_OK;
     case RECORD_HASH_SET:
-        return count == 0 || store_hash_set(store, key, items, count, EVENT_NONE, &ignored) == STATUS_OK;
     case RECORD_HASH_DELETE:
-        return store_hash_delete(store, key, items, count, &ignored) == STATUS_OK;
+        return hash_records.apply(store, key, head, items, count);
     default:
-        return false;
+        return (head->kind >= 44   ? &zset_records
+                : head->kind >= 34 ? &set_records
+                                   : &list_records)
+            ->apply(store, key, head, items, count);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/varint.h"
+#include "types/value.h"
 
 enum {
     PACKED_HEADER_SIZE = 2,
@@ -162,3 +163,16 @@ struct hash_pair hash_random(const struct entry *hash, uint64_t *random_state)
         read_pair(&at);
     return read_pair(&at);
 }
+
+static bool is_large(const struct entry *hash)
+{
+    return entry_encoding(hash) == HASH_DICT;
+}
+
+static const char *encoding_name(const struct entry *hash)
+{
+    return is_large(hash) ? "hashtable" : "listpack";
+}
+
+const struct value_methods hash_methods = {encoding_name,   is_large,           dict_value_memory,
+                                           dict_value_copy, dict_value_compact, dict_value_free_some};

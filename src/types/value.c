@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/number.h"
-#include "types/hash.h"
+#include "types/dict.h"
 
 static const char *const TYPE_NAMES[] = {
     [TYPE_NONE] = "none", [TYPE_STRING] = "string", [TYPE_HASH] = "hash",
@@ -22,68 +22,87 @@ enum value_type value_type_named(struct bytes name)
     return type;
 }
 
+static const struct value_methods *methods_of(const struct entry *entry)
+{
+    static const struct value_methods *const methods[] = {[TYPE_HASH] = &hash_methods,
+                                                          [TYPE_LIST] = &list_methods,
+                                                          [TYPE_SET] = &set_methods,
+                                                          [TYPE_ZSET] = &zset_methods};
+    return methods[entry_type(entry)];
+}
+
 /* Redis's name for the nearest of its own encodings, since tools know no others. */
 const char *value_encoding_name(const struct entry *entry)
 {
-    if (entry_type(entry) == TYPE_HASH)
-        return hash_dict(entry) ? "hashtable" : "listpack";
+    if (entry_type(entry) != TYPE_STRING)
+        return methods_of(entry)->encoding_name(entry);
     if (bytes_to_i64(entry_value(entry), &(int64_t){0}))
         return "int";
     return entry->value_length <= 44 ? "embstr" : "raw";
 }
 
-/* Large values that are nothing but a dict of plain entries share all their handling. */
-static struct dict *plain_dict(const struct entry *entry)
-{
-    return entry_type(entry) == TYPE_HASH ? hash_dict(entry) : NULL;
-}
-
 bool value_is_large(const struct entry *entry)
 {
-    return plain_dict(entry) != NULL;
+    return entry_type(entry) != TYPE_STRING && methods_of(entry)->is_large(entry);
 }
 
 size_t value_memory(const struct entry *entry)
 {
-    const struct dict *dict = plain_dict(entry);
-    return bulk_footprint(entry_size(entry)) + (dict ? sizeof *dict + dict_memory(dict) : 0);
+    return bulk_footprint(entry_size(entry)) + (value_is_large(entry) ? methods_of(entry)->memory(entry) : 0);
 }
 
-static struct dict *copy_dict(const struct dict *dict)
+struct entry *value_copy(const struct entry *entry, struct bytes key)
+{
+    struct entry *copy = entry_create(key, entry_type(entry), entry_value(entry), entry_deadline_ms(entry));
+    if (value_is_large(entry))
+        entry_set_object(&copy, entry_encoding(entry), methods_of(entry)->copy(entry));
+    return copy;
+}
+
+void value_compact(struct entry *entry, struct cursor *cursor)
+{
+    methods_of(entry)->compact(entry, cursor);
+}
+
+bool value_free_some(struct entry *entry)
+{
+    if (value_is_large(entry) && methods_of(entry)->free_some(entry))
+        return true;
+    entry_free(entry);
+    return false;
+}
+
+size_t dict_value_memory(const struct entry *entry)
+{
+    return sizeof(struct dict) + dict_memory(entry_object(entry));
+}
+
+void *dict_value_copy(const struct entry *entry)
 {
     struct dict *copy = memory_allocate_zeroed(sizeof *copy);
-    struct entry *entries[DICT_STEP_SLOTS];
+    struct entry *members[DICT_STEP_SLOTS];
     for (struct cursor cursor = {0}; !cursor.done;) {
-        size_t count = dict_next_entries(dict, &cursor, DICT_STEP_WANTED, entries);
+        size_t count = dict_next_entries(entry_object(entry), &cursor, DICT_STEP_WANTED, members);
         for (size_t i = 0; i < count; i++) {
-            struct bytes key = entry_key(entries[i]);
-            dict_insert(copy, entry_create(key, TYPE_STRING, entry_value(entries[i]), DEADLINE_NONE),
+            struct bytes key = entry_key(members[i]);
+            dict_insert(copy,
+                        entry_create(key, entry_type(members[i]), entry_value(members[i]), DEADLINE_NONE),
                         digest_keyed(key));
         }
     }
     return copy;
 }
 
-struct entry *value_copy(const struct entry *entry, struct bytes key)
-{
-    struct entry *copy = entry_create(key, entry_type(entry), entry_value(entry), entry_deadline_ms(entry));
-    if (plain_dict(entry))
-        entry_set_object(&copy, entry_encoding(entry), copy_dict(plain_dict(entry)));
-    return copy;
-}
-
-void value_compact(struct entry *entry, struct cursor *cursor)
+void dict_value_compact(struct entry *entry, struct cursor *cursor)
 {
     dict_slot *slots[DICT_STEP_SLOTS];
-    dict_compact(plain_dict(entry), cursor, slots);
+    dict_compact(entry_object(entry), cursor, slots);
 }
 
-bool value_free_some(struct entry *entry)
+bool dict_value_free_some(struct entry *entry)
 {
-    struct dict *dict = plain_dict(entry);
-    if (dict && dict_free_some(dict))
+    if (dict_free_some(entry_object(entry)))
         return true;
-    memory_free(dict);
-    entry_free(entry);
+    memory_free(entry_object(entry));
     return false;
 }

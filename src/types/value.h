@@ -25,3 +25,23 @@ void value_compact(struct entry *entry, struct cursor *cursor);
 
 /* Frees part of the value, and returns whether any is left. When none is, the entry is freed too. */
 bool value_free_some(struct entry *entry);
+
+/* How a type of collection answers the above. A value that is not large lies wholly in its entry, so only the
+ * first two are asked of it. */
+struct value_methods {
+    const char *(*encoding_name)(const struct entry *entry);
+    bool (*is_large)(const struct entry *entry);
+    /* These are about the entry's object alone. */
+    size_t (*memory)(const struct entry *entry);
+    void *(*copy)(const struct entry *entry);
+    void (*compact)(struct entry *entry, struct cursor *cursor);
+    bool (*free_some)(struct entry *entry);
+};
+
+extern const struct value_methods hash_methods, list_methods, set_methods, zset_methods;
+
+/* The last four methods for an object that is a dict of plain entries, in general memory. */
+size_t dict_value_memory(const struct entry *entry);
+void *dict_value_copy(const struct entry *entry);
+void dict_value_compact(struct entry *entry, struct cursor *cursor);
+bool dict_value_free_some(struct entry *entry);

@@ -245,13 +245,13 @@ def test_a_transaction_larger_than_a_segment_is_dropped_whole_if_its_end_is_torn
 
 
 @pytest.mark.parametrize("kept_bytes", [0, 5])
-def test_a_crash_while_a_segment_is_being_opened_loses_only_that_segment(long_history, kept_bytes):
+def test_a_crash_while_a_segment_is_being_opened_loses_nothing(long_history, kept_bytes):
     server, values = long_history
-    os.truncate(segments(server)[-1], kept_bytes)
-    client = server.start().client()
-    survivors = client("DBSIZE")
-    assert survivors > len(values) - 400
-    assert_holds(client, dict(list(values.items())[:survivors]))
+    last = segments(server)[-1]
+    opening = last.with_name(f"log-{int(last.stem[4:]) + 1:012}.log.new")
+    opening.write_bytes(last.read_bytes()[:kept_bytes])
+    assert_holds(server.start().client(), values)
+    assert not opening.exists()
 
 
 @pytest.mark.parametrize("which", [0, 3])

@@ -1,0 +1,3 @@
+#include "store/collection.h"
+
+const struct collection_methods list_records = {0};
