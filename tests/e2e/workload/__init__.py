@@ -1,5 +1,1 @@
-"""Random commands for the oracle property test. A new type is one module, listed in FAMILIES."""
-
-from . import generic, hashes, strings
-
-FAMILIES = [strings.family, hashes.family, generic.family]
+"""Random commands for the oracle property test. Every module here that defines a `family` takes part."""

@@ -27,11 +27,15 @@ LONG_TEXT_LENGTHS = [4096, 16_384, 70_000]
 
 
 class Dice(random.Random):
-    """With `wide`, thousands of ids in few families, so that blocks split and merge; else a few hot keys."""
+    """With `wide`, thousands of ids in few families, so that blocks split and merge; else a few hot keys.
 
-    def __init__(self, seed, families, wide):
+    `version` is the oracle's (major, minor), for leaving out what it lacks.
+    """
+
+    def __init__(self, seed, families, wide, version):
         super().__init__(seed)
         self.wide = wide
+        self.version = version
         self.databases = [0, 0, 0, 0, 1] if wide else [0, 0, 0, 1, 1, 15]
         self._patterns = {family.type: family.patterns[:3] if wide else family.patterns
                           for family in families if family.patterns}
@@ -55,7 +59,7 @@ class Dice(random.Random):
 
     def pattern(self, type=None):
         """Mostly one that suits the type."""
-        if type is None or self.chance(0.01 if self.wide else 0.06):
+        if type not in self._patterns or self.chance(0.01 if self.wide else 0.06):
             type = self.choice(list(self._patterns))
         return self.choice(self._patterns[type])
 

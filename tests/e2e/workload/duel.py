@@ -1,13 +1,18 @@
 """Sends the same random commands to Suanpan and to Redis, and stops at the first difference."""
 
+import importlib
 import itertools
+import pkgutil
 import reprlib
 
 from support.resp import Error, as_dict, encode
 
-from . import FAMILIES
+from . import __path__ as folder
 from .dice import Dice
-from .family import Command, Key, as_deadlines
+from .family import Command, Family, Key, as_deadlines
+
+MODULES = [importlib.import_module(f".{found.name}", __package__) for found in pkgutil.iter_modules(folder)]
+FAMILIES = [module.family for module in MODULES if isinstance(getattr(module, "family", None), Family)]
 
 # None of these is an integer, so a spoiled command never gets a short TTL or a huge count.
 JUNK = ["", "junk", "1.5", "-", " 1", "007", "+1", "NX", 2 ** 63, "\r\n"]
@@ -26,7 +31,7 @@ class Duel:
     def __init__(self, server, oracle, seed, wide):
         self.server = server
         self.oracle = oracle
-        self.dice = Dice(seed, FAMILIES, wide)
+        self.dice = Dice(seed, FAMILIES, wide, oracle.version)
         self.most_rows = 0
         self._history = []
         self._makers, weights = zip(*[(maker, wide_weight if wide else weight) for family in FAMILIES
@@ -37,7 +42,7 @@ class Duel:
     def run(self, steps, restarts):
         """Sends about `steps` commands. The restarts are alternately kill -9 and clean."""
         moves = [self._singly, self._pipeline, self._transaction, self._probe, self._change_tables]
-        weights = [20, 30, 25, 4, 1.5 if self.dice.wide else 4]
+        weights = [20, 30, 25, 8, 1.5 if self.dice.wide else 4]
         for stretch in range(restarts + 1):
             if stretch:
                 self._restart(kill=stretch % 2 == 1)

@@ -2,7 +2,7 @@
 
 import operator
 
-from support.resp import as_dict, to_bytes
+from support.resp import Typed, as_dict, to_bytes
 
 # Absolute deadlines are at or after this moment (in 2109), and relative ones end well before it.
 FAR_FUTURE_MS = 2 ** 42
@@ -67,7 +67,10 @@ class Family:
         return register
 
     def probe(self, check):
-        """Registers check(dice, ours, theirs), which only reads, for replies that are partly up to chance."""
+        """Registers check(dice, ours, theirs), for replies that are partly up to chance.
+
+        It may write if it leaves the two servers alike: after ours("SPOP", key), theirs("SREM", key, member).
+        """
         self.probes.append(check)
         return check
 
@@ -76,8 +79,30 @@ def pairs(names, make_value):
     return [argument for name in names for argument in (name, make_value())]
 
 
+def items(reply):
+    """What an array or a RESP3 set holds; None for any other reply."""
+    if isinstance(reply, Typed) and reply.mark == "~":
+        return reply.value
+    return reply if isinstance(reply, list) else None
+
+
 def in_any_order(ours, theirs):
-    return isinstance(ours, list) and sorted(ours) == sorted(theirs)
+    ours, theirs = items(ours), items(theirs)
+    return None not in (ours, theirs) and sorted(ours, key=repr) == sorted(theirs, key=repr)
+
+
+def as_numbers(ours, theirs):
+    """Alike but for the spelling of floats, at any depth: Redis 7.0 writes 0.1 as 0.10000000000000001."""
+    if type(ours) is not type(theirs):
+        return False
+    if isinstance(ours, list):
+        return len(ours) == len(theirs) and all(map(as_numbers, ours, theirs))
+    if isinstance(ours, Typed) and ours.mark == theirs.mark == ",":
+        return as_numbers(ours.value, theirs.value)
+    try:
+        return ours == theirs or (isinstance(ours, bytes) and float(ours) == float(theirs))
+    except ValueError:
+        return False
 
 
 def as_maps(ours, theirs):
@@ -85,9 +110,11 @@ def as_maps(ours, theirs):
 
 
 def in_shape(ours, theirs):
-    """Arrays of the same lengths, whatever strings they hold."""
+    """Arrays and sets of the same lengths, whatever strings and scores they hold."""
     if isinstance(ours, list) and isinstance(theirs, list):
         return len(ours) == len(theirs) and all(map(in_shape, ours, theirs))
+    if isinstance(ours, Typed) and isinstance(theirs, Typed):
+        return ours.mark == theirs.mark and in_shape(ours.value, theirs.value)
     return isinstance(ours, bytes) and isinstance(theirs, bytes)
 
 

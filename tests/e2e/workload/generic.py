@@ -4,6 +4,7 @@ from .family import Command, Family, as_deadlines, as_time_left, in_any_order, i
 
 family = Family()
 
+TYPES = ["string", "hash", "list", "set", "zset"]
 GLOBS = ["*", "c:*", "c:?", "c:0*", "*7", "*.like", "[1-3].*", "[^c]*2", "post:[0-9]", "*:{*}*", "c:\\*",
          "49123456789*", "*551615*", "c:007", "a:1:b:2", "", "[", "\\"]
 
@@ -123,8 +124,7 @@ def chatter(dice):
 
 @family.probe
 def scan_returns_every_matching_key(dice, ours, theirs):
-    options = dice.options(["MATCH", dice.choice(GLOBS)], ["TYPE", dice.choice(["string", "hash", "list"])],
-                           chance=0.6)
+    options = dice.options(["MATCH", dice.choice(GLOBS)], ["TYPE", dice.choice(TYPES)], chance=0.6)
     options += ["COUNT", dice.choice([100, 1000] if dice.wide else [1, 10, 1000])]
     assert set(ours.scan(*options)) == set(theirs.scan(*options)), f"SCAN {options}"
 
