@@ -13,16 +13,6 @@ static ALWAYS_INLINE enum status reply_string(struct call *call, struct key *key
     return status == STATUS_NOT_FOUND ? reply_null(call->reply) : status;
 }
 
-/* The string's text, which is empty for a missing key. */
-static enum status read_text(struct call *call, size_t index, char room[INTEGER_TEXT_SIZE],
-                             struct bytes *text)
-{
-    struct scalar value = scalar_of_bytes(BYTES(""));
-    TRY(status_allow_missing(store_get(call->store, call_key(call, index), &value)));
-    *text = scalar_bytes(value, room);
-    return STATUS_OK;
-}
-
 static enum status get(struct call *call)
 {
     return reply_string(call, call_key(call, 1));
@@ -232,10 +222,11 @@ static enum status decrby(struct call *call)
 static enum status incrbyfloat(struct call *call)
 {
     struct key *key = call_key(call, 1);
-    TRY(status_allow_missing(store_expect(store_find(call->store, key), TYPE_STRING)));
     char room[LONG_DOUBLE_TEXT_SIZE];
+    struct bytes text;
+    TRY(store_find_text(call->store, key, room, &text));
     long double value = 0, delta;
-    if ((key->type == TYPE_STRING && !bytes_to_long_double(scalar_bytes(store_string(key), room), &value)) ||
+    if ((key->type == TYPE_STRING && !bytes_to_long_double(text, &value)) ||
         !bytes_to_long_double(call->args[2], &delta))
         return STATUS_NOT_FLOAT;
     struct bytes sum;
@@ -248,8 +239,9 @@ static enum status incrbyfloat(struct call *call)
 static enum status find_length(struct call *call, struct key *key, size_t *length)
 {
     char room[INTEGER_TEXT_SIZE];
-    TRY(status_allow_missing(store_expect(store_find(call->store, key), TYPE_STRING)));
-    *length = key->type == TYPE_STRING ? scalar_bytes(store_string(key), room).length : 0;
+    struct bytes text;
+    TRY(store_find_text(call->store, key, room, &text));
+    *length = text.length;
     return STATUS_OK;
 }
 
@@ -283,22 +275,18 @@ static enum status getrange(struct call *call)
     TRY(call_integer(call, 3, &end));
     char room[INTEGER_TEXT_SIZE];
     struct bytes text;
-    TRY(read_text(call, 1, room, &text));
+    TRY(store_read_text(call->store, call_key(call, 1), room, &text));
 
-    int64_t length = (int64_t)text.length;
-    bool backwards = start < 0 && end < 0 && start > end;
-    start = start < 0 ? MAX(start + length, 0) : start;
-    end = MIN(end < 0 ? MAX(end + length, 0) : end, length - 1);
-    return reply_bulk(call->reply, backwards || start > end
-                                       ? BYTES("")
-                                       : bytes_slice(text, (size_t)start, (size_t)end + 1));
+    if ((start < 0 && start > end) || !string_clip_range(&start, &end, (int64_t)text.length))
+        return reply_bulk(call->reply, BYTES(""));
+    return reply_bulk(call->reply, bytes_slice(text, (size_t)start, (size_t)end + 1));
 }
 
 static enum status string_length(struct call *call)
 {
     char room[INTEGER_TEXT_SIZE];
     struct bytes text;
-    TRY(read_text(call, 1, room, &text));
+    TRY(store_read_text(call->store, call_key(call, 1), room, &text));
     return reply_integer(call->reply, (int64_t)text.length);
 }
 
@@ -306,7 +294,8 @@ static enum status lcs(struct call *call)
 {
     char rooms[2][INTEGER_TEXT_SIZE];
     struct bytes a, b;
-    if (read_text(call, 1, rooms[0], &a) != STATUS_OK || read_text(call, 2, rooms[1], &b) != STATUS_OK)
+    if (store_read_text(call->store, call_key(call, 1), rooms[0], &a) != STATUS_OK ||
+        store_read_text(call->store, call_key(call, 2), rooms[1], &b) != STATUS_OK)
         return reply_error(call->reply, "ERR The specified keys must contain string values");
     return lcs_answer(call, a, b);
 }

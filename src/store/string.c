@@ -19,6 +19,26 @@ enum status store_get(struct store *store, struct key *key, struct scalar *value
     return STATUS_OK;
 }
 
+static enum status text_of(const struct key *key, char room[INTEGER_TEXT_SIZE], struct bytes *text)
+{
+    *text = key->type == TYPE_STRING ? scalar_bytes(store_string(key), room) : BYTES("");
+    return status_allow_missing(store_expect(key->type, TYPE_STRING));
+}
+
+enum status store_read_text(struct store *store, struct key *key, char room[INTEGER_TEXT_SIZE],
+                            struct bytes *text)
+{
+    store_read(store, key);
+    return text_of(key, room, text);
+}
+
+enum status store_find_text(struct store *store, struct key *key, char room[INTEGER_TEXT_SIZE],
+                            struct bytes *text)
+{
+    store_find(store, key);
+    return text_of(key, room, text);
+}
+
 static ALWAYS_INLINE bool is_string_row(const struct key *key)
 {
     return key->type == TYPE_STRING && !key->slot;
@@ -112,6 +132,18 @@ void store_set_integer(struct store *store, struct key *key, int64_t value, enum
 {
     store_find(store, key);
     put_integer(store, key, value, event);
+}
+
+struct entry *store_draft_string(struct bytes name, size_t length)
+{
+    struct entry *draft = entry_create(name, TYPE_STRING, BYTES(""), DEADLINE_NONE);
+    entry_splice(&draft, 0, 0, length);
+    return draft;
+}
+
+void store_set_draft(struct store *store, struct key *key, struct entry *draft)
+{
+    change_replace(store, key, draft, EVENT_SET);
 }
 
 enum status store_add(struct store *store, struct key *key, int64_t delta, int64_t *sum)
