@@ -43,6 +43,29 @@ static const struct setting SETTINGS[] = {
     {"snapshot-after-log", SETTING_SIZE, AT(snapshot_after_log), "1gb", 0, 0, INT64_MAX},
     {"snapshot-rate", SETTING_SIZE, AT(snapshot_rate), "200mb", 0, 0, INT64_MAX},
     {"snapshot-deadline", SETTING_DEADLINE, AT(snapshot_deadline), ""},
+
+    {"hash-max-listpack-entries", SETTING_INTEGER, AT(hash_max_listpack_entries), "512", SETTING_NO_EFFECT, 0,
+     INT64_MAX, .alias = "hash-max-ziplist-entries"},
+    {"hash-max-listpack-value", SETTING_SIZE, AT(hash_max_listpack_value), "64", SETTING_NO_EFFECT, 0,
+     INT64_MAX, .alias = "hash-max-ziplist-value"},
+    {"list-max-listpack-size", SETTING_INTEGER, AT(list_max_listpack_size), "-2", SETTING_NO_EFFECT, INT_MIN,
+     INT_MAX, .alias = "list-max-ziplist-size"},
+    {"list-compress-depth", SETTING_INTEGER, AT(list_compress_depth), "0", SETTING_NO_EFFECT, 0, INT_MAX},
+    {"set-max-intset-entries", SETTING_INTEGER, AT(set_max_intset_entries), "512", SETTING_NO_EFFECT, 0,
+     INT64_MAX},
+    {"set-max-listpack-entries", SETTING_INTEGER, AT(set_max_listpack_entries), "128", SETTING_NO_EFFECT, 0,
+     INT64_MAX},
+    {"set-max-listpack-value", SETTING_INTEGER, AT(set_max_listpack_value), "64", SETTING_NO_EFFECT, 0,
+     INT64_MAX},
+    {"zset-max-listpack-entries", SETTING_INTEGER, AT(zset_max_listpack_entries), "128", SETTING_NO_EFFECT, 0,
+     INT64_MAX, .alias = "zset-max-ziplist-entries"},
+    {"zset-max-listpack-value", SETTING_SIZE, AT(zset_max_listpack_value), "64", SETTING_NO_EFFECT, 0,
+     INT64_MAX, .alias = "zset-max-ziplist-value"},
+    {"hll-sparse-max-bytes", SETTING_SIZE, AT(hll_sparse_max_bytes), "3000", SETTING_NO_EFFECT, 0, INT64_MAX},
+    {"stream-node-max-bytes", SETTING_SIZE, AT(stream_node_max_bytes), "4096", SETTING_NO_EFFECT, 0,
+     INT64_MAX},
+    {"stream-node-max-entries", SETTING_INTEGER, AT(stream_node_max_entries), "100", SETTING_NO_EFFECT, 0,
+     INT64_MAX},
 };
 
 const struct setting *setting_at(size_t index)
@@ -53,10 +76,16 @@ const struct setting *setting_at(size_t index)
 const struct setting *setting_find(struct bytes name)
 {
     for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
-        if (bytes_is(name, SETTINGS[i].name))
+        if (bytes_is(name, SETTINGS[i].name) || (SETTINGS[i].alias && bytes_is(name, SETTINGS[i].alias)))
             return &SETTINGS[i];
     }
     return NULL;
+}
+
+void settings_notice_no_effect(struct bytes names)
+{
+    notice(NOTICE_NORMAL, "These settings have no effect, since Suanpan chooses its own encodings:%.*s",
+           BYTES_ARGS(names));
 }
 
 void settings_init(struct settings *settings)

@@ -64,6 +64,11 @@ struct settings {
     struct save_points save;
     int64_t snapshot_rate, snapshot_after_log;
     struct snapshot_deadline snapshot_deadline;
+
+    /* Redis's encoding knobs, which are only kept to be shown. */
+    int64_t hash_max_listpack_entries, hash_max_listpack_value, list_max_listpack_size, list_compress_depth,
+        set_max_intset_entries, set_max_listpack_entries, set_max_listpack_value, zset_max_listpack_entries,
+        zset_max_listpack_value, hll_sparse_max_bytes, stream_node_max_bytes, stream_node_max_entries;
 };
 
 enum setting_type {
@@ -83,6 +88,7 @@ enum setting_type {
 enum setting_flag {
     SETTING_AT_START = 1 << 0, /* CONFIG SET cannot change it */
     SETTING_SECRET = 1 << 1,
+    SETTING_NO_EFFECT = 1 << 2, /* whoever sets it is to call settings_notice_no_effect */
 };
 
 struct setting {
@@ -93,6 +99,7 @@ struct setting {
     unsigned flags;
     int64_t least, most;
     const char *const *choices; /* ends with NULL */
+    const char *alias;          /* an older name, or NULL */
 };
 
 /* The table's rows, in turn; NULL past the last. */
@@ -110,6 +117,9 @@ MUST_USE bool setting_set(const struct setting *setting, struct settings *settin
 
 /* Appends the value, as setting_set reads it. */
 void setting_show(const struct setting *setting, const struct settings *settings, struct buffer *text);
+
+/* Each name comes after a space. */
+void settings_notice_no_effect(struct bytes names);
 
 void settings_init(struct settings *settings);
 void settings_copy(struct settings *to, const struct settings *from);

@@ -10,6 +10,7 @@
     /* The handler wrote an error of its own. */                                                        \
     X(REPLIED, "ERR")                                                                                   \
     X(WRONG_ARITY, "ERR wrong number of arguments")                                                     \
+    X(BAD_SUBCOMMAND, "ERR unknown subcommand or wrong number of arguments")                            \
     X(NOT_FOUND, "ERR no such key")                                                                     \
     X(WRONG_TYPE, "WRONGTYPE Operation against a key holding the wrong kind of value")                  \
     X(SYNTAX, "ERR syntax error")                                                                       \

@@ -1,6 +1,7 @@
 #include "commands/dispatch.h"
 
 #include "base/clock.h"
+#include "commands/blocking.h"
 #include "commands/transaction.h"
 
 void stopwatch_lap(struct stopwatch *stopwatch)
@@ -16,7 +17,11 @@ static NEVER_INLINE void report_error(struct call *call, enum status status, siz
 {
     if (status != STATUS_REPLIED)
         call->reply->buffer.length = start;
-    if (status == STATUS_WRONG_ARITY)
+    char name[COMMAND_NAME_SIZE];
+    if (status == STATUS_BAD_SUBCOMMAND)
+        reply_error(call->reply, "%s for '%.*s'. Try %s HELP.", status_message(status), SHOWN(call->args[1]),
+                    command_shouted(call->known->parent->command.name, name));
+    else if (status == STATUS_WRONG_ARITY)
         reply_error(call->reply, "ERR wrong number of arguments for '%s' command", call->known->stats->name);
     else if (status == STATUS_LOG_FAILED)
         reply_error(call->reply, "%s: %s", status_message(status), strerror(log_refusal(call->store->log)));
@@ -103,17 +108,61 @@ void dispatch_queued(struct call *call)
     run(call);
 }
 
-static NEVER_INLINE bool park(struct call *call)
+void call_prepare(struct call *call, const struct call *outer, struct client *client,
+                  const struct bytes args[], size_t count)
 {
-    struct client *client = call->client;
-    if (client->wait == WAIT_NONE) {
-        client->wait = WAIT_RETRY;
-        chain_append(&call->instance->retrying, &client->in_retrying);
-    }
-    return false;
+    memset(call, 0, offsetof(struct call, chunks));
+    call->args = args;
+    call->count = count;
+    call->store = outer->store;
+    call->reply = &client->connection.reply;
+    call->client = client;
+    call->known = registry_lookup(outer->registry, args, count);
+    call->instance = outer->instance;
+    call->registry = outer->registry;
+    call->ready_range.step = 1;
 }
 
-bool dispatch_request(struct call *call, size_t size, struct stopwatch *stopwatch)
+bool dispatch_again(struct call *call, size_t size)
+{
+    size_t start = reply_length(call->reply);
+    /* Another engine may have started it. */
+    enum status status = call->known ? STATUS_OK : refuse_unknown(call);
+    if (status == STATUS_OK && call->known->command.flags & COMMAND_WRITE)
+        status = dispatch_admit(call, size);
+    if (status == STATUS_NOT_YET)
+        return false;
+    bool ended = true;
+    if (status == STATUS_OK) {
+        struct stopwatch stopwatch = {clock_steady_ns(), call->known->stats};
+        ended = run(call);
+        call->store->writing = false;
+        store_end_group(call->store);
+        stopwatch_lap(&stopwatch);
+    } else {
+        reject(call, status, start);
+    }
+    if (ended)
+        client_end_reply(call->client, start);
+    return ended;
+}
+
+/* Returns whether the command has left the input. */
+static NEVER_INLINE bool park(struct call *call, enum client_wait wait)
+{
+    struct client *client = call->client;
+    if (!client->blocked) {
+        client->wait = wait;
+        chain_append(&call->instance->waiting[wait], &client->in_waiting);
+        return false;
+    }
+    client->resumed = false;
+    if (client_is_blocked(client) && client->connection.hung_up)
+        client_close_soon(call->instance, client);
+    return true;
+}
+
+static ALWAYS_INLINE bool dispatch(struct call *call, size_t size, struct stopwatch *stopwatch)
 {
     struct client *client = call->client;
     size_t start = reply_length(call->reply);
@@ -126,7 +175,7 @@ bool dispatch_request(struct call *call, size_t size, struct stopwatch *stopwatc
     if (flags & COMMAND_WRITE)
         status = dispatch_admit(call, size);
     if (UNLIKELY(status == STATUS_NOT_YET))
-        return park(call);
+        return park(call, WAIT_RETRY);
     if (UNLIKELY(status != STATUS_OK)) {
         reject(call, status, start);
         return true;
@@ -145,5 +194,19 @@ bool dispatch_request(struct call *call, size_t size, struct stopwatch *stopwatc
     store_end_group(call->store);
     if (!is_brief)
         stopwatch_lap(stopwatch);
-    return finished || park(call);
+    return finished || park(call, WAIT_RETRY);
+}
+
+static NEVER_INLINE bool dispatch_carefully(struct call *call, size_t size, struct stopwatch *stopwatch)
+{
+    bool taken = dispatch(call, size, stopwatch);
+    blocking_serve(call);
+    return taken;
+}
+
+bool dispatch_request(struct call *call, size_t size, struct stopwatch *stopwatch)
+{
+    if (UNLIKELY(call->instance->concerns | call->client->modes))
+        return dispatch_carefully(call, size, stopwatch);
+    return dispatch(call, size, stopwatch);
 }

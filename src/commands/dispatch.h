@@ -20,5 +20,12 @@ void stopwatch_lap(struct stopwatch *stopwatch);
 /* For EXEC: runs a command that has been checked and admitted. */
 void dispatch_queued(struct call *call);
 
+/* Runs a command that has waited outside its client's input. Returns whether it has ended. */
+bool dispatch_again(struct call *call, size_t size);
+
+/* Sets up a call that may not wait, with what `outer` shares with all calls. */
+void call_prepare(struct call *call, const struct call *outer, struct client *client,
+                  const struct bytes args[], size_t count);
+
 /* Asks the log for room for what a request of this size may write. */
 MUST_USE enum status dispatch_admit(struct call *call, size_t size);

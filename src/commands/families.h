@@ -20,6 +20,7 @@
     X(connection_commands)   \
     X(client_commands)       \
     X(transaction_commands)  \
+    X(function_commands)     \
     X(introspection_commands)
 
 #define X(name) extern const struct command_family name;

@@ -1,5 +1,6 @@
 #include "commands/instance.h"
 
+#include "commands/blocking.h"
 #include "commands/transaction.h"
 
 #include <stdio.h>
@@ -31,12 +32,14 @@ void client_reset(struct instance *instance, struct client *client)
 
 void client_free(struct instance *instance, struct client *client)
 {
+    blocking_cancel(instance, client);
+    client_stop_waiting(instance, client);
     client_reset(instance, client);
     chain_remove(&instance->clients, &client->in_all);
     chain_exclude(&instance->ready, &client->in_ready);
     chain_exclude(&instance->sending, &client->in_sending);
     chain_exclude(&instance->held, &client->in_held);
-    chain_exclude(&instance->retrying, &client->in_retrying);
+    buffer_free(&client->own_pushes);
     connection_close(&client->connection);
     memory_free(client->library_name);
     memory_free(client->library_version);
@@ -52,16 +55,43 @@ void client_has_output(struct instance *instance, struct client *client, bool te
     chain_include(&instance->sending, &client->in_sending);
 }
 
+void client_end_reply(struct client *client, size_t start)
+{
+    struct reply *reply = &client->connection.reply;
+    if (client->modes & (MODE_REPLY_OFF | MODE_SKIP_REPLY))
+        reply->buffer.length = start;
+    client->modes &= ~(unsigned)MODE_SKIP_REPLY;
+    if (client->modes & MODE_SKIP_NEXT_REPLY)
+        client->modes ^= MODE_SKIP_NEXT_REPLY | MODE_SKIP_REPLY;
+    if (client->own_pushes.length > 0) {
+        reply_raw(reply, buffer_bytes(&client->own_pushes));
+        buffer_free(&client->own_pushes);
+    }
+}
+
+void client_stop_waiting(struct instance *instance, struct client *client)
+{
+    chain_exclude(&instance->waiting[client->wait], &client->in_waiting);
+    client->wait = WAIT_NONE;
+}
+
 void client_wake(struct instance *instance, struct client *client)
 {
-    client->wait = WAIT_NONE;
-    chain_exclude(&instance->retrying, &client->in_retrying);
+    client_stop_waiting(instance, client);
     chain_include(&instance->ready, &client->in_ready);
+}
+
+void instance_wake_all(struct instance *instance, enum client_wait wait)
+{
+    while (instance->waiting[wait].first)
+        client_wake(instance, LINK_OWNER(instance->waiting[wait].first, struct client, in_waiting));
 }
 
 void client_close_soon(struct instance *instance, struct client *client)
 {
     client->closing = true;
+    if (client_is_blocked(client))
+        blocking_cancel(instance, client);
     chain_include(&instance->sending, &client->in_sending);
 }
 
@@ -80,7 +110,7 @@ enum client_class client_class(const struct client *client)
 size_t client_memory(const struct client *client)
 {
     return sizeof *client + client->connection.input.capacity + client->connection.reply.buffer.capacity +
-           client->transaction.commands.capacity;
+           client->transaction.commands.capacity + blocking_memory(client);
 }
 
 void instance_count_error(struct instance *instance, const struct client *client, size_t offset)
@@ -118,4 +148,5 @@ void instance_clear(struct instance *instance)
         memory_free(instance->command_stats.items[i]);
     VECTOR_FREE(&instance->command_stats);
     VECTOR_FREE(&instance->error_counts);
+    VECTOR_FREE(&instance->timers);
 }

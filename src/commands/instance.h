@@ -8,11 +8,34 @@
 /* The version of Redis whose commands these are. Clients choose features by it. */
 #define REDIS_VERSION "7.2.4"
 
-/* Why a client's next command is not being run. It stays in the input, and is parsed again on waking. */
+/* Why a client's next command is not being run. */
 enum client_wait {
     WAIT_NONE,
-    WAIT_RETRY, /* for the log, a snapshot or background work; it is woken whenever any of them has advanced
-                 */
+    /* With these two it stays in the input, and is parsed again on waking. */
+    WAIT_RETRY, /* for the log, a snapshot or background work: until any of them has advanced */
+    WAIT_PAUSE, /* for the end of CLIENT PAUSE */
+    /* For the rest, see blocking.h. */
+    WAIT_KEYS,
+    WAIT_SYNC,
+    WAIT_TURN,
+    WAIT_KINDS,
+};
+
+/* What makes dispatch take its careful path: for all clients, and for one. */
+enum concern {
+    CONCERN_WAITERS = 1 << 0,
+    CONCERN_PAUSE = 1 << 1,
+    CONCERN_EVENTS = 1 << 2,
+    CONCERN_MONITORS = 1 << 3,
+    CONCERN_EXACT_TIMES = 1 << 4,
+};
+
+enum client_mode {
+    MODE_SUBSCRIBED = 1 << 0,
+    MODE_MONITOR = 1 << 1,
+    MODE_REPLY_OFF = 1 << 2,
+    MODE_SKIP_REPLY = 1 << 3, /* to the current command */
+    MODE_SKIP_NEXT_REPLY = 1 << 4,
 };
 
 struct watched_key {
@@ -33,14 +56,18 @@ struct transaction {
 struct client {
     struct connection connection;
     unsigned database;
+    unsigned modes;
     bool authenticated;
+    bool batched; /* a batch holds its input */
     bool resumed; /* its next command has waited */
     bool starved; /* the input read so far holds no whole request */
     bool closing; /* it runs nothing more, and is freed once its output has gone */
     enum client_wait wait;
     uint64_t own_awaited; /* the log position that its own replies wait for; till then it is not read from */
     uint64_t wait_token;  /* for a command to note what it waits for */
+    struct blocked *blocked; /* the command that waits, from WAIT_KEYS on */
     struct transaction transaction;
+    struct buffer own_pushes; /* those that its running command has caused, which follow the reply */
 
     uint64_t id;
     const struct command_stats *last_command;
@@ -48,7 +75,7 @@ struct client {
     int64_t over_soft_limit_ms;                  /* since when its output has been, or 0 */
     char *name, *library_name, *library_version; /* owned, or NULL */
 
-    struct link in_all, in_ready, in_sending, in_held, in_retrying;
+    struct link in_all, in_ready, in_sending, in_held, in_waiting;
 };
 
 struct error_count {
@@ -66,12 +93,14 @@ struct instance {
     struct settings settings;
     struct store *store;
     bool loading;
+    unsigned concerns;
 
     struct chain clients;
-    struct chain ready;    /* those with input to read or to run */
-    struct chain sending;  /* those with new output, or that are to be closed */
-    struct chain held;     /* those whose output waits for the log */
-    struct chain retrying; /* those in WAIT_RETRY */
+    struct chain ready;               /* those with input to read or to run */
+    struct chain sending;             /* those with new output, or that are to be closed */
+    struct chain held;                /* those whose output waits for the log */
+    struct chain waiting[WAIT_KINDS]; /* but for those that only a key or a timer can wake */
+    VECTOR(struct client *) timers;
     uint64_t client_ids;
 
     struct instance_counts counts;
@@ -89,12 +118,30 @@ void client_reset(struct instance *instance, struct client *client);
  */
 void client_has_output(struct instance *instance, struct client *client, bool tells_of_change);
 
-/* Lets a waiting client's command be run again. */
+/* Ends the reply that began at `start`: drops it if CLIENT REPLY says so, and adds the pushes that it held
+ * up. */
+void client_end_reply(struct client *client, size_t start);
+
+/* The second also has the client served. */
+void client_stop_waiting(struct instance *instance, struct client *client);
 void client_wake(struct instance *instance, struct client *client);
+
+void instance_wake_all(struct instance *instance, enum client_wait wait);
 
 /* Closes it once its replies have gone; or, for the second, without them. */
 void client_close_soon(struct instance *instance, struct client *client);
 void client_kill(struct instance *instance, struct client *client);
+
+/* Whether it waits at its own request, perhaps for ever. */
+static inline bool client_is_blocked(const struct client *client)
+{
+    return client->wait == WAIT_KEYS || client->wait == WAIT_SYNC;
+}
+
+static inline void instance_set_concern(struct instance *instance, enum concern concern, bool applies)
+{
+    instance->concerns = applies ? instance->concerns | concern : instance->concerns & ~(unsigned)concern;
+}
 
 static inline bool client_needs_password(const struct instance *instance, const struct client *client)
 {

@@ -63,21 +63,14 @@ static bool watched_key_changed(struct store *store, const struct transaction *t
 
 static void run_queue(const struct call *outer, const struct transaction *transaction)
 {
-    struct call call = {.store = outer->store,
-                        .reply = outer->reply,
-                        .client = outer->client,
-                        .instance = outer->instance,
-                        .registry = outer->registry};
+    struct call call;
     bytes_vector arguments = {0};
     const char *at = transaction->commands.data;
     for (size_t i = 0; i < transaction->count; i++) {
         arguments.count = 0;
         for (uint64_t left = varint_read(&at); left > 0; left--)
             VECTOR_PUSH(&arguments, prefixed_read(&at));
-        call.args = arguments.items;
-        call.count = arguments.count;
-        call.ready_range = (struct key_range){.step = 1};
-        call.known = registry_lookup(call.registry, call.args, call.count);
+        call_prepare(&call, outer, outer->client, arguments.items, arguments.count);
         /* Another engine may have checked it. */
         if (call.known && call.known->command.handler && command_takes(&call.known->command, call.count))
             dispatch_queued(&call);

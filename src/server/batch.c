@@ -123,7 +123,7 @@ static void refuse_input(struct batch *batch, struct client *client)
     /* What came before the fault is answered first. If that has to wait, the fault is found again later. */
     const char *fault = client->connection.unparsed.data;
     run_window(batch);
-    if (client->connection.unparsed.data != fault || client->closing)
+    if (client->connection.unparsed.data != fault || client->closing || client->wait != WAIT_NONE)
         return;
     size_t start = reply_length(&client->connection.reply);
     reply_error(&client->connection.reply, "ERR Protocol error: %s", batch->parser.error);
@@ -186,6 +186,10 @@ static void receive(struct batch *batch, struct client *client)
 
 void batch_add_client(struct batch *batch, struct client *client)
 {
+    /* It was woken since it joined, and batch_finish will see to it. */
+    if (client->batched)
+        return;
+    client->batched = true;
     if (client->connection.readable)
         receive(batch, client);
     client->starved = can_run(client) && take_requests(batch, client);
@@ -202,7 +206,8 @@ void batch_finish(struct batch *batch)
         struct client *client = batch->clients[i];
         struct connection *connection = &client->connection;
         connection_keep_input(connection);
-        if (connection->broken || (connection->ended && client->starved))
+        client->batched = false;
+        if (connection->broken || (connection->ended && client->starved && client->wait == WAIT_NONE))
             client_close_soon(batch->instance, client);
         else if (connection->readable || (!client->starved && can_run(client)))
             chain_include(&batch->instance->ready, &client->in_ready);

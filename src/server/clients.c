@@ -52,6 +52,8 @@ void clients_note_events(struct instance *instance, struct client *client, uint3
 {
     struct connection *connection = &client->connection;
     connection->hung_up |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+    if (connection->hung_up && client_is_blocked(client))
+        client_close_soon(instance, client);
     if (events & EPOLLIN || connection->hung_up) {
         connection->readable = !connection->ended;
         chain_include(&instance->ready, &client->in_ready);
@@ -156,8 +158,7 @@ void clients_release(struct instance *instance)
 
 void clients_retry(struct instance *instance)
 {
-    while (instance->retrying.first)
-        client_wake(instance, LINK_OWNER(instance->retrying.first, struct client, in_retrying));
+    instance_wake_all(instance, WAIT_RETRY);
 }
 
 void clients_review(struct instance *instance)

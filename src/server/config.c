@@ -4,20 +4,26 @@
 
 #include <inttypes.h>
 
+static bool is_asked_for(const struct call *call, const char *name)
+{
+    bool asked = false;
+    for (size_t i = 2; name && i < call->count; i++)
+        asked |= glob_matches(call->args[i], bytes_of(name), true);
+    return asked;
+}
+
 static enum status config_get(struct call *call)
 {
     size_t start = reply_length(call->reply), count = 0;
     struct buffer value = {0};
     const struct setting *setting;
-    for (size_t i = 0; (setting = setting_at(i)); i++) {
-        bool wanted = false;
-        for (size_t j = 2; j < call->count; j++)
-            wanted |= glob_matches(call->args[j], bytes_of(setting->name), true);
-        if (!wanted)
+    for (size_t i = 0; (setting = setting_at(i / 2)); i++) {
+        const char *name = i % 2 ? setting->alias : setting->name;
+        if (!is_asked_for(call, name))
             continue;
         value.length = 0;
         setting_show(setting, &call->instance->settings, &value);
-        reply_text(call->reply, setting->name);
+        reply_text(call->reply, name);
         reply_bulk(call->reply, buffer_bytes(&value));
         count++;
     }
@@ -75,6 +81,18 @@ static enum status set_all(struct call *call)
     return STATUS_OK;
 }
 
+static void notice_those_without_effect(const struct call *call)
+{
+    struct buffer names = {0};
+    for (size_t i = 2; i < call->count; i += 2) {
+        if (setting_find(call->args[i])->flags & SETTING_NO_EFFECT)
+            buffer_printf(&names, " %.*s", BYTES_ARGS(call->args[i]));
+    }
+    if (names.length > 0)
+        settings_notice_no_effect(buffer_bytes(&names));
+    buffer_free(&names);
+}
+
 static enum status config_set(struct call *call)
 {
     if (call->count % 2 != 0)
@@ -92,6 +110,7 @@ static enum status config_set(struct call *call)
     }
     settings_free(&before);
     notice_set_level(settings->loglevel);
+    notice_those_without_effect(call);
     return reply_ok(call->reply);
 }
 

@@ -15,6 +15,7 @@ enum {
 struct config_reader {
     struct settings *settings;
     struct failure *failure;
+    struct buffer *without_effect;
     unsigned depth;
     bool placed; /* the failure names its file and line */
     bool
@@ -70,6 +71,8 @@ static bool apply(struct config_reader *reader, const struct bytes words[], size
             reader->failure, "%s '%.*s': %s", setting->name,
             BYTES_ARGS(setting->flags & SETTING_SECRET ? BYTES("...") : bytes_head(buffer_bytes(&value), 64)),
             cause.message);
+    if (setting->flags & SETTING_NO_EFFECT)
+        buffer_printf(reader->without_effect, " %.*s", BYTES_ARGS(words[0]));
     buffer_free(&value);
     return valid;
 }
@@ -155,9 +158,9 @@ static bool read_option(struct config_reader *reader, int argc, char **argv, int
 }
 
 bool config_read_arguments(struct settings *settings, int argc, char **argv, char **config_file,
-                           struct failure *failure)
+                           struct buffer *without_effect, struct failure *failure)
 {
-    struct config_reader reader = {settings, failure};
+    struct config_reader reader = {settings, failure, without_effect};
     int at = 1;
     if (at < argc && !is_option(argv[at])) {
         if (!read_file(&reader, argv[at]))

@@ -65,13 +65,17 @@ static void clients_section(const struct server *server, struct buffer *text)
     FOR_EACH_CLIENT (client, instance) {
         largest_input = MAX(largest_input, client->connection.unparsed.length);
         largest_output = MAX(largest_output, connection_unsent(&client->connection));
-        blocked += client->wait > WAIT_RETRY;
+        blocked += client_is_blocked(client) || client->wait == WAIT_PAUSE;
     }
     add_count(text, "connected_clients", instance->clients.length);
     add_number(text, "maxclients", instance->settings.maxclients);
     add_count(text, "client_recent_max_input_buffer", largest_input);
     add_count(text, "client_recent_max_output_buffer", largest_output);
     add_count(text, "blocked_clients", blocked);
+    add_count(text, "clients_in_timeout_table", instance->timers.count);
+    add_count(text, "total_blocking_keys", instance->store->line_count);
+    /* Only readers of streams wait for a key to go. */
+    add_count(text, "total_blocking_keys_on_nokey", 0);
     add_count(text, "clients_awaiting_log", instance->held.length);
 }
 

@@ -1,6 +1,7 @@
 #include "server/loop.h"
 
 #include "base/clock.h"
+#include "commands/blocking.h"
 #include "server/batch.h"
 #include "server/clients.h"
 #include "store/upkeep.h"
@@ -52,9 +53,12 @@ static void take_signal(struct server *server)
 static int timeout_ms(const struct server *server)
 {
     const struct instance *instance = &server->instance;
-    if (instance->ready.first || instance->sending.first || instance->loading)
+    if (instance->ready.first || instance->sending.first || instance->loading ||
+        (server->log_advanced &&
+         (instance->waiting[WAIT_SYNC].first || instance->store->stirred_lines.first)))
         return 0;
     int64_t next_us = MIN(server->next_tick_us, MIN(server->next_upkeep_us, server->next_keeper_us));
+    next_us = MIN(next_us, blocking_next_us(instance));
     return (int)((MAX(next_us - clock_steady_us(), 0) + 999) / 1000);
 }
 
@@ -86,6 +90,7 @@ static void advance_log(struct server *server, int64_t now_us)
     store_set_time(instance->store, instance->store->now_ms);
     clients_release(instance);
     clients_retry(instance);
+    server->log_advanced = true;
 }
 
 static void serve(struct server *server, struct batch *batch)
@@ -152,7 +157,7 @@ static void work_in_background(struct server *server, int64_t turn_start_us)
         return;
 
     /* A client that has just started to wait may be waiting for upkeep. */
-    if (instance->retrying.first && server->upkeep_need == UPKEEP_NONE)
+    if (instance->waiting[WAIT_RETRY].first && server->upkeep_need == UPKEEP_NONE)
         server->next_upkeep_us = now_us;
     if (now_us >= server->next_upkeep_us)
         keep_up(server, now_us, slice_us);
@@ -194,6 +199,9 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
         int64_t start_us = clock_steady_us();
         advance_log(server, start_us);
         clients_send(instance);
+        server->log_advanced = false;
+        if (!server->stopping)
+            blocking_advance(&batch->call);
         serve(server, batch);
         advance_log(server, start_us);
         clients_send(instance);

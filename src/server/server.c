@@ -92,14 +92,27 @@ static bool detach(struct server *server, struct failure *failure)
            failure_set_errno(failure, errno, "the pidfile %s cannot be written", settings->pidfile);
 }
 
+static bool configure(struct server *server, int argc, char **argv, struct failure *failure)
+{
+    struct settings *settings = &server->instance.settings;
+    struct buffer without_effect = {0};
+    bool valid =
+        config_read_arguments(settings, argc, argv, &server->config_file, &without_effect, failure) &&
+        enter_folder(settings, failure);
+    if (valid)
+        notice(NOTICE_NORMAL, "Suanpan " SUANPAN_VERSION " is starting, with its data in %s", settings->dir);
+    if (valid && without_effect.length > 0)
+        settings_notice_no_effect(buffer_bytes(&without_effect));
+    buffer_free(&without_effect);
+    return valid;
+}
+
 static bool start(struct server *server, int argc, char **argv, struct failure *failure)
 {
     struct instance *instance = &server->instance;
     struct settings *settings = &instance->settings;
-    if (!config_read_arguments(settings, argc, argv, &server->config_file, failure) ||
-        !enter_folder(settings, failure))
+    if (!configure(server, argc, argv, failure))
         return false;
-    notice(NOTICE_NORMAL, "Suanpan " SUANPAN_VERSION " is starting, with its data in %s", settings->dir);
 
     instance->store = store_create(settings);
     instance->loading = true;

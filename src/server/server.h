@@ -17,6 +17,7 @@ struct server {
     struct listeners listeners;
     int epoll_fd, signal_fd;
     bool stopping, wrote_pidfile;
+    bool log_advanced; /* since blocked clients were last looked at */
 
     char *config_file; /* or NULL */
     char run_id[41];

@@ -44,7 +44,8 @@ struct store {
 
     /* By database index: see watch.h. */
     struct dict *watched;
-    uint64_t watched_count;
+    uint64_t watched_count, line_count;
+    struct chain stirred_lines;
 
     /* The events that someone listens to, and those that have happened, for store_take_event. */
     bool wanted_events[EVENT_COUNT];

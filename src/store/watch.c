@@ -5,6 +5,7 @@
 /* The value of an entry in `watched`. */
 struct __attribute__((packed)) watch {
     uint64_t watchers, version;
+    struct waiting_line *line; /* counts as one watcher */
 };
 
 static struct watch *watch_of(const struct entry *entry)
@@ -20,7 +21,7 @@ uint64_t watch_version(struct store *store, unsigned database, struct bytes name
     return watch_of(dict_get(&store->watched[database], name))->version;
 }
 
-uint64_t watch_start(struct store *store, unsigned database, struct bytes name)
+static struct entry *add_watcher(struct store *store, unsigned database, struct bytes name)
 {
     uint64_t hash = digest_keyed(name);
     dict_slot *slot = dict_find(&store->watched[database], name, hash);
@@ -31,6 +32,12 @@ uint64_t watch_start(struct store *store, unsigned database, struct bytes name)
         store->watched_count++;
     }
     watch_of(dict_entry(slot))->watchers++;
+    return dict_entry(slot);
+}
+
+uint64_t watch_start(struct store *store, unsigned database, struct bytes name)
+{
+    add_watcher(store, database, name);
     return watch_version(store, database, name);
 }
 
@@ -44,11 +51,40 @@ void watch_stop(struct store *store, unsigned database, struct bytes name)
     }
 }
 
+struct waiting_line *watch_hold_line(struct store *store, unsigned database, struct bytes name)
+{
+    const struct entry *entry = dict_get(&store->watched[database], name);
+    if (!entry || !watch_of(entry)->line) {
+        entry = add_watcher(store, database, name);
+        struct waiting_line *line = memory_allocate(sizeof *line);
+        *line = (struct waiting_line){.database = database, .watched = entry};
+        watch_of(entry)->line = line;
+        store->line_count++;
+    }
+    watch_of(entry)->line->holders++;
+    return watch_of(entry)->line;
+}
+
+void watch_release_line(struct store *store, struct waiting_line *line)
+{
+    if (--line->holders > 0)
+        return;
+    chain_exclude(&store->stirred_lines, &line->in_stirred);
+    watch_of(line->watched)->line = NULL;
+    watch_stop(store, line->database, waiting_line_key(line));
+    store->line_count--;
+    memory_free(line);
+}
+
 void watch_touch(struct store *store, struct key *key)
 {
     const dict_slot *slot = dict_find(&store->watched[key->database_index], key->name, key_hash(key));
-    if (slot)
-        watch_of(dict_entry(slot))->version++;
+    if (!slot)
+        return;
+    struct watch *watch = watch_of(dict_entry(slot));
+    watch->version++;
+    if (watch->line)
+        chain_include(&store->stirred_lines, &watch->line->in_stirred);
 }
 
 void watch_touch_existing(struct store *store, unsigned database)

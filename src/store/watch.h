@@ -13,6 +13,25 @@ void watch_stop(struct store *store, unsigned database, struct bytes name);
 /* Of a watched key. Reaching its deadline counts as a change. */
 uint64_t watch_version(struct store *store, unsigned database, struct bytes name);
 
+/* Those who wait for a key to hold a value. When the key changes, its line joins the store's `stirred_lines`.
+ */
+struct waiting_line {
+    struct chain waiters[TYPE_ZSET + 1]; /* by the type that they want; the links are the caller's */
+    struct link in_stirred;
+    size_t holders;
+    unsigned database;
+    const struct entry *watched;
+};
+
+/* A key has one line, which lasts until each hold has been released. */
+struct waiting_line *watch_hold_line(struct store *store, unsigned database, struct bytes name);
+void watch_release_line(struct store *store, struct waiting_line *line);
+
+static inline struct bytes waiting_line_key(const struct waiting_line *line)
+{
+    return entry_key(line->watched);
+}
+
 /* These two are private to the store. */
 void watch_touch(struct store *store, struct key *key);
 void watch_touch_existing(struct store *store, unsigned database);

@@ -1,0 +1,268 @@
+#include "commands/blocking.h"
+
+#include "base/clock.h"
+#include "commands/dispatch.h"
+#include "store/watch.h"
+
+#include <math.h>
+
+/* A client's place in the line for one key. */
+struct place {
+    struct link link;
+    struct waiting_line *line;
+    struct client *client;
+};
+
+/* One allocation: the places, then the arguments, then their text. */
+struct blocked {
+    int64_t deadline_us; /* by the steady clock, or 0 */
+    size_t timer_index;
+    struct bytes *args;
+    size_t count, size;
+    struct command_stats *stats;
+    enum value_type type;
+    size_t place_count;
+    struct place places[];
+};
+
+/* The instance's timers are a binary heap, with the earliest deadline on top. */
+
+static int64_t deadline_at(const struct instance *instance, size_t index)
+{
+    return instance->timers.items[index]->blocked->deadline_us;
+}
+
+static void put_timer(struct instance *instance, size_t index, struct client *client)
+{
+    instance->timers.items[index] = client;
+    client->blocked->timer_index = index;
+}
+
+/* Fills the hole at `index` with the client, moving it up or down to where it belongs. */
+static void settle_timer(struct instance *instance, size_t index, struct client *client)
+{
+    int64_t deadline_us = client->blocked->deadline_us;
+    for (; index > 0 && deadline_at(instance, (index - 1) / 2) > deadline_us; index = (index - 1) / 2)
+        put_timer(instance, index, instance->timers.items[(index - 1) / 2]);
+    for (size_t child; (child = 2 * index + 1) < instance->timers.count; index = child) {
+        child += child + 1 < instance->timers.count &&
+                 deadline_at(instance, child + 1) < deadline_at(instance, child);
+        if (deadline_at(instance, child) >= deadline_us)
+            break;
+        put_timer(instance, index, instance->timers.items[child]);
+    }
+    put_timer(instance, index, client);
+}
+
+static enum status check_timeout(struct call *call, long double timeout_ms)
+{
+    if (timeout_ms < 0)
+        return reply_error(call->reply, "ERR timeout is negative");
+    if (timeout_ms > (long double)(INT64_MAX - call->store->now_ms))
+        return reply_error(call->reply, "ERR timeout is out of range");
+    return STATUS_OK;
+}
+
+enum status call_timeout(struct call *call, size_t index, int64_t *timeout_ms)
+{
+    long double seconds;
+    if (!bytes_to_long_double(call->args[index], &seconds))
+        return reply_error(call->reply, "ERR timeout is not a float or out of range");
+    long double rounded_ms = ceill(seconds * 1000);
+    TRY(check_timeout(call, rounded_ms));
+    *timeout_ms = (int64_t)rounded_ms;
+    return STATUS_OK;
+}
+
+enum status call_timeout_ms(struct call *call, size_t index, int64_t *timeout_ms)
+{
+    if (!bytes_to_i64(call->args[index], timeout_ms))
+        return reply_error(call->reply, "ERR timeout is not an integer or out of range");
+    return check_timeout(call, (long double)*timeout_ms);
+}
+
+static struct blocked *keep_command(struct call *call, enum client_wait wait, size_t place_count,
+                                    int64_t timeout_ms)
+{
+    size_t size = sizeof(struct blocked) + place_count * sizeof(struct place);
+    for (size_t i = 0; i < call->count; i++)
+        size += sizeof(struct bytes) + call->args[i].length;
+    struct blocked *blocked = memory_allocate(size);
+    *blocked = (struct blocked){.args = (struct bytes *)(blocked->places + place_count),
+                                .count = call->count,
+                                .size = size,
+                                .stats = call->known->stats,
+                                .place_count = place_count};
+    char *text = (char *)(blocked->args + call->count);
+    for (size_t i = 0; i < call->count; i++) {
+        blocked->args[i] = (struct bytes){text, call->args[i].length};
+        text = bytes_copy(text, call->args[i]);
+    }
+
+    call->client->blocked = blocked;
+    call->client->wait = wait;
+    if (timeout_ms > 0) {
+        blocked->deadline_us = clock_steady_us() + MIN(timeout_ms, INT64_MAX / 2000) * 1000;
+        VECTOR_PUSH(&call->instance->timers, call->client);
+        settle_timer(call->instance, call->instance->timers.count - 1, call->client);
+    }
+    return blocked;
+}
+
+enum status call_block(struct call *call, struct key_range keys, enum value_type type, int64_t timeout_ms)
+{
+    struct client *client = call->client;
+    if (!call->may_wait)
+        return STATUS_OK;
+    if (client->blocked)
+        return STATUS_NOT_YET;
+
+    struct blocked *blocked = keep_command(call, WAIT_KEYS, keys.count, timeout_ms);
+    blocked->type = type;
+    for (size_t i = 0; i < keys.count; i++) {
+        struct place *place = &blocked->places[i];
+        place->client = client;
+        place->line = watch_hold_line(call->store, client->database, call->args[keys.first + i * keys.step]);
+        chain_append(&place->line->waiters[type], &place->link);
+    }
+    instance_set_concern(call->instance, CONCERN_WAITERS, true);
+    return STATUS_NOT_YET;
+}
+
+enum status call_await_sync(struct call *call, uint64_t position, int64_t timeout_ms)
+{
+    struct client *client = call->client;
+    if (!call->may_wait)
+        return STATUS_OK;
+    if (!client->blocked)
+        keep_command(call, WAIT_SYNC, 0, timeout_ms);
+    client->wait_token = position;
+    if (position != UINT64_MAX)
+        chain_include(&call->instance->waiting[WAIT_SYNC], &client->in_waiting);
+    return STATUS_NOT_YET;
+}
+
+enum status call_yield(struct call *call)
+{
+    if (!call->client->blocked)
+        keep_command(call, WAIT_TURN, 0, 0);
+    chain_include(&call->instance->waiting[WAIT_TURN], &call->client->in_waiting);
+    return STATUS_NOT_YET;
+}
+
+void blocking_cancel(struct instance *instance, struct client *client)
+{
+    struct blocked *blocked = client->blocked;
+    if (!blocked)
+        return;
+    for (struct place *place = blocked->places; place < blocked->places + blocked->place_count; place++) {
+        chain_remove(&place->line->waiters[blocked->type], &place->link);
+        watch_release_line(instance->store, place->line);
+    }
+    if (blocked->deadline_us) {
+        struct client *last = instance->timers.items[--instance->timers.count];
+        if (last != client)
+            settle_timer(instance, blocked->timer_index, last);
+    }
+    memory_free(blocked);
+    client->blocked = NULL;
+    client_stop_waiting(instance, client);
+    instance_set_concern(instance, CONCERN_WAITERS, instance->store->line_count > 0);
+}
+
+size_t blocking_memory(const struct client *client)
+{
+    return client->blocked ? client->blocked->size : 0;
+}
+
+/* Returns whether the command has ended. The call under way, if any, is left as it was. */
+static bool run_again(const struct call *outer, struct client *client, bool may_wait)
+{
+    struct call call;
+    call_prepare(&call, outer, client, client->blocked->args, client->blocked->count);
+    call.may_wait = may_wait;
+    bool outer_saw_unsettled = call.store->saw_unsettled;
+    bool ended = dispatch_again(&call, client->blocked->size);
+    call.store->saw_unsettled |= outer_saw_unsettled;
+    if (ended) {
+        blocking_cancel(call.instance, client);
+        client_has_output(call.instance, client, true);
+        client_wake(call.instance, client);
+    }
+    return ended;
+}
+
+void blocking_interrupt(const struct call *outer, struct client *client, const char *error)
+{
+    struct instance *instance = outer->instance;
+    if (!error && client->wait != WAIT_KEYS) {
+        run_again(outer, client, false);
+        return;
+    }
+    struct reply *reply = &client->connection.reply;
+    size_t start = reply_length(reply);
+    if (error) {
+        reply_error(reply, "%s", error);
+        instance_count_error(instance, client, start);
+        client->blocked->stats->failed++;
+    } else {
+        reply_null_array(reply);
+    }
+    client->blocked->stats->calls++;
+    instance->counts.commands++;
+    client_end_reply(client, start);
+    blocking_cancel(instance, client);
+    client_has_output(instance, client, false);
+    client_wake(instance, client);
+}
+
+/* The first in line for what the key now holds, or NULL. */
+static struct client *next_to_serve(struct store *store, const struct waiting_line *line)
+{
+    struct key key;
+    store_resolve(store, line->database, waiting_line_key(line), &key);
+    struct place *place = LINK_OWNER(line->waiters[store_find(store, &key)].first, struct place, link);
+    store_end_group(store);
+    return place ? place->client : NULL;
+}
+
+void blocking_serve(const struct call *outer)
+{
+    struct store *store = outer->store;
+    /* A line stays first, and so is not stirred again by its own waiters, until it has been served. */
+    while (store->stirred_lines.first && !(outer->instance->concerns & CONCERN_PAUSE)) {
+        struct waiting_line *line = LINK_OWNER(store->stirred_lines.first, struct waiting_line, in_stirred);
+        struct client *client = next_to_serve(store, line);
+        if (!client)
+            chain_remove(&store->stirred_lines, &line->in_stirred);
+        else if (!run_again(outer, client, true))
+            return; /* The log is behind, and the event loop calls again when it has advanced. */
+    }
+}
+
+void blocking_advance(const struct call *outer)
+{
+    struct instance *instance = outer->instance;
+    blocking_serve(outer);
+
+    const struct log *log = outer->store->log;
+    for (struct link *link = instance->waiting[WAIT_SYNC].first, *next; link; link = next) {
+        struct client *client = LINK_OWNER(link, struct client, in_waiting);
+        next = link->next;
+        if (client->wait_token <= log->synced || log->mode == LOG_OFF)
+            run_again(outer, client, true);
+    }
+    while (instance->timers.count > 0 && deadline_at(instance, 0) <= clock_steady_us())
+        blocking_interrupt(outer, instance->timers.items[0], NULL);
+
+    struct link *turn = chain_pop(&instance->waiting[WAIT_TURN]);
+    if (turn)
+        run_again(outer, LINK_OWNER(turn, struct client, in_waiting), true);
+}
+
+int64_t blocking_next_us(const struct instance *instance)
+{
+    if (instance->waiting[WAIT_TURN].first)
+        return 0;
+    return instance->timers.count > 0 ? deadline_at(instance, 0) : INT64_MAX;
+}
