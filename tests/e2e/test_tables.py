@@ -88,8 +88,10 @@ def test_there_is_a_bound_on_tables_but_not_on_families(start_server, scaled):
 
 
 def test_create_adopts_the_keys_that_fit_and_leaves_the_rest(client):
-    fitting = {"c:0": b"0", "c:7": b"-1", "c:007": b"2", f"c:{2 ** 64 - 1}": b"%d" % INT64_MIN}
-    others = {"c:-0": b"1", "c:-7": b"1", "c:": b"1", "c:7x": b"1", f"c:{2 ** 64}": b"1", "cc:1": b"1",
+    last_id = 2 ** 64 - 2 ** 58 - 1  # The ids above stand for zero-padded ones.
+    fitting = {"c:0": b"0", "c:7": b"-1", "c:007": b"2", f"c:{last_id}": b"%d" % INT64_MIN}
+    others = {f"c:{last_id + 1}": b"1", f"c:{2 ** 64 - 1}": b"1",
+              "c:-0": b"1", "c:-7": b"1", "c:": b"1", "c:7x": b"1", f"c:{2 ** 64}": b"1", "cc:1": b"1",
               "c:1": b"text", "c:2": b"007", "c:3": b"-0", "c:4": b"%d" % (INT64_MAX + 1), "c:5": b""}
     write_all(client, fitting | others)
     client.load([("HSET", "c:6", "field", 1), ("PEXPIREAT", "c:7", YEAR_2100_MS)])
