@@ -2,6 +2,7 @@
 
 #include "store/emit.h"
 #include "store/tables.h"
+#include "types/list.h"
 #include "types/value.h"
 
 enum {
@@ -112,36 +113,57 @@ static void step_in_keys(struct dump *dump, const struct database *database, str
     dump->covered_bytes += count ? count * database->keys.table_bytes / database->keys.count : 0;
 }
 
-static void drop_stand_in(struct dump *dump)
+static void drop_stand_in(struct dump *dump, struct store *store)
 {
+    if (dump->shared_list && value_free_some(dump->shared_list))
+        VECTOR_PUSH(&store->dead_values, dump->shared_list);
+    dump->shared_list = NULL;
     entry_free(dump->large.items[--dump->large.count]);
     dump->large_cursor = (struct cursor){0};
     dump->large_covered_bytes = 0;
 }
 
-static void step_in_large_value(struct dump *dump, const struct database *database,
-                                struct record_writer *records)
+/* Starts again if the value is no longer one that the cursor fits. */
+static bool write_part(struct dump *dump, const struct entry *entry, struct record_writer *records)
 {
     struct entry **stand_in = &dump->large.items[dump->large.count - 1];
-    const struct entry *entry = dict_get(&database->keys, entry_key(*stand_in));
-    if (!entry) {
-        drop_stand_in(dump);
-        return;
-    }
     if (entry_type(entry) != entry_type(*stand_in) ||
         !bytes_equal(entry_value(*stand_in), bytes_head(entry_value(entry), (*stand_in)->value_length))) {
         entry_free(*stand_in);
         *stand_in = stand_in_for(entry);
         dump->large_cursor = (struct cursor){0};
     }
+    emit_value(records, dump->database, entry, &dump->large_cursor);
+    return !dump->large_cursor.done;
+}
+
+/* Once begun, the copy is finished even if the key gets another value, which the log then has whole. */
+static bool write_part_of_list(struct dump *dump, const struct entry *entry, struct record_writer *records)
+{
+    bool first = !dump->shared_list;
+    if (first)
+        dump->shared_list = list_share(entry);
+    return emit_from_shared_list(records, dump->database, &dump->shared_list, first);
+}
+
+static void step_in_large_value(struct dump *dump, struct store *store, const struct database *database,
+                                struct record_writer *records)
+{
+    const struct entry *stand_in = dump->large.items[dump->large.count - 1];
+    const struct entry *entry = database ? dict_get(&database->keys, entry_key(stand_in)) : NULL;
+    if (!entry) {
+        drop_stand_in(dump, store);
+        return;
+    }
 
     size_t start = records->output.length;
-    emit_value(records, dump->database, entry, &dump->large_cursor);
+    bool more = dump->shared_list || entry_type(entry) == TYPE_LIST ? write_part_of_list(dump, entry, records)
+                                                                    : write_part(dump, entry, records);
     dump->covered_bytes += records->output.length - start;
     dump->large_covered_bytes += records->output.length - start;
-    if (dump->large_cursor.done) {
+    if (!more) {
         dump->covered_bytes += value_memory(entry) - dump->large_covered_bytes;
-        drop_stand_in(dump);
+        drop_stand_in(dump, store);
     }
 }
 
@@ -159,10 +181,8 @@ static const struct database *find_database(const struct dump *dump, const struc
 bool dump_step(struct dump *dump, struct store *store, struct record_writer *records)
 {
     const struct database *database = find_database(dump, store);
-    if (dump->large.count > 0 && !database) {
-        drop_stand_in(dump);
-    } else if (dump->large.count > 0) {
-        step_in_large_value(dump, database, records);
+    if (dump->large.count > 0) {
+        step_in_large_value(dump, store, database, records);
     } else if (!database || walk_is_done(&dump->walk)) {
         dump->walk = (struct walk){0};
         dump->database++;
@@ -181,7 +201,7 @@ void dump_stop(struct dump *dump, struct store *store)
         return;
     store->pins--;
     while (dump->large.count > 0)
-        drop_stand_in(dump);
+        drop_stand_in(dump, store);
     VECTOR_FREE(&dump->large);
     memory_free(dump->database_serials);
     dump->database_serials = NULL;

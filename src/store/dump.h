@@ -7,6 +7,7 @@
  *  3. Any other key, table or column is made or removed by the log, so it need not be copied.
  *  4. A database keeps the number that it had at the start, and the log repeats the swaps. A flushed one is
  * left.
+ *  5. A list is copied as it was at one moment, however many steps that takes.
  */
 #pragma once
 
@@ -21,6 +22,7 @@ struct dump {
     entry_vector large;
     struct cursor large_cursor;
     uint64_t large_covered_bytes;
+    struct entry *shared_list; /* if the last of those is a list: what is still to be written of it */
 
     uint64_t covered_bytes; /* of memory, for telling how far it is */
     uint64_t keys;          /* ordinary ones, so far */

@@ -1,6 +1,7 @@
 #include "store/emit.h"
 
 #include "store/collection.h"
+#include "types/list.h"
 #include "types/value.h"
 
 enum {
@@ -46,4 +47,16 @@ void emit_value(struct record_writer *records, unsigned database, const struct e
         record_write(records,
                      &(struct record_head){RECORD_DEADLINE, database, head.key, {entry_deadline_ms(entry)}},
                      NULL, 0);
+}
+
+bool emit_from_shared_list(struct record_writer *records, unsigned database, struct entry **list, bool first)
+{
+    struct cursor cursor = {0};
+    if (first)
+        emit_value(records, database, *list, &cursor);
+    else
+        list_records.emit(records, &(struct record_head){.database = database, .key = entry_key(*list)},
+                          *list, &cursor);
+    list_remove(list, 0, cursor.position);
+    return !cursor.done;
 }
