@@ -1,7 +1,5 @@
 #include "store/hash.h"
-#include "base/glob.h"
-#include "base/random.h"
-#include "commands/call.h"
+#include "commands/browse.h"
 #include "commands/families.h"
 
 #include <math.h>
@@ -158,94 +156,53 @@ static enum status hvals(struct call *call)
     return reply_all(call, false, true);
 }
 
-static void reply_sample(struct reply *reply, struct field_value sample, bool with_values)
+static struct element element_of(struct field_value pair)
 {
-    if (with_values && reply->resp3)
-        reply_array(reply, 2);
-    reply_bulk(reply, sample.field);
-    if (with_values)
-        reply_scalar(reply, sample.value);
+    return (struct element){scalar_of_bytes(pair.field), pair.value};
 }
 
-/* Goes over the whole hash, and takes each field with the chance that leaves exactly `wanted`. */
-static void sample_by_walking(struct call *call, const struct key *key, size_t wanted, bool with_values)
+static size_t next_elements(const struct key *key, struct cursor *cursor, size_t wanted,
+                            struct element elements[BROWSE_STEP_ELEMENTS])
 {
+    _Static_assert((int)BROWSE_STEP_ELEMENTS >= STORE_STEP_FIELDS, "");
     struct field_value fields[STORE_STEP_FIELDS];
-    size_t left = store_hash_length(key);
-    for (struct cursor cursor = {0}; wanted > 0;) {
-        size_t count = store_hash_next(key, &cursor, STORE_STEP_FIELDS, fields);
-        for (size_t i = 0; i < count; i++, left--) {
-            if (random_below(&call->store->random_state, left) < wanted) {
-                reply_sample(call->reply, fields[i], with_values);
-                wanted--;
-            }
-        }
-    }
+    size_t count = store_hash_next(key, cursor, wanted, fields);
+    for (size_t i = 0; i < count; i++)
+        elements[i] = element_of(fields[i]);
+    return count;
 }
 
-static void sample_by_drawing(struct call *call, const struct key *key, size_t wanted, bool distinct,
-                              bool with_values)
+static struct element random_element(struct store *store, const struct key *key, char room[INTEGER_TEXT_SIZE])
 {
-    struct dict drawn = {0};
-    while (wanted > 0) {
-        struct field_value sample = store_hash_random(call->store, key);
-        if (!distinct || dict_add_key(&drawn, sample.field)) {
-            reply_sample(call->reply, sample, with_values);
-            wanted--;
-        }
-    }
-    while (dict_free_some(&drawn))
-        ;
+    (void)room;
+    return element_of(store_hash_random(store, key));
 }
+
+static bool cursor_for_client(struct cursor cursor, uint64_t *number)
+{
+    *number = dict_cursor_for_client(cursor);
+    return true;
+}
+
+static const struct browser BROWSER = {store_hash_length, next_elements,           random_element,
+                                       cursor_for_client, dict_cursor_from_client, TYPE_HASH,
+                                       .has_values = true};
 
 static enum status hrandfield(struct call *call)
 {
-    int64_t count = 0;
+    if (call->count == 2)
+        return browse_pick(call, &BROWSER);
+    int64_t count;
     bool with_values = call->count == 4 && call_is(call, 3, "withvalues");
-    if (call->count > 2)
-        TRY(call_sample_count(call, 2, with_values, &count));
+    TRY(call_sample_count(call, 2, with_values, &count));
     if (call->count > 3 && !with_values)
         return STATUS_SYNTAX;
-    struct key *key = call_key(call, 1);
-    TRY(store_read_hash(call->store, key));
-    size_t length = store_hash_length(key);
-    if (call->count == 2)
-        return length ? reply_bulk(call->reply, store_hash_random(call->store, key).field)
-                      : reply_null(call->reply);
-
-    size_t wanted = count < 0 && length > 0 ? (size_t)-count : MIN((size_t)count, length);
-    reply_array(call->reply, with_values && !call->reply->resp3 ? 2 * wanted : wanted);
-    if (count > 0 && (length <= STORE_STEP_FIELDS || wanted > length / 16))
-        sample_by_walking(call, key, wanted, with_values);
-    else
-        sample_by_drawing(call, key, wanted, count > 0, with_values);
-    return STATUS_OK;
+    return browse_sample(call, &BROWSER, count, with_values);
 }
 
 static enum status hscan(struct call *call)
 {
-    struct scan_options options;
-    TRY(call_scan_cursor(call, 2, &options));
-    struct key *key = call_key(call, 1);
-    TRY(store_read_hash(call->store, key));
-    if (key->type != TYPE_NONE)
-        TRY(call_scan_options(call, 3, false, &options));
-
-    struct field_value fields[STORE_STEP_FIELDS];
-    struct cursor cursor = dict_cursor_from_client(options.cursor);
-    size_t start = reply_length(call->reply), matches = 0;
-    for (size_t seen = 0; seen < options.count && !cursor.done;) {
-        size_t count = store_hash_next(key, &cursor, options.count - seen, fields);
-        for (size_t i = 0; i < count; i++) {
-            if (options.pattern.data && !glob_matches(options.pattern, fields[i].field, false))
-                continue;
-            reply_bulk(call->reply, fields[i].field);
-            reply_scalar(call->reply, fields[i].value);
-            matches++;
-        }
-        seen += count;
-    }
-    return reply_scan_heading_at(call->reply, start, dict_cursor_for_client(cursor), 2 * matches);
+    return browse_scan(call, &BROWSER);
 }
 
 static const struct command COMMANDS[] = {
