@@ -149,6 +149,29 @@ static enum status pop_first(struct call *call, const struct pop_request *reques
     return STATUS_NOT_FOUND;
 }
 
+static enum status pop_first_or_wait(struct call *call, const struct pop_request *request, size_t timeout_at)
+{
+    int64_t timeout_ms;
+    TRY(call_timeout(call, timeout_at, &timeout_ms));
+    enum status status = pop_first(call, request);
+    if (status != STATUS_NOT_FOUND)
+        return status;
+    TRY(call_block(call, request->keys, TYPE_LIST, timeout_ms));
+    return reply_null_array(call->reply);
+}
+
+static enum status blpop(struct call *call)
+{
+    return pop_first_or_wait(call, &(struct pop_request){{1, call->count - 2, 1}, LIST_LEFT, 1},
+                             call->count - 1);
+}
+
+static enum status brpop(struct call *call)
+{
+    return pop_first_or_wait(call, &(struct pop_request){{1, call->count - 2, 1}, LIST_RIGHT, 1},
+                             call->count - 1);
+}
+
 /* The arguments of LMPOP, from the number of keys on. */
 static enum status read_pop_request(struct call *call, size_t index, struct pop_request *request)
 {
@@ -172,6 +195,13 @@ static enum status lmpop(struct call *call)
     TRY(read_pop_request(call, 1, &request));
     enum status status = pop_first(call, &request);
     return status == STATUS_NOT_FOUND ? reply_null_array(call->reply) : status;
+}
+
+static enum status blmpop(struct call *call)
+{
+    struct pop_request request;
+    TRY(read_pop_request(call, 2, &request));
+    return pop_first_or_wait(call, &request, 1);
 }
 
 /* Pushes before it pops, so that a list that is turned never runs empty. STATUS_NOT_FOUND if the source does
@@ -204,6 +234,17 @@ static enum status move(struct call *call, enum list_end from, enum list_end to)
     return status == STATUS_NOT_FOUND ? reply_null(call->reply) : status;
 }
 
+static enum status move_or_wait(struct call *call, enum list_end from, enum list_end to)
+{
+    int64_t timeout_ms;
+    TRY(call_timeout(call, call->count - 1, &timeout_ms));
+    enum status status = move_member(call, from, to);
+    if (status != STATUS_NOT_FOUND)
+        return status;
+    TRY(call_block(call, (struct key_range){1, 1, 1}, TYPE_LIST, timeout_ms));
+    return call->may_wait ? reply_null_array(call->reply) : reply_null(call->reply);
+}
+
 static enum status lmove(struct call *call)
 {
     enum list_end from, to;
@@ -212,9 +253,22 @@ static enum status lmove(struct call *call)
     return move(call, from, to);
 }
 
+static enum status blmove(struct call *call)
+{
+    enum list_end from, to;
+    TRY(read_end(call, 3, &from));
+    TRY(read_end(call, 4, &to));
+    return move_or_wait(call, from, to);
+}
+
 static enum status rpoplpush(struct call *call)
 {
     return move(call, LIST_RIGHT, LIST_LEFT);
+}
+
+static enum status brpoplpush(struct call *call)
+{
+    return move_or_wait(call, LIST_RIGHT, LIST_LEFT);
 }
 
 static enum status llen(struct call *call)
@@ -373,6 +427,31 @@ static const struct command COMMANDS[] = {
      "Moves an element from an end of one list to an end of another."},
     {"rpoplpush", rpoplpush, 3, COMMAND_GROWS, TWO_KEYS, "source destination",
      "The old form of LMOVE with RIGHT LEFT."},
+    {"blpop",
+     blpop,
+     -3,
+     COMMAND_WRITE | COMMAND_BLOCKING,
+     {1, -2, 1},
+     "key [key ...] timeout",
+     "Takes from the left end of the first list that exists, or waits for one."},
+    {"brpop",
+     brpop,
+     -3,
+     COMMAND_WRITE | COMMAND_BLOCKING,
+     {1, -2, 1},
+     "key [key ...] timeout",
+     "Takes from the right end of the first list that exists, or waits for one."},
+    {"blmpop",
+     blmpop,
+     -5,
+     COMMAND_WRITE | COMMAND_BLOCKING,
+     {.count_at = 2},
+     "timeout numkeys key [key ...] LEFT|RIGHT [COUNT count]",
+     "As LMPOP, but waits for a list."},
+    {"blmove", blmove, 6, COMMAND_GROWS | COMMAND_BLOCKING, TWO_KEYS,
+     "source destination LEFT|RIGHT LEFT|RIGHT timeout", "As LMOVE, but waits for the source."},
+    {"brpoplpush", brpoplpush, 4, COMMAND_GROWS | COMMAND_BLOCKING, TWO_KEYS, "source destination timeout",
+     "The old form of BLMOVE with RIGHT LEFT."},
     {"llen", llen, 2, COMMAND_READS_FAST, ONE_KEY, "key", "Counts the elements."},
     {"lindex", lindex, 3, COMMAND_READS, ONE_KEY, "key index", "Reads the element at an index."},
     {"lrange", lrange, 4, COMMAND_READS, ONE_KEY, "key start stop", "Reads a range of elements."},

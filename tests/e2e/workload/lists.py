@@ -70,6 +70,18 @@ def move(dice):
 
 
 @family.command(2)
+def blocking_inside_multi(dice):
+    timeout = dice.choice([0, 0, 0.5, 100, -1, "soon"])
+    command = dice.choice([
+        Command(dice.choice(["BLPOP", "BRPOP"]), *dice.some(lambda: key(dice), 3), timeout),
+        Command("BLMPOP", timeout, *many_keys(dice)),
+        Command("BLMOVE", key(dice), key(dice), end(dice), end(dice), timeout),
+        Command("BRPOPLPUSH", key(dice), key(dice), timeout),
+    ])
+    return [Command("MULTI"), command, Command("EXEC")]
+
+
+@family.command(2)
 def llen(dice):
     return Command("LLEN", key(dice))
 
