@@ -8,6 +8,8 @@ enum {
     SPILL_ROWS = 12,
     /* Neighbours merge once they fit this, which leaves room, so that they do not split again at once. */
     MERGE_ROWS = 56,
+    /* A neighbour with less room than this is not worth sharing rows with. */
+    SHARING_ROWS = 8,
     STEP_BLOCKS = 32,
 };
 
@@ -113,6 +115,56 @@ struct grid_place grid_insert(struct grid *grid, struct grid_place place, uint64
     count_resize(grid, size, *place.slot);
     grid->rows++;
     return place;
+}
+
+/* Deals the rows of two neighbours out anew: the left gets those before `lower_end`, the right those from
+ * `upper_start` on, and a new block any between. The path is the right one's. */
+static void deal(struct grid *grid, struct block **left, struct block **right, const struct tree_path *path,
+                 unsigned lower_end, unsigned upper_start)
+{
+    unsigned rows = (unsigned)(*left)->rows + (*right)->rows;
+    struct block *lower = block_copy(*left, *right, 0, lower_end, BLOCK_ALL_COLUMNS), *middle = NULL;
+    if (lower_end < upper_start)
+        middle = block_copy(*left, *right, lower_end, upper_start - lower_end, BLOCK_ALL_COLUMNS);
+    replace(grid, right, block_copy(*left, *right, upper_start, rows - upper_start, BLOCK_ALL_COLUMNS));
+    replace(grid, left, lower);
+    tree_set_fence(&grid->tree, path, (*right)->base_id);
+    if (middle)
+        tree_insert(&grid->tree, middle->base_id, counted(grid, middle));
+}
+
+/* Shares the rows of the full block that `id` belongs to with its emptier neighbour, where that helps. */
+static void share_rows(struct grid *grid, uint64_t id)
+{
+    struct tree_path path;
+    struct block **own = tree_descend(&grid->tree, id, &path);
+    struct tree_path ahead = path, behind = path;
+    struct block **next = tree_step(&grid->tree, &ahead, true),
+                 **previous = tree_step(&grid->tree, &behind, false);
+    if (!next && !previous)
+        return;
+    bool forward = next && (!previous || (*next)->rows <= (*previous)->rows);
+    struct block **left = forward ? own : previous, **right = forward ? next : own;
+    unsigned rows = (unsigned)(*left)->rows + (*right)->rows;
+    bool has_room = rows <= 2 * BLOCK_ROWS - SHARING_ROWS;
+
+    if (next && previous) {
+        deal(grid, left, right, forward ? &ahead : &path, has_room ? rows / 2 : rows / 3,
+             has_room ? rows / 2 : 2 * rows / 3);
+    } else if (has_room) {
+        /* The grid grows at this end, so the neighbour may get no more rows. */
+        unsigned cut = forward ? rows - (BLOCK_ROWS - 1) : BLOCK_ROWS - 1;
+        deal(grid, left, right, forward ? &ahead : &path, cut, cut);
+    }
+}
+
+void grid_insert_densely(struct grid *grid, struct grid_place place, uint64_t id)
+{
+    if (UNLIKELY(place.slot && (*place.slot)->rows == BLOCK_ROWS)) {
+        share_rows(grid, id);
+        grid_find(grid, id, &place);
+    }
+    grid_insert(grid, place, id);
 }
 
 static void remove_block(struct grid *grid, struct tree_path *path, struct block *block)

@@ -39,6 +39,9 @@ void grid_unset(struct grid *grid, struct grid_place place, unsigned column);
 /* Adds a row with no cells, given the place at which it was not found. Returns its place. */
 struct grid_place grid_insert(struct grid *grid, struct grid_place place, uint64_t id);
 
+/* The same, but spends more on keeping blocks full: for rows so small that a block's overhead counts. */
+void grid_insert_densely(struct grid *grid, struct grid_place place, uint64_t id);
+
 void grid_remove(struct grid *grid, struct grid_place place);
 
 /* A row picked at random, each about as likely as any other. The grid is not empty. */

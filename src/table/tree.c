@@ -7,7 +7,8 @@
 
 enum {
     FANOUT = 64,
-    SMALLEST_ROOT = 2,
+    /* A root grows by this much at a time, since in a small tree it is much of the memory. */
+    ROOT_STEP = 2,
 };
 
 /* `capacity` fences, then as many children. Only a root has a capacity below FANOUT. A search never reads
@@ -74,8 +75,8 @@ static ALWAYS_INLINE size_t search_among(const uint64_t fences[], size_t capacit
 {
     size_t index = 0;
 #pragma GCC unroll 6
-    for (size_t step = capacity / 2; step > 0; step /= 2)
-        index += step & (0 - (size_t)(fences[index + step] <= id));
+    for (size_t left = capacity; left > 1; left -= left / 2)
+        index += left / 2 & (0 - (size_t)(fences[index + left / 2] <= id));
     return index;
 }
 
@@ -176,7 +177,7 @@ void tree_set_fence(struct tree *tree, const struct tree_path *path, uint64_t fe
 static void add_level(struct tree *tree, void *only_child)
 {
     ASSERT(tree->height < TREE_MAX_HEIGHT);
-    tree->root = node_create(tree, SMALLEST_ROOT);
+    tree->root = node_create(tree, ROOT_STEP);
     tree->height++;
     node_insert(tree->root, 0, 0, only_child);
 }
@@ -196,7 +197,7 @@ void tree_insert(struct tree *tree, uint64_t fence, struct block *block)
         struct tree_node *node = path.nodes[level];
         unsigned index = path.indexes[level] + 1;
         if (node->count == node->capacity && node->capacity < FANOUT) {
-            tree->root = node_create(tree, 2 * node->capacity);
+            tree->root = node_create(tree, node->capacity + ROOT_STEP);
             node_transfer(tree->root, node, 0);
             node_free(tree, node);
             node = tree->root;

@@ -145,7 +145,7 @@ static bool add_id(struct grid *grid, uint64_t id)
     struct grid_place place;
     if (find_id(grid, id, &place))
         return false;
-    grid_insert(grid, place, id);
+    grid_insert_densely(grid, place, id);
     return true;
 }
 

@@ -36,18 +36,20 @@ def test_integers_come_in_numeric_order(client, size):
     assert client("OBJECT", "ENCODING", "ids") == b"intset"
 
 
-@pytest.mark.parametrize("order", ["shuffled", "rising", "falling", "from both ends"])
-def test_a_thousand_ids_take_four_and_a_half_bytes_each_at_most(client, order):
+@pytest.mark.parametrize("order", ["shuffled", "rising", "falling", "nearly rising", "from both ends"])
+def test_a_thousand_ids_take_about_four_bytes_each(client, order):
     dice, total = random.Random(1), 0
     for key in range(10):
         ids = [STEADY + offset for offset in dice.sample(range(10 ** 10), 1000)]
         if order != "shuffled":
             ids.sort(reverse=order == "falling")
+        if order == "nearly rising":
+            ids.sort(key=lambda id: id + dice.randrange(2 * 10 ** 8))
         if order == "from both ends":
             ids = [id for pair in zip(ids[:500], reversed(ids)) for id in pair]
         add(client, key, ids)
         total += client("MEMORY", "USAGE", key)
-    assert total <= 4.5 * 10 * 1000
+    assert total <= 4.2 * 10 * 1000
 
 
 def test_a_text_member_leaves_the_ids_packed(client):
