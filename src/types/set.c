@@ -99,6 +99,9 @@ size_t set_add(struct entry **set, const struct bytes members[], size_t count)
     }
     for (; at < count; at += SET_STEP_MEMBERS)
         added += large_set_add(entry_object(*set), members + at, MIN(count - at, SET_STEP_MEMBERS));
+    /* A set that comes in one piece may never grow again. This costs little beside the adding. */
+    if (added > SET_STEP_MEMBERS && added > set_length(*set) / 2)
+        large_set_tighten(entry_object(*set));
     return added;
 }
 

@@ -288,6 +288,12 @@ void large_set_skip_absent(const struct large_set *set, struct cursor *cursor)
         *cursor = from_grid_cursor(seek_id(&set->ids, inner_cursor(*cursor)));
 }
 
+static void append_block(struct grid *grid, struct block *block)
+{
+    bool ascends = grid_append(grid, block);
+    ASSERT(ascends);
+}
+
 struct large_set *large_set_copy(const struct large_set *set)
 {
     struct large_set *copy = large_set_create();
@@ -295,12 +301,31 @@ struct large_set *large_set_copy(const struct large_set *set)
     for (struct cursor cursor = {0}; next_texts(set, &cursor, DICT_STEP_WANTED, &batch);)
         large_set_add(copy, batch.texts, batch.count);
     const struct block *block;
-    for (struct cursor cursor = {0}; (block = grid_next(&set->ids, &cursor, &(unsigned){0}));) {
-        bool taken =
-            grid_append(&copy->ids, memcpy(bulk_allocate(block_size(block)), block, block_size(block)));
-        ASSERT(taken);
-    }
+    for (struct cursor cursor = {0}; (block = grid_next(&set->ids, &cursor, &(unsigned){0}));)
+        append_block(&copy->ids, memcpy(bulk_allocate(block_size(block)), block, block_size(block)));
     return copy;
+}
+
+void large_set_tighten(struct large_set *set)
+{
+    struct grid tight = {0};
+    uint64_t ids[2 * BLOCK_ROWS];
+    unsigned count = 0;
+    const struct block *block;
+    for (struct cursor cursor = {0}; (block = grid_next(&set->ids, &cursor, &(unsigned){0}));) {
+        block_ids(block, ids + count);
+        count += block->rows;
+        if (count >= BLOCK_ROWS) {
+            append_block(&tight, block_create(ids, BLOCK_ROWS));
+            count -= BLOCK_ROWS;
+            memcpy(ids, ids + BLOCK_ROWS, count * sizeof *ids);
+        }
+    }
+    if (count > 0)
+        append_block(&tight, block_create(ids, count));
+    while (grid_free_some(&set->ids))
+        ;
+    set->ids = tight;
 }
 
 struct large_set *large_set_compact(struct large_set *set, struct cursor *cursor)

@@ -15,6 +15,9 @@ struct large_set {
 struct large_set *large_set_create(void);
 struct large_set *large_set_copy(const struct large_set *set);
 
+/* Packs all the ids anew, into full blocks. */
+void large_set_tighten(struct large_set *set);
+
 /* Frees part of the set, and returns whether any is left. */
 bool large_set_free_some(struct large_set *set);
 
