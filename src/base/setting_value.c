@@ -18,6 +18,12 @@ static const struct unit SIZE_UNITS[] = {{"", 1},           {"b", 1},       {"k"
 static const struct unit TIME_UNITS[] = {{"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}, {NULL}};
 static const char *const CLASS_NAMES[CLIENT_CLASSES] = {"normal", "slave", "pubsub"};
 
+/* In the order in which they are shown. 'A' stands for the first ten. */
+static const char EVENT_LETTERS[] = "g$lshzxetdnKEm";
+enum {
+    EVENT_CLASSES_OF_A = (1 << 10) - 1
+};
+
 static bool parse_with_unit(struct bytes text, const struct unit *units, int64_t *value)
 {
     size_t digits = 0;
@@ -145,6 +151,24 @@ static bool set_deadline(struct snapshot_deadline *place, struct bytes text, str
     return true;
 }
 
+unsigned event_class(char letter)
+{
+    const char *found = memchr(EVENT_LETTERS, letter, sizeof EVENT_LETTERS - 1);
+    return found ? 1U << (found - EVENT_LETTERS) : letter == 'A' ? EVENT_CLASSES_OF_A : 0;
+}
+
+static bool set_event_classes(unsigned *place, struct bytes text, struct failure *failure)
+{
+    unsigned classes = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        if (!event_class(text.data[i]))
+            return failure_set(failure, "Invalid event class character. Use 'Ag$lshzxeKEtmdn'.");
+        classes |= event_class(text.data[i]);
+    }
+    *place = classes;
+    return true;
+}
+
 bool setting_takes_words(const struct setting *setting)
 {
     return setting->type == SETTING_WORDS || setting->type == SETTING_OUTPUT_LIMITS ||
@@ -180,6 +204,8 @@ bool setting_set(const struct setting *setting, struct settings *settings, struc
         return set_list(setting, place, value, failure);
     case SETTING_DEADLINE:
         return set_deadline(place, value, failure);
+    case SETTING_EVENT_CLASSES:
+        return set_event_classes(place, value, failure);
     }
     return false;
 }
@@ -205,6 +231,18 @@ static void show_deadline(const struct snapshot_deadline *deadline, struct buffe
     if (deadline->kind == DEADLINE_TIME_OF_DAY)
         buffer_printf(text, "%02" PRId64 ":%02" PRId64, deadline->seconds / 3600,
                       deadline->seconds / 60 % 60);
+}
+
+static void show_event_classes(unsigned classes, struct buffer *text)
+{
+    if ((classes & EVENT_CLASSES_OF_A) == EVENT_CLASSES_OF_A) {
+        buffer_append_byte(text, 'A');
+        classes -= EVENT_CLASSES_OF_A;
+    }
+    for (const char *letter = EVENT_LETTERS; *letter; letter++) {
+        if (classes & event_class(*letter))
+            buffer_append_byte(text, *letter);
+    }
 }
 
 void setting_show(const struct setting *setting, const struct settings *settings, struct buffer *text)
@@ -237,6 +275,9 @@ void setting_show(const struct setting *setting, const struct settings *settings
         break;
     case SETTING_DEADLINE:
         show_deadline(place, text);
+        break;
+    case SETTING_EVENT_CLASSES:
+        show_event_classes(*(const unsigned *)place, text);
         break;
     }
 }

@@ -24,6 +24,9 @@ static const struct setting SETTINGS[] = {
     {"client-query-buffer-limit", SETTING_SIZE, AT(client_query_buffer_limit), "1gb", 0, MIB, INT64_MAX},
     {"client-output-buffer-limit", SETTING_OUTPUT_LIMITS, AT(client_output_buffer_limit),
      "normal 0 0 0 replica 256mb 64mb 60 pubsub 32mb 8mb 60"},
+    {"notify-keyspace-events", SETTING_EVENT_CLASSES, AT(notify_keyspace_events), ""},
+    {"slowlog-log-slower-than", SETTING_INTEGER, AT(slowlog_log_slower_than), "10000", 0, -1, INT64_MAX},
+    {"slowlog-max-len", SETTING_INTEGER, AT(slowlog_max_len), "128", 0, 0, INT64_MAX},
 
     {"dir", SETTING_TEXT, AT(dir), ".", SETTING_AT_START},
     {"logfile", SETTING_TEXT, AT(logfile), "", SETTING_AT_START},

@@ -53,6 +53,9 @@ struct settings {
     int64_t proto_max_bulk_len, client_query_buffer_limit;
     struct output_limit client_output_buffer_limit[CLIENT_CLASSES];
 
+    unsigned notify_keyspace_events; /* of event_class */
+    int64_t slowlog_log_slower_than, slowlog_max_len;
+
     char *dir, *logfile, *pidfile;
     enum notice_level loglevel;
     bool daemonize;
@@ -83,6 +86,7 @@ enum setting_type {
     SETTING_OUTPUT_LIMITS,
     SETTING_SAVE_POINTS,
     SETTING_DEADLINE,
+    SETTING_EVENT_CLASSES,
 };
 
 enum setting_flag {
@@ -117,6 +121,9 @@ MUST_USE bool setting_set(const struct setting *setting, struct settings *settin
 
 /* Appends the value, as setting_set reads it. */
 void setting_show(const struct setting *setting, const struct settings *settings, struct buffer *text);
+
+/* The bit for a letter of `notify-keyspace-events`, or 0. */
+unsigned event_class(char letter);
 
 /* Each name comes after a space. */
 void settings_notice_no_effect(struct bytes names);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "commands/dispatch.h"
+#include "commands/pubsub.h"
 #include "store/watch.h"
 
 #include <math.h>
@@ -81,6 +82,11 @@ enum status call_timeout_ms(struct call *call, size_t index, int64_t *timeout_ms
     return check_timeout(call, (long double)*timeout_ms);
 }
 
+int64_t deadline_us_after(int64_t timeout_ms)
+{
+    return clock_steady_us() + MIN(timeout_ms, INT64_MAX / 2000) * 1000;
+}
+
 static struct blocked *keep_command(struct call *call, enum client_wait wait, size_t place_count,
                                     int64_t timeout_ms)
 {
@@ -102,7 +108,7 @@ static struct blocked *keep_command(struct call *call, enum client_wait wait, si
     call->client->blocked = blocked;
     call->client->wait = wait;
     if (timeout_ms > 0) {
-        blocked->deadline_us = clock_steady_us() + MIN(timeout_ms, INT64_MAX / 2000) * 1000;
+        blocked->deadline_us = deadline_us_after(timeout_ms);
         VECTOR_PUSH(&call->instance->timers, call->client);
         settle_timer(call->instance, call->instance->timers.count - 1, call->client);
     }
@@ -175,15 +181,13 @@ size_t blocking_memory(const struct client *client)
     return client->blocked ? client->blocked->size : 0;
 }
 
-/* Returns whether the command has ended. The call under way, if any, is left as it was. */
+/* Returns whether the command has ended. */
 static bool run_again(const struct call *outer, struct client *client, bool may_wait)
 {
     struct call call;
     call_prepare(&call, outer, client, client->blocked->args, client->blocked->count);
     call.may_wait = may_wait;
-    bool outer_saw_unsettled = call.store->saw_unsettled;
     bool ended = dispatch_again(&call, client->blocked->size);
-    call.store->saw_unsettled |= outer_saw_unsettled;
     if (ended) {
         blocking_cancel(call.instance, client);
         client_has_output(call.instance, client, true);
@@ -236,13 +240,16 @@ void blocking_serve(const struct call *outer)
         if (!client)
             chain_remove(&store->stirred_lines, &line->in_stirred);
         else if (!run_again(outer, client, true))
-            return; /* The log is behind, and the event loop calls again when it has advanced. */
+            break; /* The log is behind, and the event loop calls again when it has advanced. */
     }
+    pubsub_notify(outer->instance, NULL);
 }
 
 void blocking_advance(const struct call *outer)
 {
     struct instance *instance = outer->instance;
+    if (instance->concerns & CONCERN_PAUSE && instance->pause_end_us <= clock_steady_us())
+        instance_unpause(instance);
     blocking_serve(outer);
 
     const struct log *log = outer->store->log;
@@ -264,5 +271,6 @@ int64_t blocking_next_us(const struct instance *instance)
 {
     if (instance->waiting[WAIT_TURN].first)
         return 0;
-    return instance->timers.count > 0 ? deadline_at(instance, 0) : INT64_MAX;
+    int64_t next_us = instance->timers.count > 0 ? deadline_at(instance, 0) : INT64_MAX;
+    return instance->concerns & CONCERN_PAUSE ? MIN(next_us, instance->pause_end_us) : next_us;
 }

@@ -22,6 +22,9 @@ MUST_USE enum status call_block(struct call *call, struct key_range keys, enum v
 /* Reads a timeout in whole milliseconds. */
 MUST_USE enum status call_timeout_ms(struct call *call, size_t index, int64_t *timeout_ms);
 
+/* By the steady clock. */
+int64_t deadline_us_after(int64_t timeout_ms);
+
 /* STATUS_NOT_YET: the command is run again when the log is synced that far, which for UINT64_MAX is never, or
  * when its time is up. STATUS_OK: it may not wait, or no longer. */
 MUST_USE enum status call_await_sync(struct call *call, uint64_t position, int64_t timeout_ms);
@@ -33,7 +36,8 @@ MUST_USE enum status call_yield(struct call *call);
 
 /* The rest is for dispatch and the event loop. Of `outer`, only what all calls share is used. */
 
-/* Serves those whose keys have been fed. Between commands only. */
+/* Serves those whose keys have been fed, and sends the keyspace notifications that are due. Between commands
+ * only. */
 void blocking_serve(const struct call *outer);
 
 /* That, and all else that is due. Once in each turn of the loop, and no later than blocking_next_us says. */

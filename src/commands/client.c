@@ -1,7 +1,9 @@
-/* CLIENT: naming, listing and closing connections. */
+/* CLIENT: naming, listing, pausing and closing connections. */
 #include "commands/client.h"
 
+#include "commands/blocking.h"
 #include "commands/families.h"
+#include "commands/transaction.h"
 
 #include <inttypes.h>
 
@@ -68,21 +70,34 @@ static enum status client_id(struct call *call)
     return reply_integer(call->reply, (int64_t)call->client->id);
 }
 
-static void describe_flags(const struct client *client, struct buffer *text)
+static void describe_flags(struct store *store, const struct client *client, struct buffer *text)
 {
+    const struct {
+        char letter;
+        bool applies;
+    } flags[] = {
+        {'O', client->modes & MODE_MONITOR},
+        {'P', client->modes & MODE_SUBSCRIBED},
+        {'x', client->transaction.open},
+        {'b', client->wait != WAIT_NONE},
+        {'d', transaction_is_stale(store, &client->transaction)},
+        {'c', client->closing},
+        {'U', connection_is_unix(&client->connection)},
+        {'e', client->no_evict},
+        {'T', client->no_touch},
+    };
     size_t start = text->length;
-    if (client->transaction.open)
-        buffer_append_byte(text, 'x');
-    if (client->wait != WAIT_NONE)
-        buffer_append_byte(text, 'b');
-    if (client->closing)
-        buffer_append_byte(text, 'c');
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        if (flags[i].applies)
+            buffer_append_byte(text, flags[i].letter);
+    }
     if (text->length == start)
         buffer_append_byte(text, 'N');
 }
 
-static void describe(const struct client *client, int64_t now_ms, struct buffer *text)
+static void describe(struct store *store, const struct client *client, struct buffer *text)
 {
+    int64_t now_ms = store->now_ms;
     const struct connection *connection = &client->connection;
     const struct transaction *transaction = &client->transaction;
     char peer[ADDRESS_TEXT_SIZE], local[ADDRESS_TEXT_SIZE];
@@ -92,15 +107,18 @@ static void describe(const struct client *client, int64_t now_ms, struct buffer 
                   "id=%" PRIu64 " addr=%s laddr=%s fd=%d name=%s age=%" PRId64 " idle=%" PRId64 " flags=",
                   client->id, peer, local, connection->fd, label_or_nothing(client->name),
                   (now_ms - client->created_ms) / 1000, (now_ms - client->active_ms) / 1000);
-    describe_flags(client, text);
-    buffer_printf(text, " db=%u sub=0 psub=0 ssub=0 multi=%td", client->database,
+    describe_flags(store, client, text);
+    buffer_printf(text, " db=%u sub=%zu psub=%zu ssub=%zu multi=%td", client->database,
+                  client->subscriptions[TOPIC_CHANNEL].length, client->subscriptions[TOPIC_PATTERN].length,
+                  client->subscriptions[TOPIC_SHARD].length,
                   transaction->open ? (ptrdiff_t)transaction->count : -1);
-    buffer_printf(
-        text,
-        " qbuf=%zu qbuf-free=%zu argv-mem=0 multi-mem=%zu rbs=%zu rbp=%zu obl=0 oll=0 omem=%zu tot-mem=%zu",
-        connection->unparsed.length, connection->input.capacity - connection->input.length,
-        transaction->commands.length, connection->reply.buffer.capacity, connection->reply.buffer.capacity,
-        connection_unsent(connection), client_memory(client));
+    buffer_printf(text,
+                  " qbuf=%zu qbuf-free=%zu argv-mem=%zu multi-mem=%zu rbs=%zu rbp=%zu obl=%zu oll=%zu "
+                  "omem=%zu tot-mem=%zu",
+                  connection->unparsed.length, connection->input.capacity - connection->input.length,
+                  blocking_memory(client), transaction->commands.length, connection->reply.buffer.capacity,
+                  connection->reply.buffer.capacity, reply_length(&connection->reply),
+                  connection->parts.chain.length, connection_unsent(connection), client_memory(client));
     buffer_printf(text, " events=%s cmd=%s user=default redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
                   connection->congested ? "rw" : "r",
                   client->last_command ? client->last_command->name : "NULL", connection->reply.resp3 ? 3 : 2,
@@ -150,7 +168,7 @@ static void describe_all(struct call *call, const struct filter *filter, struct 
 {
     FOR_EACH_CLIENT (client, call->instance) {
         if (passes(filter, client))
-            describe(client, call->store->now_ms, text);
+            describe(call->store, client, text);
     }
 }
 
@@ -164,7 +182,7 @@ static enum status reply_and_free(struct reply *reply, struct buffer *text)
 static enum status client_info(struct call *call)
 {
     struct buffer text = {0};
-    describe(call->client, call->store->now_ms, &text);
+    describe(call->store, call->client, &text);
     return reply_and_free(call->reply, &text);
 }
 
@@ -242,6 +260,89 @@ static enum status client_kill_command(struct call *call)
     return killed ? reply_ok(call->reply) : reply_error(call->reply, "ERR No such client");
 }
 
+static enum status client_pause(struct call *call)
+{
+    struct instance *instance = call->instance;
+    int64_t timeout_ms;
+    if (call->count > 4)
+        return STATUS_BAD_SUBCOMMAND;
+    bool pauses_reads = call->count == 3 || call_is(call, 3, "all");
+    if (!pauses_reads && !call_is(call, 3, "write"))
+        return reply_error(call->reply, "ERR CLIENT PAUSE mode must be WRITE or ALL");
+    TRY(call_timeout_ms(call, 2, &timeout_ms));
+
+    /* A pause that is in force is made neither shorter nor milder. */
+    int64_t end_us = deadline_us_after(timeout_ms);
+    instance->pause_end_us = MAX(instance->pause_end_us, end_us);
+    instance->pauses_reads |= pauses_reads;
+    instance_set_concern(instance, CONCERN_PAUSE, true);
+    return reply_ok(call->reply);
+}
+
+static enum status client_unpause(struct call *call)
+{
+    instance_unpause(call->instance);
+    return reply_ok(call->reply);
+}
+
+static enum status client_unblock(struct call *call)
+{
+    if (call->count > 4)
+        return STATUS_BAD_SUBCOMMAND;
+    bool fails = call->count == 4 && call_is(call, 3, "error");
+    if (call->count == 4 && !fails && !call_is(call, 3, "timeout"))
+        return reply_error(call->reply, "ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR");
+    int64_t id;
+    TRY(call_integer(call, 2, &id));
+    FOR_EACH_CLIENT (client, call->instance) {
+        if (client->id == (uint64_t)id && client_is_blocked(client)) {
+            blocking_interrupt(call, client, fails ? "UNBLOCKED client unblocked via CLIENT UNBLOCK" : NULL);
+            return reply_integer(call->reply, 1);
+        }
+    }
+    return reply_integer(call->reply, 0);
+}
+
+static enum status client_reply(struct call *call)
+{
+    unsigned *modes = &call->client->modes;
+    /* EXEC's reply has an element for each command, or it could not be read. */
+    if (!call->may_wait)
+        return reply_error(call->reply, "ERR Command not allowed inside a transaction");
+    if (call_is(call, 2, "on"))
+        *modes &= ~(unsigned)(MODE_REPLY_OFF | MODE_SKIP_REPLY);
+    else if (call_is(call, 2, "off"))
+        *modes |= MODE_REPLY_OFF;
+    else if (call_is(call, 2, "skip"))
+        *modes |= MODE_SKIP_REPLY | MODE_SKIP_NEXT_REPLY;
+    else
+        return STATUS_SYNTAX;
+    return reply_ok(call->reply);
+}
+
+static enum status set_switch(struct call *call, bool *place)
+{
+    if (!call_is(call, 2, "on") && !call_is(call, 2, "off"))
+        return STATUS_SYNTAX;
+    *place = call_is(call, 2, "on");
+    return reply_ok(call->reply);
+}
+
+static enum status client_no_evict(struct call *call)
+{
+    return set_switch(call, &call->client->no_evict);
+}
+
+static enum status client_no_touch(struct call *call)
+{
+    return set_switch(call, &call->client->no_touch);
+}
+
+static enum status client_getredir(struct call *call)
+{
+    return reply_integer(call->reply, -1);
+}
+
 enum {
     OWN = COMMAND_NOSCRIPT | COMMAND_ANYTIME
 };
@@ -258,6 +359,18 @@ static const struct command SUBCOMMANDS[] = {
     {"kill", client_kill_command, -3, COMMAND_OPERATES, NO_KEYS,
      "ip:port|[ID id] [TYPE type] [USER name] [ADDR ip:port] [LADDR ip:port] [SKIPME yes|no]",
      "Closes connections."},
+    {"pause", client_pause, -3, COMMAND_OPERATES, NO_KEYS, "milliseconds [WRITE|ALL]",
+     "Holds back all commands, or those that write."},
+    {"unpause", client_unpause, 2, COMMAND_OPERATES, NO_KEYS, "", "Ends a pause."},
+    {"unblock", client_unblock, -3, COMMAND_OPERATES, NO_KEYS, "id [TIMEOUT|ERROR]",
+     "Ends the wait of a blocked connection."},
+    {"reply", client_reply, 3, OWN, NO_KEYS, "ON|OFF|SKIP",
+     "Turns this connection's replies on or off, or drops the next."},
+    {"no-evict", client_no_evict, 3, COMMAND_OPERATES, NO_KEYS, "ON|OFF",
+     "Sets the flag e. With or without it, no client is evicted."},
+    {"no-touch", client_no_touch, 3, OWN, NO_KEYS, "ON|OFF",
+     "Sets the flag T. With or without it, the use of keys is not tracked."},
+    {"getredir", client_getredir, 2, OWN, NO_KEYS, "", "Tells -1: this connection does not track keys."},
     {0},
 };
 

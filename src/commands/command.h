@@ -27,6 +27,10 @@ struct call;
     X(ALLOW_BUSY, "allow_busy")                                                                              \
     /* It runs at once inside MULTI, rather than being queued. */                                            \
     X(IMMEDIATE, "")                                                                                         \
+    /* A RESP2 client may send it while it has subscriptions. */                                             \
+    X(WHILE_SUBSCRIBED, "")                                                                                  \
+    /* It changes no key, but CLIENT PAUSE WRITE holds it back too. */                                       \
+    X(PUBLISHES, "")                                                                                         \
     /* It is in the ACL category @dangerous without being ADMIN. */                                          \
     X(DANGEROUS, "")                                                                                         \
     /* Like a FAST one, it takes time only in proportion to its request, so a run of them is timed together. \

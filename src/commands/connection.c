@@ -6,6 +6,11 @@ static enum status ping(struct call *call)
 {
     if (call->count > 2)
         return STATUS_WRONG_ARITY;
+    if (UNLIKELY(client_only_listens(call->client))) {
+        reply_array(call->reply, 2);
+        reply_text(call->reply, "pong");
+        return reply_bulk(call->reply, call->count == 2 ? call->args[1] : BYTES(""));
+    }
     return call->count == 2 ? reply_bulk(call->reply, call->args[1])
                             : reply_raw(call->reply, BYTES("+PONG\r\n"));
 }
@@ -113,20 +118,21 @@ static enum status reset(struct call *call)
 }
 
 enum {
-    OPEN_TO_ALL = COMMAND_NOSCRIPT | COMMAND_ANYTIME | COMMAND_FAST | COMMAND_NO_AUTH | COMMAND_ALLOW_BUSY
+    OPEN_TO_ALL = COMMAND_NOSCRIPT | COMMAND_ANYTIME | COMMAND_FAST | COMMAND_NO_AUTH | COMMAND_ALLOW_BUSY,
+    LEAVES = OPEN_TO_ALL | COMMAND_IMMEDIATE | COMMAND_WHILE_SUBSCRIBED,
 };
 
 static const struct command COMMANDS[] = {
-    {"ping", ping, -1, COMMAND_FAST, NO_KEYS, "[message]", "Answers PONG, or the message."},
+    {"ping", ping, -1, COMMAND_FAST | COMMAND_WHILE_SUBSCRIBED, NO_KEYS, "[message]",
+     "Answers PONG, or the message."},
     {"echo", echo, 2, COMMAND_ANYTIME | COMMAND_FAST, NO_KEYS, "message", "Answers the message."},
     {"select", select_database, 2, COMMAND_ANYTIME | COMMAND_FAST, NO_KEYS, "db",
      "Changes to another database."},
     {"auth", auth, -2, OPEN_TO_ALL, NO_KEYS, "[username] password", "Gives the password."},
     {"hello", hello, -1, OPEN_TO_ALL, NO_KEYS, "[protover [AUTH username password] [SETNAME name]]",
      "Chooses RESP2 or RESP3, and describes the server."},
-    {"quit", quit, -1, OPEN_TO_ALL | COMMAND_IMMEDIATE, NO_KEYS, "", "Closes the connection."},
-    {"reset", reset, 1, OPEN_TO_ALL | COMMAND_IMMEDIATE, NO_KEYS, "",
-     "Makes the connection as it was when it opened."},
+    {"quit", quit, -1, LEAVES, NO_KEYS, "", "Closes the connection."},
+    {"reset", reset, 1, LEAVES, NO_KEYS, "", "Makes the connection as it was when it opened."},
     {0},
 };
 

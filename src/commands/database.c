@@ -1,19 +1,12 @@
 /* Commands on a database as a whole. */
-#include "base/varint.h"
-#include "commands/call.h"
 #include "commands/families.h"
-#include "store/scan.h"
+#include "commands/listing.h"
 #include "types/value.h"
 
-static enum status reply_keys(struct reply *reply, struct key_list *keys)
-{
-    reply_array(reply, keys->count);
-    const char *at = keys->names.data;
-    for (size_t i = 0; i < keys->count; i++)
-        reply_bulk(reply, prefixed_read(&at));
-    buffer_free(&keys->names);
-    return STATUS_OK;
-}
+enum {
+    /* COUNT is a hint, and more than this would keep other clients waiting. */
+    SCAN_MAX_COUNT = 10000
+};
 
 static enum status scan(struct call *call)
 {
@@ -23,18 +16,11 @@ static enum status scan(struct call *call)
     struct scan_filter filter = {options.pattern, options.type.data != NULL, value_type_named(options.type)};
     struct key_list found = {0};
     reply_scan_cursor(call->reply, scan_keys(call->store, call->client->database, options.cursor,
-                                             options.count, &filter, &found));
-    return reply_keys(call->reply, &found);
-}
-
-static enum status keys(struct call *call)
-{
-    struct scan_filter filter = {call->args[1]};
-    struct key_list found = {0};
-    for (struct walk walk = {0}; !walk_is_done(&walk);)
-        scan_step(call->store, call->store->databases[call->client->database], &walk, SIZE_MAX, &filter,
-                  &found);
-    return reply_keys(call->reply, &found);
+                                             MIN(options.count, SCAN_MAX_COUNT), &filter, &found));
+    reply_array(call->reply, found.count);
+    reply_names(call->reply, &found);
+    buffer_free(&found.names);
+    return STATUS_OK;
 }
 
 static enum status randomkey(struct call *call)
@@ -93,7 +79,8 @@ static enum status swapdb(struct call *call)
 static const struct command COMMANDS[] = {
     {"scan", scan, -2, COMMAND_READS, NO_KEYS, "cursor [MATCH pattern] [COUNT count] [TYPE type]",
      "Goes over the keys, a few at a time."},
-    {"keys", keys, 2, COMMAND_READS | COMMAND_DANGEROUS, NO_KEYS, "pattern", "Lists all keys that match."},
+    {"keys", listing_run, 2, COMMAND_READS | COMMAND_DANGEROUS, NO_KEYS, "pattern",
+     "Lists all keys that match. Other clients are served meanwhile."},
     {"randomkey", randomkey, 1, COMMAND_READS, NO_KEYS, "", "Picks a key at random."},
     {"dbsize", dbsize, 1, COMMAND_READS_FAST, NO_KEYS, "", "Counts the keys."},
     {"flushdb", flushdb, -1, COMMAND_WRITE | COMMAND_DANGEROUS, NO_KEYS, "[ASYNC|SYNC]",

@@ -2,14 +2,24 @@
 
 #include "base/clock.h"
 #include "commands/blocking.h"
+#include "commands/pubsub.h"
 #include "commands/transaction.h"
 
 void stopwatch_lap(struct stopwatch *stopwatch)
 {
     int64_t now_ns = clock_steady_ns();
-    if (stopwatch->running)
-        stopwatch->running->duration_ns += (uint64_t)(now_ns - stopwatch->started_ns);
-    *stopwatch = (struct stopwatch){now_ns};
+    struct instance *instance = stopwatch->instance;
+    if (stopwatch->first.known) {
+        uint64_t duration_ns = (uint64_t)(now_ns - stopwatch->started_ns);
+        stopwatch->first.known->stats->duration_ns += duration_ns;
+        /* A threshold of -1, which is none, becomes the largest. */
+        if (UNLIKELY(duration_ns / 1000 >= (uint64_t)instance->settings.slowlog_log_slower_than) &&
+            stopwatch->ended)
+            slowlog_add(instance, stopwatch->first, stopwatch->ended, (int64_t)(duration_ns / 1000));
+    }
+    stopwatch->started_ns = now_ns;
+    stopwatch->first.known = NULL;
+    stopwatch->ended = 0;
 }
 
 /* Leaves the error as the only reply from `start` on, and counts it. */
@@ -103,9 +113,21 @@ static ALWAYS_INLINE bool run(struct call *call)
     return true;
 }
 
+static bool run_timed(struct call *call)
+{
+    struct stopwatch stopwatch = {call->instance, clock_steady_ns(), trace_of(call)};
+    bool ended = run(call);
+    stopwatch.ended = ended;
+    stopwatch_lap(&stopwatch);
+    return ended;
+}
+
 void dispatch_queued(struct call *call)
 {
-    run(call);
+    run_timed(call);
+    if (call->instance->monitors.first)
+        monitors_feed(call->instance, trace_of(call));
+    pubsub_notify(call->instance, call->client);
 }
 
 void call_prepare(struct call *call, const struct call *outer, struct client *client,
@@ -128,19 +150,20 @@ bool dispatch_again(struct call *call, size_t size)
     size_t start = reply_length(call->reply);
     /* Another engine may have started it. */
     enum status status = call->known ? STATUS_OK : refuse_unknown(call);
-    if (status == STATUS_OK && call->known->command.flags & COMMAND_WRITE)
+    bool writes = call->known && call->known->command.flags & COMMAND_WRITE;
+    if (writes)
         status = dispatch_admit(call, size);
     if (status == STATUS_NOT_YET)
         return false;
     bool ended = true;
-    if (status == STATUS_OK) {
-        struct stopwatch stopwatch = {clock_steady_ns(), call->known->stats};
-        ended = run(call);
+    if (status == STATUS_OK)
+        ended = run_timed(call);
+    else
+        reject(call, status, start);
+    /* One that does not write may be run by CLIENT UNBLOCK, in the middle of a transaction's group. */
+    if (writes) {
         call->store->writing = false;
         store_end_group(call->store);
-        stopwatch_lap(&stopwatch);
-    } else {
-        reject(call, status, start);
     }
     if (ended)
         client_end_reply(call->client, start);
@@ -162,13 +185,79 @@ static NEVER_INLINE bool park(struct call *call, enum client_wait wait)
     return true;
 }
 
-static ALWAYS_INLINE bool dispatch(struct call *call, size_t size, struct stopwatch *stopwatch)
+/* What a subscriber or a monitor may not send. */
+static enum status check_modes(struct call *call)
+{
+    unsigned flags = call->known->command.flags;
+    if (client_only_listens(call->client) && !(flags & COMMAND_WHILE_SUBSCRIBED))
+        return reply_error(call->reply,
+                           "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / "
+                           "RESET are allowed in this context",
+                           call->known->stats->name);
+    if (call->client->modes & MODE_MONITOR && flags & (COMMAND_WRITE | COMMAND_READONLY | COMMAND_PUBLISHES))
+        return reply_error(call->reply, "ERR Replica can't interact with the keyspace");
+    return STATUS_OK;
+}
+
+static bool is_paused(const struct call *call)
+{
+    return call->instance->concerns & CONCERN_PAUSE &&
+           (call->instance->pauses_reads || (call->known->command.flags | transaction_flags_to_run(call)) &
+                                                (COMMAND_WRITE | COMMAND_PUBLISHES));
+}
+
+/* What follows a command, whose reply began at `start`. */
+static NEVER_INLINE void follow_up(struct call *call, size_t start, struct stopwatch *stopwatch)
+{
+    if (call->client->wait == WAIT_NONE)
+        client_end_reply(call->client, start);
+    if (call->store->stirred_lines.first || call->store->events.length > 0) {
+        stopwatch_lap(stopwatch);
+        blocking_serve(call);
+        stopwatch_lap(stopwatch);
+    }
+}
+
+/* Runs a command that has been admitted. */
+static ALWAYS_INLINE bool run_request(struct call *call, size_t start, struct stopwatch *stopwatch,
+                                      bool careful)
 {
     struct client *client = call->client;
+    bool is_brief = call->known->command.flags & (COMMAND_FAST | COMMAND_BRIEF) &&
+                    !(careful && call->instance->concerns & CONCERN_EXACT_TIMES);
+    if (stopwatch->first.known != call->known) {
+        if (stopwatch->first.known)
+            stopwatch_lap(stopwatch);
+        stopwatch->first = trace_of(call);
+    }
+    client->last_command = call->known->stats;
+    bool ended = run(call);
+    stopwatch->ended += ended;
+    call->store->writing = false;
+    store_end_group(call->store);
+    if (!is_brief) {
+        stopwatch_lap(stopwatch);
+        /* No brief command sets a mode or raises a concern that bears on its own reply. */
+        if (!careful && ended)
+            follow_up(call, start, stopwatch);
+    }
+    if (careful && call->instance->monitors.first && !client->resumed)
+        monitors_feed(call->instance, trace_of(call));
+    client->resumed = !ended;
+    return ended || park(call, WAIT_RETRY);
+}
+
+/* Compiled twice, so that what is seldom in use costs the other commands nothing. */
+static ALWAYS_INLINE bool dispatch(struct call *call, size_t size, struct stopwatch *stopwatch, bool careful)
+{
     size_t start = reply_length(call->reply);
     enum status status = check(call);
+    if (careful && status == STATUS_OK)
+        status = check_modes(call);
+    if (careful && status == STATUS_OK && is_paused(call))
+        return park(call, WAIT_PAUSE);
     unsigned flags = status == STATUS_OK ? call->known->command.flags : 0;
-    if (UNLIKELY(client->transaction.open) && status == STATUS_OK && !(flags & COMMAND_IMMEDIATE)) {
+    if (UNLIKELY(call->client->transaction.open) && status == STATUS_OK && !(flags & COMMAND_IMMEDIATE)) {
         transaction_queue(call);
         return true;
     }
@@ -180,27 +269,14 @@ static ALWAYS_INLINE bool dispatch(struct call *call, size_t size, struct stopwa
         reject(call, status, start);
         return true;
     }
-
-    bool is_brief = flags & (COMMAND_FAST | COMMAND_BRIEF);
-    if (stopwatch->running != call->known->stats) {
-        if (stopwatch->running)
-            stopwatch_lap(stopwatch);
-        stopwatch->running = call->known->stats;
-    }
-    client->last_command = call->known->stats;
-    bool finished = run(call);
-    client->resumed = !finished;
-    call->store->writing = false;
-    store_end_group(call->store);
-    if (!is_brief)
-        stopwatch_lap(stopwatch);
-    return finished || park(call, WAIT_RETRY);
+    return run_request(call, start, stopwatch, careful);
 }
 
 static NEVER_INLINE bool dispatch_carefully(struct call *call, size_t size, struct stopwatch *stopwatch)
 {
-    bool taken = dispatch(call, size, stopwatch);
-    blocking_serve(call);
+    size_t start = reply_length(call->reply);
+    bool taken = dispatch(call, size, stopwatch, true);
+    follow_up(call, start, stopwatch);
     return taken;
 }
 
@@ -208,5 +284,5 @@ bool dispatch_request(struct call *call, size_t size, struct stopwatch *stopwatc
 {
     if (UNLIKELY(call->instance->concerns | call->client->modes))
         return dispatch_carefully(call, size, stopwatch);
-    return dispatch(call, size, stopwatch);
+    return dispatch(call, size, stopwatch, false);
 }

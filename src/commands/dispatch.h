@@ -1,13 +1,15 @@
 /* Runs a request: checks that it may run, has the log admit it, calls its handler, and counts. */
 #pragma once
 
-#include "commands/call.h"
+#include "commands/trace.h"
 
 /* Times commands. Reading the clock costs a tenth of a fast one, so a run of the same one shares a reading.
  */
 struct stopwatch {
+    struct instance *instance;
     int64_t started_ns;
-    struct command_stats *running;
+    struct trace first; /* of the run; its `known` is NULL if there is none */
+    size_t ended;       /* how many of its commands have */
 };
 
 /* Either there is a reply, or the client now waits and this returns false. `size` is the request's, in bytes.

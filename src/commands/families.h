@@ -20,6 +20,8 @@
     X(connection_commands)   \
     X(client_commands)       \
     X(transaction_commands)  \
+    X(pubsub_commands)       \
+    X(trace_commands)        \
     X(function_commands)     \
     X(introspection_commands)
 

@@ -1,12 +1,19 @@
 #include "commands/instance.h"
 
 #include "commands/blocking.h"
+#include "commands/listing.h"
+#include "commands/pubsub.h"
+#include "commands/trace.h"
 #include "commands/transaction.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 enum {
-    MAX_ERROR_CODES = 128
+    MAX_ERROR_CODES = 128,
+    /* A run of brief commands hardly ever takes this long. With a lower threshold, each is timed by itself.
+     */
+    EXACT_TIMES_BELOW_US = 5000,
 };
 
 struct client *client_create(struct instance *instance, int fd)
@@ -23,6 +30,11 @@ struct client *client_create(struct instance *instance, int fd)
 void client_reset(struct instance *instance, struct client *client)
 {
     transaction_end(instance->store, &client->transaction);
+    pubsub_forget(instance, client);
+    chain_exclude(&instance->monitors, &client->in_monitors);
+    instance_set_concern(instance, CONCERN_MONITORS, instance->monitors.first);
+    client->modes = 0;
+    client->no_evict = client->no_touch = false;
     client->database = 0;
     client->connection.reply.resp3 = false;
     client->authenticated = instance->settings.requirepass[0] == '\0';
@@ -32,6 +44,7 @@ void client_reset(struct instance *instance, struct client *client)
 
 void client_free(struct instance *instance, struct client *client)
 {
+    listing_end(instance->store, client);
     blocking_cancel(instance, client);
     client_stop_waiting(instance, client);
     client_reset(instance, client);
@@ -39,7 +52,7 @@ void client_free(struct instance *instance, struct client *client)
     chain_exclude(&instance->ready, &client->in_ready);
     chain_exclude(&instance->sending, &client->in_sending);
     chain_exclude(&instance->held, &client->in_held);
-    buffer_free(&client->own_pushes);
+    buffer_free(&client->own_pushes.buffer);
     connection_close(&client->connection);
     memory_free(client->library_name);
     memory_free(client->library_version);
@@ -55,17 +68,56 @@ void client_has_output(struct instance *instance, struct client *client, bool te
     chain_include(&instance->sending, &client->in_sending);
 }
 
+void client_check_output_limit(struct instance *instance, struct client *client)
+{
+    /* A monitor, like a subscriber, is sent what it does not ask for, so nothing else would bound its output.
+     */
+    enum client_class class = client->modes & MODE_MONITOR ? CLIENT_PUBSUB : client_class(client);
+    const struct output_limit *limit = &instance->settings.client_output_buffer_limit[class];
+    int64_t unsent = (int64_t)(connection_unsent(&client->connection) + reply_length(&client->own_pushes));
+    int64_t now_ms = instance->store->now_ms;
+    if (!limit->soft_bytes || unsent < limit->soft_bytes)
+        client->over_soft_limit_ms = 0;
+    else if (!client->over_soft_limit_ms)
+        client->over_soft_limit_ms = now_ms;
+
+    bool too_long =
+        client->over_soft_limit_ms && (now_ms - client->over_soft_limit_ms) / 1000 > limit->soft_seconds;
+    if (!client->connection.broken && (too_long || (limit->hard_bytes && unsent >= limit->hard_bytes))) {
+        notice(NOTICE_WARNING,
+               "Client %" PRIu64 " is disconnected: its output is over client-output-buffer-limit",
+               client->id);
+        instance->counts.output_limit_closes++;
+        client_kill(instance, client);
+    }
+}
+
+void client_push(struct instance *instance, struct client *client, struct bytes push,
+                 const struct client *running)
+{
+    if (client->closing)
+        return;
+    if (client == running) {
+        reply_raw(&client->own_pushes, push);
+    } else {
+        reply_raw(&client->connection.reply, push);
+        connection_set_aside(&client->connection);
+    }
+    client_has_output(instance, client, true);
+    client_check_output_limit(instance, client);
+}
+
 void client_end_reply(struct client *client, size_t start)
 {
     struct reply *reply = &client->connection.reply;
-    if (client->modes & (MODE_REPLY_OFF | MODE_SKIP_REPLY))
+    if (client_is_muted(client))
         reply->buffer.length = start;
     client->modes &= ~(unsigned)MODE_SKIP_REPLY;
     if (client->modes & MODE_SKIP_NEXT_REPLY)
         client->modes ^= MODE_SKIP_NEXT_REPLY | MODE_SKIP_REPLY;
-    if (client->own_pushes.length > 0) {
-        reply_raw(reply, buffer_bytes(&client->own_pushes));
-        buffer_free(&client->own_pushes);
+    if (reply_length(&client->own_pushes) > 0) {
+        reply_raw(reply, buffer_bytes(&client->own_pushes.buffer));
+        buffer_free(&client->own_pushes.buffer);
     }
 }
 
@@ -103,14 +155,13 @@ void client_kill(struct instance *instance, struct client *client)
 
 enum client_class client_class(const struct client *client)
 {
-    (void)client;
-    return CLIENT_NORMAL;
+    return client->modes & MODE_SUBSCRIBED ? CLIENT_PUBSUB : CLIENT_NORMAL;
 }
 
 size_t client_memory(const struct client *client)
 {
     return sizeof *client + client->connection.input.capacity + client->connection.reply.buffer.capacity +
-           client->transaction.commands.capacity + blocking_memory(client);
+           client->transaction.commands.capacity + client->connection.parts.bytes + blocking_memory(client);
 }
 
 void instance_count_error(struct instance *instance, const struct client *client, size_t offset)
@@ -127,6 +178,22 @@ void instance_count_error(struct instance *instance, const struct client *client
     }
     if (instance->error_counts.count < MAX_ERROR_CODES)
         VECTOR_PUSH(&instance->error_counts, error);
+}
+
+void instance_apply_settings(struct instance *instance)
+{
+    int64_t slow_us = instance->settings.slowlog_log_slower_than;
+    instance_set_concern(instance, CONCERN_EXACT_TIMES, slow_us >= 0 && slow_us < EXACT_TIMES_BELOW_US);
+    slowlog_trim(instance, (size_t)instance->settings.slowlog_max_len);
+    pubsub_choose_events(instance);
+}
+
+void instance_unpause(struct instance *instance)
+{
+    instance_set_concern(instance, CONCERN_PAUSE, false);
+    instance->pause_end_us = 0;
+    instance->pauses_reads = false;
+    instance_wake_all(instance, WAIT_PAUSE);
 }
 
 void instance_reset_counts(struct instance *instance)
@@ -149,4 +216,5 @@ void instance_clear(struct instance *instance)
     VECTOR_FREE(&instance->command_stats);
     VECTOR_FREE(&instance->error_counts);
     VECTOR_FREE(&instance->timers);
+    slowlog_trim(instance, 0);
 }

@@ -38,6 +38,13 @@ enum client_mode {
     MODE_SKIP_NEXT_REPLY = 1 << 4,
 };
 
+enum topic_kind {
+    TOPIC_CHANNEL,
+    TOPIC_PATTERN,
+    TOPIC_SHARD,
+    TOPIC_KINDS,
+};
+
 struct watched_key {
     struct bytes name; /* owned */
     unsigned database;
@@ -46,8 +53,8 @@ struct watched_key {
 
 struct transaction {
     bool open;
-    bool refused; /* a command could not be queued */
-    bool writes;
+    bool refused;   /* a command could not be queued */
+    unsigned flags; /* of all its commands together */
     size_t count;
     struct buffer commands; /* for each, the number of arguments, and each of them after its length */
     VECTOR(struct watched_key) watched;
@@ -67,15 +74,18 @@ struct client {
     uint64_t wait_token;  /* for a command to note what it waits for */
     struct blocked *blocked; /* the command that waits, from WAIT_KEYS on */
     struct transaction transaction;
-    struct buffer own_pushes; /* those that its running command has caused, which follow the reply */
+    struct listing *listing; /* of its unfinished KEYS */
+    struct chain subscriptions[TOPIC_KINDS];
+    struct reply own_pushes; /* those that its running command has caused, which follow the reply */
 
     uint64_t id;
+    bool no_evict, no_touch; /* true of every client anyway, so only shown */
     const struct command_stats *last_command;
     int64_t created_ms, active_ms;
     int64_t over_soft_limit_ms;                  /* since when its output has been, or 0 */
     char *name, *library_name, *library_version; /* owned, or NULL */
 
-    struct link in_all, in_ready, in_sending, in_held, in_waiting;
+    struct link in_all, in_ready, in_sending, in_held, in_waiting, in_monitors;
 };
 
 struct error_count {
@@ -103,6 +113,19 @@ struct instance {
     VECTOR(struct client *) timers;
     uint64_t client_ids;
 
+    /* While CONCERN_PAUSE applies. */
+    int64_t pause_end_us; /* by the steady clock */
+    bool pauses_reads;
+
+    struct topics {
+        struct dict index;
+        struct chain all;
+    } topics[TOPIC_KINDS];
+    struct dict subscriptions;
+    struct chain monitors;
+    struct chain slowlog; /* the oldest first */
+    int64_t slowlog_ids;
+
     struct instance_counts counts;
     command_stats_vector command_stats;
     VECTOR(struct error_count) error_counts;
@@ -117,6 +140,14 @@ void client_reset(struct instance *instance, struct client *client);
 /* Call after adding to a client's output. If that tells of a change, it waits for the log as the change does.
  */
 void client_has_output(struct instance *instance, struct client *client, bool tells_of_change);
+
+/* Sends what a client has not asked for, once the log holds all changes so far. If that client is `running`,
+ * the one whose reply is being written, it comes after the reply. */
+void client_push(struct instance *instance, struct client *client, struct bytes push,
+                 const struct client *running);
+
+/* Kills it if it has more output than its class may have. */
+void client_check_output_limit(struct instance *instance, struct client *client);
 
 /* Ends the reply that began at `start`: drops it if CLIENT REPLY says so, and adds the pushes that it held
  * up. */
@@ -136,6 +167,17 @@ void client_kill(struct instance *instance, struct client *client);
 static inline bool client_is_blocked(const struct client *client)
 {
     return client->wait == WAIT_KEYS || client->wait == WAIT_SYNC;
+}
+
+static inline bool client_is_muted(const struct client *client)
+{
+    return client->modes & (MODE_REPLY_OFF | MODE_SKIP_REPLY);
+}
+
+/* In RESP2 a message could not be told from a reply, so a subscriber may send hardly anything. */
+static inline bool client_only_listens(const struct client *client)
+{
+    return client->modes & MODE_SUBSCRIBED && !client->connection.reply.resp3;
 }
 
 static inline void instance_set_concern(struct instance *instance, enum concern concern, bool applies)
@@ -160,6 +202,11 @@ size_t client_memory(const struct client *client);
 
 /* Counts the error reply that starts at this offset of the client's output. */
 void instance_count_error(struct instance *instance, const struct client *client, size_t offset);
+
+/* Call at the start, and whenever the settings have changed. */
+void instance_apply_settings(struct instance *instance);
+
+void instance_unpause(struct instance *instance);
 
 void instance_reset_counts(struct instance *instance);
 

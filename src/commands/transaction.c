@@ -31,7 +31,7 @@ void transaction_queue(struct call *call)
         buffer_commit(commands,
                       prefixed_write(buffer_reserve(commands, prefixed_size(call->args[i])), call->args[i]));
     transaction->count++;
-    transaction->writes |= call->known->command.flags & COMMAND_WRITE;
+    transaction->flags |= call->known->command.flags;
     reply_raw(call->reply, BYTES("+QUEUED\r\n"));
 }
 
@@ -51,7 +51,7 @@ static enum status discard(struct call *call)
     return reply_ok(call->reply);
 }
 
-static bool watched_key_changed(struct store *store, const struct transaction *transaction)
+bool transaction_is_stale(struct store *store, const struct transaction *transaction)
 {
     for (size_t i = 0; i < transaction->watched.count; i++) {
         const struct watched_key *key = &transaction->watched.items[i];
@@ -86,7 +86,7 @@ static enum status exec(struct call *call)
     if (!open->open)
         return reply_error(call->reply, "ERR EXEC without MULTI");
     /* A record of a few bytes, such as a deadline's, may come of a request that is shorter still. */
-    enum status status = open->writes && !open->refused
+    enum status status = open->flags & COMMAND_WRITE && !open->refused
                              ? dispatch_admit(call, open->commands.length + 16 * open->count)
                              : STATUS_OK;
     if (status == STATUS_NOT_YET)
@@ -96,7 +96,7 @@ static enum status exec(struct call *call)
     *open = (struct transaction){0};
     if (transaction.refused) {
         status = reply_error(call->reply, "EXECABORT Transaction discarded because of previous errors.");
-    } else if (status == STATUS_OK && watched_key_changed(call->store, &transaction)) {
+    } else if (status == STATUS_OK && transaction_is_stale(call->store, &transaction)) {
         reply_null_array(call->reply);
     } else if (status == STATUS_OK) {
         reply_array(call->reply, transaction.count);
@@ -104,6 +104,11 @@ static enum status exec(struct call *call)
     }
     transaction_end(call->store, &transaction);
     return status;
+}
+
+unsigned transaction_flags_to_run(const struct call *call)
+{
+    return call->known->command.handler == exec ? call->client->transaction.flags : 0;
 }
 
 void transaction_refuse(struct call *call, size_t start)

@@ -10,5 +10,11 @@ void transaction_queue(struct call *call);
  */
 void transaction_refuse(struct call *call, size_t start);
 
+/* For EXEC, the flags of all the commands that it would run; else none. */
+unsigned transaction_flags_to_run(const struct call *call);
+
+/* Whether a watched key has changed. */
+bool transaction_is_stale(struct store *store, const struct transaction *transaction);
+
 /* Forgets the queue and the watched keys. */
 void transaction_end(struct store *store, struct transaction *transaction);

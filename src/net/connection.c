@@ -10,7 +10,11 @@
 enum {
     /* Bounds the time that one connection takes from the others. */
     TRANSFER_LIMIT = 1024 * 1024,
-    KEPT_OUTPUT_SIZE = 128 * 1024,
+};
+
+struct output_part {
+    struct link link;
+    struct buffer buffer;
 };
 
 static size_t read_into(struct connection *connection, char *to, size_t size)
@@ -52,34 +56,91 @@ void connection_keep_input(struct connection *connection)
     }
 }
 
+void output_parts_take(struct output_parts *parts, struct buffer *buffer)
+{
+    struct output_part *part = memory_allocate(sizeof *part);
+    part->buffer = *buffer;
+    *buffer = (struct buffer){0};
+    chain_append(&parts->chain, &part->link);
+    parts->bytes += part->buffer.length;
+}
+
+static void drop_part(struct output_parts *parts, struct output_part *part)
+{
+    chain_remove(&parts->chain, &part->link);
+    parts->bytes -= part->buffer.length;
+    buffer_free(&part->buffer);
+    memory_free(part);
+}
+
+void output_parts_cut(struct output_parts *parts, size_t length)
+{
+    while (parts->bytes > length) {
+        struct output_part *last = LINK_OWNER(parts->chain.last, struct output_part, link);
+        size_t excess = parts->bytes - length;
+        if (excess >= last->buffer.length) {
+            drop_part(parts, last);
+        } else {
+            last->buffer.length -= excess;
+            parts->bytes = length;
+        }
+    }
+}
+
+void connection_set_aside(struct connection *connection)
+{
+    if (reply_length(&connection->reply) >= OUTPUT_PART_SIZE)
+        output_parts_take(&connection->parts, &connection->reply.buffer);
+}
+
+void connection_add_parts(struct connection *connection, struct output_parts *parts)
+{
+    if (reply_length(&connection->reply) > 0)
+        output_parts_take(&connection->parts, &connection->reply.buffer);
+    while (parts->chain.first)
+        chain_append(&connection->parts.chain, chain_pop(&parts->chain));
+    connection->parts.bytes += parts->bytes;
+    parts->bytes = 0;
+}
+
 bool connection_release(struct connection *connection, uint64_t settled)
 {
-    size_t end = reply_length(&connection->reply);
+    connection_set_aside(connection);
+    size_t end = connection->parts.bytes + reply_length(&connection->reply);
     if (connection->awaited <= settled) {
         connection->sendable = end;
         return false;
     }
-    if (connection->part_awaited <= settled) {
-        connection->sendable = MAX(connection->sendable, connection->part_end);
-        connection->part_end = end;
-        connection->part_awaited = connection->awaited;
+    if (connection->early_awaited <= settled) {
+        connection->sendable = MAX(connection->sendable, connection->early_end);
+        connection->early_end = end;
+        connection->early_awaited = connection->awaited;
     }
     return true;
 }
 
 void connection_drop_held(struct connection *connection)
 {
-    connection->reply.buffer.length = connection->sendable;
-    connection->awaited = connection->part_awaited = 0;
-    connection->part_end = 0;
+    output_parts_cut(&connection->parts, connection->sendable);
+    connection->reply.buffer.length = connection->sendable - connection->parts.bytes;
+    connection->awaited = connection->early_awaited = 0;
+    connection->early_end = 0;
 }
 
-size_t connection_send(struct connection *connection)
+/* Takes what has been sent off the front of the output. */
+static void forget_sent(struct connection *connection)
 {
-    struct buffer *output = &connection->reply.buffer;
-    size_t size = MIN(connection->sendable - connection->sent, TRANSFER_LIMIT);
-    if (size == 0 || connection->broken)
-        return 0;
+    connection->sendable -= connection->sent;
+    connection->early_end -= MIN(connection->early_end, connection->sent);
+    connection->sent = 0;
+}
+
+/* Sends from the first part, or if there is none from the reply's buffer. */
+static size_t send_once(struct connection *connection, size_t most)
+{
+    struct output_part *part = LINK_OWNER(connection->parts.chain.first, struct output_part, link);
+    struct buffer *output = part ? &part->buffer : &connection->reply.buffer;
+    size_t size = MIN(MIN(connection->sendable, output->length) - connection->sent, most);
     ssize_t count = send(connection->fd, output->data + connection->sent, size, MSG_NOSIGNAL);
     connection->congested = count < (ssize_t)size;
     if (count < 0) {
@@ -88,17 +149,23 @@ size_t connection_send(struct connection *connection)
     }
 
     connection->sent += (size_t)count;
-    /* Moving what is left must neither happen too often nor take too long. */
-    size_t left = output->length - connection->sent;
-    if (left <= connection->sent / (left > TRANSFER_LIMIT ? 16 : 1)) {
+    if (part && connection->sent == output->length) {
+        drop_part(&connection->parts, part);
+        forget_sent(connection);
+    } else if (!part && connection->sent >= output->length / 2) {
         buffer_consume(output, connection->sent);
-        connection->sendable -= connection->sent;
-        connection->part_end -= MIN(connection->part_end, connection->sent);
-        connection->sent = 0;
+        forget_sent(connection);
     }
-    if (output->length == 0 && output->capacity > KEPT_OUTPUT_SIZE)
-        buffer_free(output);
     return (size_t)count;
+}
+
+size_t connection_send(struct connection *connection)
+{
+    size_t count = 0;
+    while (connection->sent < connection->sendable && count < TRANSFER_LIMIT && !connection->broken &&
+           !connection->congested)
+        count += send_once(connection, TRANSFER_LIMIT - count);
+    return count;
 }
 
 void connection_trim(struct connection *connection)
@@ -111,6 +178,7 @@ void connection_close(struct connection *connection)
 {
     close(connection->fd);
     buffer_free(&connection->input);
+    output_parts_cut(&connection->parts, 0);
     buffer_free(&connection->reply.buffer);
 }
 
@@ -146,6 +214,11 @@ void connection_address(const struct connection *connection, bool local, char te
         snprintf(text, ADDRESS_TEXT_SIZE, "%.108s:0", address_of(connection, true).unix_socket.sun_path);
     else
         snprintf(text, ADDRESS_TEXT_SIZE, "?:0");
+}
+
+bool connection_is_unix(const struct connection *connection)
+{
+    return address_of(connection, true).any.sa_family == AF_UNIX;
 }
 
 bool connection_is_local(const struct connection *connection)

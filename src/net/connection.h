@@ -4,12 +4,27 @@
  * connection holds none. Output can be held back until the log has reached a position. */
 #pragma once
 
+#include "base/chain.h"
 #include "net/reply.h"
 #include "net/request.h"
 
 enum {
-    ADDRESS_TEXT_SIZE = 120
+    ADDRESS_TEXT_SIZE = 120,
+    /* Output of this size is set aside as a part, rather than moved whenever it grows or shrinks. */
+    OUTPUT_PART_SIZE = 128 * 1024,
 };
+
+/* Buffers of output, in order, to which nothing more is added. Zeroed, there are none. */
+struct output_parts {
+    struct chain chain;
+    size_t bytes;
+};
+
+/* Makes the buffer's bytes the last part, and leaves it empty. */
+void output_parts_take(struct output_parts *parts, struct buffer *buffer);
+
+/* Keeps at most the first `length` bytes. */
+void output_parts_cut(struct output_parts *parts, size_t length);
 
 struct connection {
     int fd;
@@ -23,12 +38,14 @@ struct connection {
     struct request_progress progress;
     struct buffer input;
 
+    /* The output is the parts, and then the reply's buffer. */
+    struct output_parts parts;
     struct reply reply;
-    size_t sent, sendable; /* offsets in the reply's buffer */
+    size_t sent, sendable; /* offsets in the output */
     uint64_t awaited;      /* the log position that the output as a whole waits for */
-    /* A part that waits for less, so that a stream of new output does not hold up the old forever. */
-    size_t part_end;
-    uint64_t part_awaited;
+    /* A stretch that waits for less, so that a stream of new output does not hold up the old forever. */
+    size_t early_end;
+    uint64_t early_awaited;
 };
 
 /* Reads once, into `room` unless there is input left over. Returns the bytes read. */
@@ -36,6 +53,11 @@ size_t connection_receive(struct connection *connection, char *room, size_t room
 
 /* Keeps what is still unparsed, so that the lent memory can be used again. */
 void connection_keep_input(struct connection *connection);
+
+/* These two end the use of any offset in the reply's buffer. The first makes that a part, if it is large. The
+ * second moves parts to the end of the output. */
+void connection_set_aside(struct connection *connection);
+void connection_add_parts(struct connection *connection, struct output_parts *parts);
 
 /* Makes sendable the output that waits for no more than `settled`. Returns whether any is still held. */
 bool connection_release(struct connection *connection, uint64_t settled);
@@ -48,7 +70,7 @@ size_t connection_send(struct connection *connection);
 
 static inline size_t connection_unsent(const struct connection *connection)
 {
-    return reply_length(&connection->reply) - connection->sent;
+    return connection->parts.bytes + reply_length(&connection->reply) - connection->sent;
 }
 
 /* Frees buffers that are empty. */
@@ -58,6 +80,8 @@ void connection_close(struct connection *connection);
 
 /* As CLIENT LIST shows them. */
 void connection_address(const struct connection *connection, bool local, char text[ADDRESS_TEXT_SIZE]);
+
+bool connection_is_unix(const struct connection *connection);
 
 /* Whether the peer is on this machine: by a Unix socket, or from a loopback address. */
 bool connection_is_local(const struct connection *connection);

@@ -1,7 +1,6 @@
 /* TIME, SHUTDOWN and DEBUG. */
 #include "base/clock.h"
 #include "server/server.h"
-#include "store/upkeep.h"
 
 #include <unistd.h>
 
@@ -52,7 +51,7 @@ static enum status debug_set_active_expire(struct call *call)
 {
     int64_t expiring;
     TRY(call_integer(call, 2, &expiring));
-    upkeep_set_expiring(call->store, expiring != 0);
+    server_of(call)->expiry_is_off = expiring == 0;
     return reply_ok(call->reply);
 }
 

@@ -81,7 +81,7 @@ static void run_window(struct batch *batch)
         store_set_time(batch->instance->store, clock_unix_ms());
         if (batch->key_count > 1)
             store_prefetch(batch->keys, batch->key_count);
-        struct stopwatch stopwatch = {clock_steady_ns()};
+        struct stopwatch stopwatch = {batch->instance, clock_steady_ns()};
         for (const struct request *request = batch->requests;
              request < batch->requests + batch->request_count;)
             request = run_client(batch, request, &stopwatch);

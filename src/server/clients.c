@@ -1,7 +1,6 @@
 #include "server/clients.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <sys/epoll.h>
 
 enum {
@@ -74,26 +73,6 @@ bool clients_may_serve(const struct instance *instance, const struct client *cli
     return !client->closing && client->wait == WAIT_NONE && client->own_awaited <= settled_position(instance);
 }
 
-static void check_output_limit(struct instance *instance, struct client *client)
-{
-    const struct output_limit *limit = &instance->settings.client_output_buffer_limit[client_class(client)];
-    int64_t unsent = (int64_t)connection_unsent(&client->connection), now_ms = instance->store->now_ms;
-    if (!limit->soft_bytes || unsent < limit->soft_bytes)
-        client->over_soft_limit_ms = 0;
-    else if (!client->over_soft_limit_ms)
-        client->over_soft_limit_ms = now_ms;
-
-    bool too_long =
-        client->over_soft_limit_ms && (now_ms - client->over_soft_limit_ms) / 1000 > limit->soft_seconds;
-    if (!client->connection.broken && (too_long || (limit->hard_bytes && unsent >= limit->hard_bytes))) {
-        notice(NOTICE_WARNING,
-               "Client %" PRIu64 " is disconnected: its output is over client-output-buffer-limit",
-               client->id);
-        instance->counts.output_limit_closes++;
-        client_kill(instance, client);
-    }
-}
-
 static void send_to(struct instance *instance, struct client *client)
 {
     struct connection *connection = &client->connection;
@@ -106,13 +85,13 @@ static void send_to(struct instance *instance, struct client *client)
     else
         chain_exclude(&instance->held, &client->in_held);
 
-    size_t count = connection->congested ? 0 : connection_send(connection);
+    size_t count = connection_send(connection);
     instance->counts.writes += count > 0;
     instance->counts.output_bytes += count;
     if (count > 0)
         client->active_ms = instance->store->now_ms;
     if (connection_unsent(connection) > 0 || client->over_soft_limit_ms)
-        check_output_limit(instance, client);
+        client_check_output_limit(instance, client);
 
     if (connection->broken || (client->closing && connection_unsent(connection) == 0)) {
         client_free(instance, client);
@@ -151,7 +130,7 @@ void clients_release(struct instance *instance)
         const struct connection *connection = &client->connection;
         if (error && connection->awaited > log->settled)
             abandon(instance, client, error);
-        else if (connection->part_awaited <= log->settled || connection->awaited <= log->settled)
+        else if (connection->early_awaited <= log->settled || connection->awaited <= log->settled)
             chain_include(&instance->sending, &client->in_sending);
     }
 }
@@ -166,13 +145,14 @@ void clients_review(struct instance *instance)
     int64_t timeout_ms = instance->settings.timeout * 1000;
     FOR_EACH_CLIENT (client, instance) {
         int64_t idle_ms = instance->store->now_ms - client->active_ms;
-        bool expects_silence = client->wait != WAIT_NONE || client_class(client) != CLIENT_NORMAL ||
+        bool expects_silence = client->wait != WAIT_NONE ||
+                               client->modes & (MODE_SUBSCRIBED | MODE_MONITOR) ||
                                chain_holds(&instance->held, &client->in_held);
         if (timeout_ms && idle_ms > timeout_ms && !expects_silence)
             client_kill(instance, client);
         if (idle_ms >= IDLE_BUFFER_MS)
             connection_trim(&client->connection);
         if (client->over_soft_limit_ms)
-            check_output_limit(instance, client);
+            client_check_output_limit(instance, client);
     }
 }

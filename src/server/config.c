@@ -111,6 +111,7 @@ static enum status config_set(struct call *call)
     settings_free(&before);
     notice_set_level(settings->loglevel);
     notice_those_without_effect(call);
+    instance_apply_settings(call->instance);
     return reply_ok(call->reply);
 }
 

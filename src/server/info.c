@@ -61,10 +61,12 @@ static void server_section(const struct server *server, struct buffer *text)
 static void clients_section(const struct server *server, struct buffer *text)
 {
     const struct instance *instance = &server->instance;
-    size_t largest_input = 0, largest_output = 0, blocked = 0;
+    size_t largest_input = 0, largest_output = 0, blocked = 0, subscribed = 0, watching = 0;
     FOR_EACH_CLIENT (client, instance) {
         largest_input = MAX(largest_input, client->connection.unparsed.length);
         largest_output = MAX(largest_output, connection_unsent(&client->connection));
+        subscribed += client_class(client) == CLIENT_PUBSUB;
+        watching += client->transaction.watched.count > 0;
         blocked += client_is_blocked(client) || client->wait == WAIT_PAUSE;
     }
     add_count(text, "connected_clients", instance->clients.length);
@@ -72,6 +74,8 @@ static void clients_section(const struct server *server, struct buffer *text)
     add_count(text, "client_recent_max_input_buffer", largest_input);
     add_count(text, "client_recent_max_output_buffer", largest_output);
     add_count(text, "blocked_clients", blocked);
+    add_count(text, "pubsub_clients", subscribed);
+    add_count(text, "watching_clients", watching);
     add_count(text, "clients_in_timeout_table", instance->timers.count);
     add_count(text, "total_blocking_keys", instance->store->line_count);
     /* Only readers of streams wait for a key to go. */
@@ -214,6 +218,9 @@ static void stats_section(const struct server *server, struct buffer *text)
     add_count(text, "evicted_keys", 0);
     add_count(text, "keyspace_hits", store->hits);
     add_count(text, "keyspace_misses", store->misses);
+    add_count(text, "pubsub_channels", server->instance.topics[TOPIC_CHANNEL].all.length);
+    add_count(text, "pubsub_patterns", server->instance.topics[TOPIC_PATTERN].all.length);
+    add_count(text, "pubsubshard_channels", server->instance.topics[TOPIC_SHARD].all.length);
     add_count(text, "total_error_replies", counts->errors);
     add_count(text, "total_reads_processed", counts->reads);
     add_count(text, "total_writes_processed", counts->writes);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "commands/blocking.h"
+#include "commands/pubsub.h"
 #include "server/batch.h"
 #include "server/clients.h"
 #include "store/upkeep.h"
@@ -133,7 +134,9 @@ static void keep_up(struct server *server, int64_t now_us, int64_t slice_us)
     struct instance *instance = &server->instance;
     bool busy = instance->counts.commands != server->commands_at_upkeep;
     server->commands_at_upkeep = instance->counts.commands;
+    upkeep_set_expiring(instance->store, !server->expiry_is_off && !(instance->concerns & CONCERN_PAUSE));
     enum upkeep_need need = upkeep_run(instance->store, slice_us);
+    pubsub_notify(instance, NULL);
     int64_t end_us = clock_steady_us();
     if (need == UPKEEP_NONE)
         server->next_upkeep_us = end_us + (busy ? 2000 : TICK_US / 2);
@@ -216,8 +219,9 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
 
 enum engine_outcome loop_run(void *state)
 {
-    static const struct command_family *const families[] = {&admin_commands, &config_commands, &info_commands,
-                                                            &memory_commands, &snapshot_commands};
+    static const struct command_family *const families[] = {&admin_commands,       &config_commands,
+                                                            &info_commands,        &memory_commands,
+                                                            &replication_commands, &snapshot_commands};
     struct server *server = state;
     struct registry registry;
     registry_init(&registry, &server->instance.command_stats);
@@ -234,6 +238,7 @@ enum engine_outcome loop_run(void *state)
 void loop_send_last_replies(struct server *server)
 {
     FOR_EACH_CLIENT (client, &server->instance) {
+        client->connection.congested = false;
         connection_release(&client->connection, UINT64_MAX);
         connection_send(&client->connection);
     }

@@ -116,6 +116,7 @@ static bool start(struct server *server, int argc, char **argv, struct failure *
 
     instance->store = store_create(settings);
     instance->loading = true;
+    instance_apply_settings(instance);
     store_set_time(instance->store, server->started_ms);
     return fit_clients(settings, failure) && listeners_open(&server->listeners, settings, failure) &&
            keeper_open(&server->keeper, settings, instance->store, failure) && detach(server, failure) &&

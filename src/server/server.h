@@ -17,7 +17,8 @@ struct server {
     struct listeners listeners;
     int epoll_fd, signal_fd;
     bool stopping, wrote_pidfile;
-    bool log_advanced; /* since blocked clients were last looked at */
+    bool expiry_is_off; /* by DEBUG */
+    bool log_advanced;  /* since blocked clients were last looked at */
 
     char *config_file; /* or NULL */
     char run_id[41];
@@ -59,4 +60,4 @@ size_t server_resident_bytes(void);
 
 /* The families of commands in this folder. */
 extern const struct command_family admin_commands, config_commands, info_commands, memory_commands,
-    snapshot_commands;
+    replication_commands, snapshot_commands;

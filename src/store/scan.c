@@ -4,12 +4,15 @@
 #include "base/random.h"
 #include "base/varint.h"
 
+#include <stdlib.h>
+
 enum {
     /* A cursor is a step's number, above the index of its scan. */
     INDEX_BITS = 12,
     MAX_SCANS = 1 << INDEX_BITS,
     STEP_BITS = 53 - INDEX_BITS,
     IDLE_MS = 60 * 1000,
+    PAGE_IDS = 4094,
 };
 
 struct place {
@@ -35,17 +38,77 @@ struct scans {
     uint64_t steps;
 };
 
+/* Ids of one table, ascending. */
+struct id_page {
+    uint64_t table_serial;
+    size_t count;
+    uint64_t ids[PAGE_IDS];
+};
+
+/* It pins the store, so no ordinary key becomes a row. A row may still become an ordinary key, and so come
+ * before the walk again, which is why it remembers the rows that it has given. */
+struct census {
+    uint64_t database_serial;
+    struct walk walk;
+    VECTOR(struct id_page *) given; /* in the order of the walk: by table, then by id */
+};
+
+static void remember_row(struct census *census, const struct table *table, uint64_t id)
+{
+    struct id_page *page = census->given.count ? census->given.items[census->given.count - 1] : NULL;
+    if (!page || page->count == PAGE_IDS || page->table_serial != table->serial) {
+        page = memory_allocate(sizeof *page);
+        page->table_serial = table->serial;
+        page->count = 0;
+        VECTOR_PUSH(&census->given, page);
+    }
+    page->ids[page->count++] = id;
+}
+
+struct row_name {
+    uint64_t table_serial, id;
+};
+
+static int compare_ids(const void *a, const void *b)
+{
+    return (load_u64(a) > load_u64(b)) - (load_u64(a) < load_u64(b));
+}
+
+static int compare_with_page(const void *wanted, const void *item)
+{
+    const struct row_name *row = wanted;
+    const struct id_page *page = *(struct id_page *const *)item;
+    if (row->table_serial != page->table_serial)
+        return compare_ids(&row->table_serial, &page->table_serial);
+    return (row->id > page->ids[page->count - 1]) - (row->id < page->ids[0]);
+}
+
+static bool was_given_as_row(const struct census *census, struct database *database, struct bytes name)
+{
+    struct row_name row;
+    const struct table *table =
+        census && census->given.count ? catalog_owner(&database->catalog, name, &row.id) : NULL;
+    if (!table)
+        return false;
+    row.table_serial = table->serial;
+    struct id_page *const *page =
+        bsearch(&row, census->given.items, census->given.count, sizeof(struct id_page *), compare_with_page);
+    return page && bsearch(&row.id, (*page)->ids, (*page)->count, sizeof row.id, compare_ids);
+}
+
 static bool is_live(const struct store *store, int64_t deadline_ms)
 {
     return deadline_ms == DEADLINE_NONE || deadline_ms >= store->now_ms;
 }
 
-static void offer(const struct scan_filter *filter, struct bytes name, struct key_list *found)
+/* Returns whether the name passed. */
+static bool offer(const struct scan_filter *filter, struct bytes name, struct key_list *found)
 {
     if (filter->pattern.data && !glob_matches(filter->pattern, name, false))
-        return;
+        return false;
     buffer_commit(&found->names, prefixed_write(buffer_reserve(&found->names, prefixed_size(name)), name));
     found->count++;
+    return true;
 }
 
 static bool could_pass(const struct scan_filter *filter, const struct table *table)
@@ -58,7 +121,8 @@ static bool could_pass(const struct scan_filter *filter, const struct table *tab
 }
 
 static size_t step_in_table(const struct store *store, const struct table *table, struct walk *walk,
-                            size_t wanted, const struct scan_filter *filter, struct key_list *found)
+                            size_t wanted, const struct scan_filter *filter, struct key_list *found,
+                            struct census *census)
 {
     if (!could_pass(filter, table)) {
         walk->cursor.done = true;
@@ -74,28 +138,60 @@ static size_t step_in_table(const struct store *store, const struct table *table
     for (uint64_t rest = batch.rows; rest; rest &= rest - 1) {
         unsigned row = bits_lowest(rest);
         char room[PATTERN_KEY_SIZE];
-        if (!(deadlines.present >> row & 1) || is_live(store, deadlines.values[row]))
-            offer(filter, pattern_key(&table->pattern, ids[row], room), found);
+        if ((!(deadlines.present >> row & 1) || is_live(store, deadlines.values[row])) &&
+            offer(filter, pattern_key(&table->pattern, ids[row], room), found) && census)
+            remember_row(census, table, ids[row]);
     }
     return bits_count(batch.rows);
 }
 
-size_t scan_step(struct store *store, struct database *database, struct walk *walk, size_t wanted,
-                 const struct scan_filter *filter, struct key_list *found)
+/* Returns how many keys it looked at. `census` may be NULL. */
+static size_t step(struct store *store, struct database *database, struct walk *walk, size_t wanted,
+                   const struct scan_filter *filter, struct key_list *found, struct census *census)
 {
     store_observe_all(store);
     const struct table *table = walk_table(database, walk);
     if (table)
-        return step_in_table(store, table, walk, wanted, filter, found);
+        return step_in_table(store, table, walk, wanted, filter, found, census);
 
     struct entry *entries[DICT_STEP_SLOTS];
     size_t count = dict_next_entries(&database->keys, &walk->cursor, wanted, entries);
     for (size_t i = 0; i < count; i++) {
         if ((!filter->by_type || filter->type == entry_type(entries[i])) &&
-            is_live(store, entry_deadline_ms(entries[i])))
+            is_live(store, entry_deadline_ms(entries[i])) &&
+            !was_given_as_row(census, database, entry_key(entries[i])))
             offer(filter, entry_key(entries[i]), found);
     }
     return count;
+}
+
+struct census *census_start(struct store *store, unsigned database)
+{
+    struct census *census = memory_allocate_zeroed(sizeof *census);
+    census->database_serial = store->databases[database]->serial;
+    store->pins++;
+    return census;
+}
+
+void census_end(struct store *store, struct census *census)
+{
+    store->pins--;
+    for (size_t i = 0; i < census->given.count; i++)
+        memory_free(census->given.items[i]);
+    VECTOR_FREE(&census->given);
+    memory_free(census);
+}
+
+bool census_step(struct store *store, struct census *census, const struct scan_filter *filter,
+                 struct key_list *found)
+{
+    for (unsigned i = 0; i < store->database_count; i++) {
+        if (store->databases[i]->serial == census->database_serial) {
+            step(store, store->databases[i], &census->walk, BLOCK_ROWS, filter, found, census);
+            return !walk_is_done(&census->walk);
+        }
+    }
+    return false;
 }
 
 static void set_open(struct store *store, struct scan *scan, bool open)
@@ -148,7 +244,7 @@ uint64_t scan_keys(struct store *store, unsigned database_index, uint64_t cursor
 
     size_t seen = 0;
     while (seen < wanted && !walk_is_done(&to.walk))
-        seen += scan_step(store, database, &to.walk, wanted - seen, filter, found);
+        seen += step(store, database, &to.walk, wanted - seen, filter, found, NULL);
     /* As in Redis, a database that fits one reply takes one call. */
     if (walk_is_done(&to.walk) ||
         (cursor == 0 && database_size(database) <= wanted && found->count == database_size(database))) {

@@ -24,10 +24,16 @@ struct key_list {
 uint64_t scan_keys(struct store *store, unsigned database, uint64_t cursor, size_t wanted,
                    const struct scan_filter *filter, struct key_list *found);
 
-/* The same for a caller that keeps the walk, and that pins the store if it lets other commands run meanwhile.
- * Returns how many keys it looked at. */
-size_t scan_step(struct store *store, struct database *database, struct walk *walk, size_t wanted,
-                 const struct scan_filter *filter, struct key_list *found);
+/* A walk that meets each key that exists throughout exactly once, whatever runs between its steps. It follows
+ * its database through a swap, and ends at a flush. */
+struct census;
+
+struct census *census_start(struct store *store, unsigned database);
+void census_end(struct store *store, struct census *census);
+
+/* Looks at a few more keys, and appends those that pass. Returns whether any are left. */
+bool census_step(struct store *store, struct census *census, const struct scan_filter *filter,
+                 struct key_list *found);
 
 /* Appends the name of a key picked at random. False if there is none. */
 bool scan_random_key(struct store *store, unsigned database, struct buffer *name);

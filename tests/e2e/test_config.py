@@ -166,3 +166,27 @@ def test_config_set_changes_several_settings_or_none(client):
 def test_config_errors_are_those_of_redis(client, oracle, arguments):
     command = ["CONFIG", *arguments.split()]
     assert client(*command) == oracle.client()(*command)
+
+
+def test_encoding_knobs_are_kept_and_said_to_have_no_effect(start_server, write_file):
+    server = start_server(config_file=write_file("redis.conf", "hash-max-ziplist-entries 7\nmaxclients 50\n"))
+    client = server.client()
+    assert client.config("hash-max-listpack-entries") == client.config("hash-max-ziplist-entries") == "7"
+    assert client("CONFIG", "SET", "timeout", 0, "stream-node-max-bytes", "2kb") == "OK"
+    assert client.config("stream-node-max-bytes") == "2048"
+    assert client("CONFIG", "SET", "list-compress-depth", -1).code == "ERR"
+    named = [line.split(": ")[-1] for line in server.output.splitlines() if "no effect" in line]
+    assert named == ["hash-max-ziplist-entries", "stream-node-max-bytes"]
+
+
+def test_encoding_knobs_have_the_defaults_of_redis(client, oracle):
+    patterns = ["*-max-listpack-*", "*-max-ziplist-*", "*intset*", "list-compress-*", "hll-*", "stream-node*"]
+    ours, theirs = (as_dict(each("CONFIG", "GET", *patterns)) for each in [client, oracle.client()])
+    assert len(theirs) >= 15
+    assert theirs.items() <= ours.items()
+
+
+@pytest.mark.parametrize("classes", ["", "KA", "Eg$x", "mEKdtexzhsl$g", "Km", "q"])
+def test_event_classes_are_read_and_shown_as_by_redis(client, oracle, classes):
+    commands = [("CONFIG", "SET", "notify-keyspace-events", classes), ("CONFIG", "GET", "notify-key*")]
+    assert client.pipeline(commands) == oracle.client().pipeline(commands)

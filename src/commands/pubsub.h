@@ -1,0 +1,13 @@
+/* Who listens to what, and the delivery of messages and keyspace notifications. Command thread only. */
+#pragma once
+
+#include "commands/instance.h"
+
+/* Sends the store's queued events to their subscribers. `running` is as for client_push. */
+void pubsub_notify(struct instance *instance, struct client *running);
+
+/* Has the store queue just the events that could reach someone. Call when the setting may have changed. */
+void pubsub_choose_events(struct instance *instance);
+
+/* Ends all of a client's subscriptions, without telling it. */
+void pubsub_forget(struct instance *instance, struct client *client);
