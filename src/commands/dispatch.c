@@ -241,7 +241,7 @@ static ALWAYS_INLINE bool run_request(struct call *call, size_t start, struct st
         if (!careful && ended)
             follow_up(call, start, stopwatch);
     }
-    if (careful && call->instance->monitors.first && !client->resumed)
+    if (careful && call->instance->monitors.first && (ended || client->blocked))
         monitors_feed(call->instance, trace_of(call));
     client->resumed = !ended;
     return ended || park(call, WAIT_RETRY);

@@ -169,7 +169,7 @@ def test_config_errors_are_those_of_redis(client, oracle, arguments):
 
 
 def test_encoding_knobs_are_kept_and_said_to_have_no_effect(start_server, write_file):
-    server = start_server(config_file=write_file("redis.conf", "hash-max-ziplist-entries 7\nmaxclients 50\n"))
+    server = start_server(config_file=write_file("hash-max-ziplist-entries 7\nmaxclients 50\n"))
     client = server.client()
     assert client.config("hash-max-listpack-entries") == client.config("hash-max-ziplist-entries") == "7"
     assert client("CONFIG", "SET", "timeout", 0, "stream-node-max-bytes", "2kb") == "OK"
