@@ -1,4 +1,5 @@
 /* The operator's tool: reads the command line and runs one subcommand. */
+#include "base/settings.h"
 #include "cli/report.h"
 #include "cli/subcommand.h"
 
@@ -7,8 +8,8 @@
 #include <stdlib.h>
 
 static const struct subcommand *const subcommands[] = {
-    &import_subcommand,
-    &export_subcommand,
+    &import_subcommand,  &export_subcommand, &backup_subcommand,
+    &restore_subcommand, &check_subcommand,  &log_subcommand,
 };
 
 enum {
@@ -160,6 +161,38 @@ int invocation_choice(const struct invocation *invocation, int flag, int if_abse
         word += length + (word[length] == '|');
     }
     fail_usage("--%s takes %s, not %s", declared->name, declared->value, show(bytes_of(given)).text);
+}
+
+/* By the rules of the server's settings, one of whose members lends its room. */
+static int64_t read_number(const struct invocation *invocation, int flag, enum setting_type type,
+                           int64_t most)
+{
+    const struct setting setting = {.type = type, .offset = offsetof(struct settings, port), .most = most};
+    struct settings room;
+    struct failure failure;
+    struct bytes given = bytes_of(invocation->values[flag]);
+    if (!setting_set(&setting, &room, given, &failure))
+        fail_usage("--%s %s: %s", invocation->subcommand->flags[flag].name, show(given).text,
+                   failure.message);
+    return room.port;
+}
+
+uint64_t invocation_count(const struct invocation *invocation, int flag, uint64_t if_absent)
+{
+    return invocation->values[flag] ? (uint64_t)read_number(invocation, flag, SETTING_INTEGER, INT64_MAX)
+                                    : if_absent;
+}
+
+uint64_t invocation_bytes(const struct invocation *invocation, int flag, uint64_t if_absent)
+{
+    return invocation->values[flag] ? (uint64_t)read_number(invocation, flag, SETTING_SIZE, INT64_MAX)
+                                    : if_absent;
+}
+
+int64_t invocation_seconds(const struct invocation *invocation, int flag, int64_t if_absent)
+{
+    return invocation->values[flag] ? read_number(invocation, flag, SETTING_DURATION, INT64_MAX / 1000)
+                                    : if_absent;
 }
 
 int main(int argc, char **argv)

@@ -45,12 +45,7 @@ static void open_draft(mode_t mode)
     check(output.fd >= 0);
 
     at_quick_exit(remove_draft);
-    static const int fatal_signals[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ};
-    for (size_t i = 0; i < COUNT_OF(fatal_signals); i++) {
-        /* Under nohup a signal is ignored, and must stay so. */
-        if (signal(fatal_signals[i], on_signal) == SIG_IGN)
-            signal(fatal_signals[i], SIG_IGN);
-    }
+    on_fatal_signals(on_signal);
     check(fchmod(output.fd, mode) == 0);
 }
 

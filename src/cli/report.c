@@ -1,6 +1,7 @@
 #include "cli/report.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +24,7 @@ static void erase_progress(void)
 
 __attribute__((format(printf, 1, 0))) static void print_message(const char *format, va_list arguments)
 {
+    fflush(stdout);
     erase_progress();
     fputs("suanpan: ", stderr);
     vfprintf(stderr, format, arguments);
@@ -46,6 +48,16 @@ void fail_usage(const char *format, ...)
     va_end(arguments);
     fputs("See suanpan --help.\n", stderr);
     quick_exit(2);
+}
+
+void on_fatal_signals(void (*handler)(int))
+{
+    static const int fatal_signals[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ};
+    for (size_t i = 0; i < COUNT_OF(fatal_signals); i++) {
+        /* Under nohup a signal is ignored, and must stay so. */
+        if (signal(fatal_signals[i], handler) == SIG_IGN)
+            signal(fatal_signals[i], SIG_IGN);
+    }
 }
 
 void note(const char *format, ...)

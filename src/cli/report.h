@@ -7,6 +7,9 @@
 _Noreturn void fail(const char *format, ...) PRINTF_LIKE(1);
 _Noreturn void fail_usage(const char *format, ...) PRINTF_LIKE(1);
 
+/* For the signals by which a job is commonly ended, so that it can clean up first. */
+void on_fatal_signals(void (*handler)(int));
+
 void note(const char *format, ...) PRINTF_LIKE(1);
 
 enum {

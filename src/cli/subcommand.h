@@ -35,4 +35,10 @@ struct subcommand {
 /* For a flag whose value is declared as "this|that|other": the position of the word given. */
 int invocation_choice(const struct invocation *invocation, int flag, int if_absent);
 
-extern const struct subcommand import_subcommand, export_subcommand;
+/* Flags whose value is a number: plain, a size such as 50mb, or a duration such as 30d. */
+uint64_t invocation_count(const struct invocation *invocation, int flag, uint64_t if_absent);
+uint64_t invocation_bytes(const struct invocation *invocation, int flag, uint64_t if_absent);
+int64_t invocation_seconds(const struct invocation *invocation, int flag, int64_t if_absent);
+
+extern const struct subcommand import_subcommand, export_subcommand, backup_subcommand, restore_subcommand,
+    check_subcommand, log_subcommand;

@@ -12,10 +12,11 @@ import pytest
 
 pytest.register_assert_rewrite("support", "workload")
 
+from support.folders import operator  # noqa: E402, F401
 from support.resp import to_bytes  # noqa: E402
 from support.server import Server, assert_no_sanitizer_report  # noqa: E402
+from support.target import target  # noqa: E402, F401
 from support.wait import PATIENCE_SECONDS  # noqa: E402
-from test_import_fixtures import target  # noqa: E402, F401
 
 
 @pytest.fixture(scope="session")
