@@ -38,8 +38,7 @@ void set_probe_batch(const struct entry *set, const struct set_batch *batch, boo
     } else if (entry_encoding(set) == SET_LARGE) {
         large_set_probe_ids(set_large(set), batch->ids, batch->count, found);
     } else if (entry_encoding(set) == SET_INTEGERS) {
-        for (size_t i = 0; i < batch->count; i++)
-            found[i] = small_ids_has(set, batch->ids[i]);
+        small_ids_probe(set, batch->ids, batch->count, found);
     } else {
         char room[INTEGER_TEXT_SIZE];
         for (size_t i = 0; i < batch->count; i++)

@@ -47,6 +47,18 @@ static inline struct bytes set_format_id(char room[INTEGER_TEXT_SIZE], uint64_t 
     return i64_to_bytes(room, set_integer_of(id));
 }
 
+/* Marks the ids that are among those held. Both ascend, and `found` starts as false. */
+static inline void set_match_ids(const uint64_t ids[], size_t count, const uint64_t held[], size_t held_count,
+                                 bool found[])
+{
+    for (size_t i = 0, j = 0; i < count && j < held_count;) {
+        uint64_t wanted = ids[i], met = held[j];
+        found[i] = wanted == met;
+        i += wanted <= met;
+        j += met <= wanted;
+    }
+}
+
 /* Some members, in the form in which their set holds them. Texts last until that changes. */
 struct set_batch {
     size_t count;

@@ -100,12 +100,7 @@ static void match_block(const struct block *block, const uint64_t ids[], size_t 
     }
     uint64_t held[BLOCK_ROWS];
     block_ids(block, held);
-    for (size_t i = 0, row = 0, rows = block->rows; i < count && row < rows;) {
-        uint64_t wanted = ids[i], met = held[row];
-        found[i] = wanted == met;
-        i += wanted <= met;
-        row += met <= wanted;
-    }
+    set_match_ids(ids, count, held, block->rows, found);
 }
 
 /* In a set of about the size of theirs, the ids fall into few blocks, and are merged with each. */

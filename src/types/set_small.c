@@ -1,7 +1,6 @@
 #include "types/set_small.h"
 
 #include "base/bits.h"
-#include "base/digest.h"
 
 /* Integers: the header, then each id's distance from `base`, in `width` bits. */
 struct __attribute__((packed)) small_ids {
@@ -87,6 +86,19 @@ bool small_ids_has(const struct entry *set, uint64_t id)
     return find_id(ids_of(set), id, &(size_t){0});
 }
 
+void small_ids_probe(const struct entry *set, const uint64_t ids[], size_t count, bool found[])
+{
+    if (count < small_set_length(set) / 4) {
+        for (size_t i = 0; i < count; i++)
+            found[i] = small_ids_has(set, ids[i]);
+        return;
+    }
+    uint64_t held[SET_STEP_MEMBERS];
+    small_ids_unpack(set, held);
+    memset(found, 0, count * sizeof *found);
+    set_match_ids(ids, count, held, small_set_length(set), found);
+}
+
 /* For an id that the base and the width do not reach. */
 static NEVER_INLINE void add_by_repacking(struct entry **set, size_t index, uint64_t id)
 {
@@ -142,9 +154,19 @@ static ALWAYS_INLINE size_t label_offset(size_t index)
     return sizeof(struct small_texts) + index * LABEL_SIZE;
 }
 
-static uint16_t label_of(struct bytes member)
+/* The hash reads only the ends and the middle. Members that it confuses merely have to be compared. */
+static ALWAYS_INLINE uint16_t label_of(struct bytes member)
 {
-    return (uint16_t)(digest_plain(member, 0) << 8 | (uint8_t)member.length);
+    const uint64_t odd = 0x9e3779b97f4a7c15U;
+    uint64_t hash = 0;
+    if (member.length >= sizeof hash) {
+        size_t last = member.length - sizeof hash;
+        hash = (load_u64(member.data) * odd + load_u64(member.data + last / 2)) * odd +
+               load_u64(member.data + last);
+    } else {
+        bytes_copy((char *)&hash, member);
+    }
+    return (uint16_t)(hash * odd >> 56 << 8 | (uint8_t)member.length);
 }
 
 void small_texts_clear(struct entry **set)
@@ -170,16 +192,17 @@ struct bytes small_texts_at(const struct entry *set, unsigned index)
 }
 
 /* The member's index, or else the number of members. */
-static unsigned find_text(const struct entry *set, struct bytes member, uint16_t label)
+static ALWAYS_INLINE unsigned find_text(const struct entry *set, struct bytes member, uint16_t label)
 {
     const struct small_texts *small = texts_of(set);
-    const char *at = entry_value_data(set) + label_offset(small->count);
-    unsigned index = 0;
-    for (; index < small->count; at += (uint8_t)small->labels[index++]) {
-        if (small->labels[index] == label && bytes_equal((struct bytes){at, (uint8_t)label}, member))
-            break;
+    const char *labels = entry_value_data(set) + label_offset(0),
+               *end = labels + (size_t)small->count * LABEL_SIZE;
+    for (const char *at = labels; (at = memchr(at, label >> 8, (size_t)(end - at))); at++) {
+        unsigned index = (unsigned)(at - labels) / LABEL_SIZE;
+        if (small->labels[index] == label && bytes_equal(small_texts_at(set, index), member))
+            return index;
     }
-    return index;
+    return small->count;
 }
 
 bool small_texts_has(const struct entry *set, struct bytes member)

@@ -24,6 +24,7 @@ void small_texts_clear(struct entry **set);
 void small_ids_unpack(const struct entry *set, uint64_t ids[SET_STEP_MEMBERS]);
 uint64_t small_ids_at(const struct entry *set, unsigned index);
 bool small_ids_has(const struct entry *set, uint64_t id);
+void small_ids_probe(const struct entry *set, const uint64_t ids[], size_t count, bool found[]);
 enum small_outcome small_ids_add(struct entry **set, uint64_t id);
 bool small_ids_remove(struct entry **set, uint64_t id);
 

@@ -169,3 +169,15 @@ def test_a_snapshot_holds_ids_in_their_packed_form(server, client):
     assert client("SMEMBERS", "fans") == members
     assert client("PEXPIRETIME", "fans") == 2 ** 42
     assert client("MEMORY", "USAGE", "fans") < 2.5 * len(members)
+
+
+def test_a_scan_goes_on_when_a_set_of_ids_gets_text(client):
+    members = members_of("steady", range(300))
+    add(client, "set", members)
+    cursor, seen = client("SSCAN", "set", 0)
+    assert cursor != b"0"
+    add(client, "set", members_of("text", range(300)))
+    while cursor != b"0":
+        cursor, found = client("SSCAN", "set", cursor)
+        seen += found
+    assert set(seen) >= set(members)
