@@ -178,8 +178,10 @@ void small_texts_unpack(const struct entry *set, struct bytes members[SET_STEP_M
 {
     const struct small_texts *small = texts_of(set);
     const char *at = entry_value_data(set) + label_offset(small->count);
-    for (size_t i = 0, count = small->count; i < count; at += members[i++].length)
+    for (size_t i = 0, count = small->count; i < count; at += members[i++].length) {
         members[i] = (struct bytes){at, (uint8_t)small->labels[i]};
+        __builtin_prefetch(at);
+    }
 }
 
 struct bytes small_texts_at(const struct entry *set, unsigned index)

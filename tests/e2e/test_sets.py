@@ -181,3 +181,18 @@ def test_a_scan_goes_on_when_a_set_of_ids_gets_text(client):
         cursor, found = client("SSCAN", "set", cursor)
         seen += found
     assert set(seen) >= set(members)
+
+
+def test_events_come_as_in_redis(server, oracle):
+    script = """SADD a 1 2 3 x; SADD a 1; SREM a 9; SREM a 3; SMOVE a b 1; SADD a 1; SMOVE a b 1; SMOVE a a 2;
+        SMOVE b c 1; SINTERSTORE d a a; SUNIONSTORE d a c; SDIFFSTORE e d none; SINTERSTORE e a c;
+        SINTERSTORE e a c; SPOP d 0; SPOP d; SPOP d 1; SPOP d; SPOP a 5; SREM c 1; SCARD none; SPOP none"""
+
+    def events(host):
+        client, listener = host.client(), host.client()
+        client("CONFIG", "SET", "notify-keyspace-events", "EAnm")
+        listener("PSUBSCRIBE", "*")
+        client.load([*map(str.split, script.split(";")), ("PUBLISH", "end", "")])
+        return list(iter(lambda: listener.read()[2:], [b"end", b""]))
+
+    assert events(server) == events(oracle)
