@@ -34,6 +34,7 @@ class Duel:
         self.dice = Dice(seed, FAMILIES, wide, oracle.version)
         self.most_rows = 0
         self._history = []
+        self._queued = []
         self._makers, weights = zip(*[(maker, wide_weight if wide else weight) for family in FAMILIES
                                       for maker, weight, wide_weight in family.makers])
         self._cumulative_weights = list(itertools.accumulate(weights))
@@ -72,15 +73,7 @@ class Duel:
         if dice.chance(0.03):
             body.append(dice.choice([Command("MULTI"), Command("WATCH", dice.key())]))
         ending = Command("DISCARD" if dice.chance(0.08) else "EXEC")
-        commands = [Command("MULTI"), *body, ending]
-        (*ours, our_results), (*theirs, their_results) = self._send(commands)
-        self._compare(commands[:-1], ours, theirs)
-        queued = [command for command, reply in zip(commands, theirs) if reply == "QUEUED"]
-        if all(isinstance(results, list) and len(results) == len(queued)
-               for results in (our_results, their_results)):
-            self._compare(queued, our_results, their_results)
-        elif our_results != their_results:
-            self._fail(ending, our_results, their_results, keys=self._recent_keys(len(commands) + 6))
+        self._exchange([Command("MULTI"), *body, ending])
 
     def _probe(self):
         check = self.dice.choice([probe for family in FAMILIES for probe in family.probes])
@@ -173,8 +166,22 @@ class Duel:
 
     def _compare(self, commands, ours, theirs):
         for command, our_reply, their_reply in zip(commands, ours, theirs, strict=True):
-            if not command.accepts(our_reply, their_reply):
+            if command.arguments == [b"EXEC"]:
+                self._compare_results(command, our_reply, their_reply)
+            elif not command.accepts(our_reply, their_reply):
                 self._fail(command, our_reply, their_reply)
+            elif their_reply == "QUEUED":
+                self._queued.append(command)
+            elif command.arguments == [b"DISCARD"]:
+                self._queued = []
+
+    def _compare_results(self, exec_, ours, theirs):
+        """Each is judged by the command that was queued for it."""
+        queued, self._queued = self._queued, []
+        if all(isinstance(results, list) and len(results) == len(queued) for results in (ours, theirs)):
+            self._compare(queued, ours, theirs)
+        elif ours != theirs:
+            self._fail(exec_, ours, theirs, keys=self._recent_keys(len(queued) + 8))
 
     def _record(self, command, reply):
         self._history.append((self._place, command, reply))
