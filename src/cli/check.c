@@ -2,6 +2,7 @@
 #include "base/disk.h"
 #include "cli/rebuild.h"
 #include "cli/report.h"
+#include "cli/salvage.h"
 #include "cli/subcommand.h"
 #include "store/replay.h"
 #include "store/upkeep.h"
@@ -227,6 +228,8 @@ static void run_check(const struct invocation *invocation)
     report_files(&check);
     report_verdict(&check);
 
+    if (repaired && check.faults && salvage_segment(&check.archive) && !invocation->values[FLAG_NO_REPLAY])
+        replay_all(&check);
     if (repaired)
         repair(&check, repaired);
     archive_close(&check.archive);

@@ -46,7 +46,8 @@ static struct archive_file *first_segment_of(const struct archive *archive,
 {
     struct archive_file *segment =
         archive_find_segment(archive, snapshot ? snapshot->frames.header.sequence : 1);
-    return segment && segment->has_header ? segment : NULL;
+    uint64_t start = snapshot ? snapshot->id.number : 0;
+    return segment && segment->has_header && segment->frames.header.position <= start ? segment : NULL;
 }
 
 struct archive_file *timeline_snapshot_end(const struct archive *archive, struct archive_file *snapshot,

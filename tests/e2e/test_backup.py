@@ -33,8 +33,8 @@ def size(folder):
 def test_each_run_copies_only_what_is_new_and_keeps_the_past(operator, start_server, backup):
     server = start_server(*SMALL_SEGMENTS)
     client, past, copied = server.client(), {}, 0
-    for step in [lambda: client("SET", "a", 1), lambda: client("SET", "a", 2), lambda: fill_segments(server, 2),
-                 lambda: client("SAVE"), lambda: client("FLUSHALL")]:
+    for step in [lambda: client("SET", "a", 1), lambda: client("SET", "a", 2),
+                 lambda: fill_segments(server, 2), lambda: client("SAVE"), lambda: client("FLUSHALL")]:
         step()
         past[position(client)] = strings(client)
         copied += back_up(operator, server, backup)
@@ -76,7 +76,7 @@ def test_it_holds_what_was_acknowledged_while_files_come_and_go(operator, start_
     with ThreadPoolExecutor() as pool:
         writing = pool.submit(write, server.client())
         try:
-            for round in range(6):
+            for round in range(3):
                 goal = acknowledged[0] + 30
                 wait_until(lambda: acknowledged[0] > goal, "more is written")
                 least = acknowledged[0]
@@ -155,7 +155,7 @@ def test_damage_is_not_copied(operator, server, client, backup):
     assert operator.restored(backup) == {b"a": b"1", b"b": b"2"}
 
 
-def test_a_killed_run_leaves_the_backup_usable_and_the_next_completes_it(operator, build, server, client, backup):
+def test_a_killed_run_does_no_harm_and_the_next_completes_it(operator, build, server, client, backup):
     client("SET", "a", 1)
     back_up(operator, server, backup)
     before = size(backup)

@@ -1,6 +1,8 @@
 """suanpan check: what it finds, and what --repair saves."""
 
+import ctypes
 import re
+import struct
 
 import pytest
 
@@ -64,6 +66,28 @@ def test_a_torn_end_is_not_damage_unless_a_backup_promised_it(operator, small_fo
     assert operator.restored(small_folder) == {b"a": b"1"} and "torn" in operator.said
 
 
+def append_batch(segment, records):
+    """Adds a short frame with a valid checksum."""
+    digest = ctypes.CDLL("libxxhash.so.0").XXH3_64bits_withSeed
+    digest.argtypes, digest.restype = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64], ctypes.c_uint32
+    data, mark = segment.read_bytes(), 2 * len(records) + 1
+    [salt] = struct.unpack_from("<Q", data, 48)
+    checksum = digest(records, len(records), salt + (len(data) << 17) + mark)
+    segment.write_bytes(data + struct.pack("<BI", mark, checksum) + records)
+    return len(data)
+
+
+@pytest.mark.parametrize("records, phrase", [(b"\x01\x7fa", "malformed"), (b"\x02\x01a\x01\x00", "DEADLINE")],
+                         ids=["key beyond the batch", "negative deadline"])
+def test_wrong_records_under_a_right_checksum(operator, small_folder, records, phrase):
+    [segment] = segments(small_folder)
+    offset = append_batch(segment, records)
+    result = operator.run("check", small_folder)
+    assert result.returncode == DAMAGED and phrase in result.stdout
+    assert f"{segment.name} cannot be loaded at offset {offset}" in result.stdout
+    assert list(strings(operator.serve("check", small_folder, "--repair").client())) == [b"a", b"b", b"c"]
+
+
 def test_missing_and_foreign_files(operator, long_folder, small_folder):
     for segment in segments(long_folder)[1:]:
         folder = operator.copy(long_folder)
@@ -95,7 +119,7 @@ def test_repair_saves_all_before_the_damage(operator, long_folder):
     assert files(long_folder) == before
     flip(damaged, 100)
     assert strings(server.client()) == operator.restored(long_folder, "--until", cut)
-    assert [line for line in operator.log(long_folder, "--from", cut)][0].position == cut
+    assert operator.log(long_folder, "--from", cut)[0].position == cut
     operator.succeed("check", server.dir)
 
 
@@ -104,3 +128,22 @@ def test_repair_loses_nothing_if_a_snapshot_covers_the_damage(operator, long_fol
     flip(segments(long_folder)[0], 100)
     assert strings(operator.serve("check", long_folder, "--repair").client()) == expected
     assert "Lost: nothing" in operator.said
+
+
+@pytest.mark.parametrize("length", [10, 100_000])
+def test_repair_reaches_a_snapshot_behind_damage_in_its_own_segment(operator, server, client, length):
+    ends = []
+    for command in [("SET", "a", "x" * length), ("SET", "b", 2), ("SAVE",), ("SET", "c", 3), ("SET", "d", 4)]:
+        client(*command)
+        ends.append(segments(server.dir)[0].stat().st_size)
+    everything = strings(client)
+    server.stop()
+    for damaged, kept, loss in [([0], "abcd", "nothing"), ([1], "abcd", "nothing"), ([0, 4], "abc", "every"),
+                                ([0, 2], "", "every")]:
+        folder = operator.copy(server.dir)
+        for index in damaged:
+            flip(segments(folder)[0], ends[index] - 1 if index else 80)
+        repaired = operator.serve("check", folder, "--repair")
+        assert f"Lost: {loss}" in operator.said
+        assert strings(repaired.client()) == {key: everything[key] for key in map(str.encode, kept)}
+        operator.succeed("check", repaired.dir)

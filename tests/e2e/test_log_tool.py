@@ -8,8 +8,8 @@ from support.wait import now_ms
 
 def test_a_line_for_each_record(operator, server, client):
     start = now_ms(client)
-    client.load([("SET", b'a "b"\n\x1b\xff', "one two"), ("SELECT", 3), ("MSET", "x", "p", "y", "q", "z", "r"),
-                 ("HSET", "h", "f", "v"), ("FLUSHDB",)])
+    client.load([("SET", b'a "b"\n\x1b\xff', "one two"), ("SELECT", 3),
+                 ("MSET", "x", "p", "y", "q", "z", "r"), ("HSET", "h", "f", "v"), ("FLUSHDB",)])
     lines = operator.log(server.dir)
     assert [line[2:] for line in lines] == [
         ("db0", "-", "STRING", r'"a \"b\"\n\x1b\xff" 0 "one two"'),
@@ -26,7 +26,8 @@ def test_a_line_for_each_record(operator, server, client):
 def test_long_values_are_cut_unless_asked_for(operator, server, client):
     client.load([("SET", "text", "x" * 1000), ("HSET", "h", *(f"f{number}" for number in range(40)))])
     text, fields = operator.log(server.dir, "--kind", "string,hash_set")
-    assert text.rest == f'"text" 0 "{"x" * 64}"...(1000 bytes)' and fields.rest.endswith('"f15" ...(40 items)')
+    assert text.rest == f'"text" 0 "{"x" * 64}"...(1000 bytes)'
+    assert fields.rest.endswith('"f15" ...(40 items)')
     text, fields = operator.log(server.dir, "--kind", "string,hash_set", "--full")
     assert text.rest == f'"text" 0 "{"x" * 1000}"' and fields.rest.endswith('"f39"')
 
@@ -40,7 +41,8 @@ def test_filters_across_segments(operator, start_server):
         fill_segments(server, 1)
 
     def listed(*options):
-        return " ".join(line.kind[0] + line.rest[2] for line in operator.log(server.dir, "--key", "k?", *options))
+        lines = operator.log(server.dir, "--key", "k?", *options)
+        return " ".join(line.kind[0] + line.rest[2] for line in lines)
 
     assert listed() == "S0 D0 S1 D1 S2 D2 S3 D3"
     assert listed("--db", 1) == "S1 D1 S3 D3"
@@ -62,7 +64,8 @@ def test_it_reads_on_past_damage_and_says_so(operator, start_server):
 
 
 def test_bad_filters(operator):
-    for options, phrase in [(["--kind", "set"], "FLUSHALL"), (["--db", "x"], "--db"), (["--tail", "-1"], "--tail"),
-                            (["--from", "noon"], "--from"), (["-p", 1], "does not connect")]:
+    for options, phrase in [(["--kind", "set"], "FLUSHALL"), (["--db", "x"], "--db"),
+                            (["--tail", "-1"], "--tail"), (["--from", "noon"], "--from"),
+                            (["-p", 1], "does not connect")]:
         result = operator.run("log", "folder", *options)
         assert result.returncode == 2 and phrase in result.stderr

@@ -45,7 +45,8 @@ def test_every_spelling_of_a_time(operator, server, client):
     beijing = utc.astimezone(datetime.timezone(datetime.timedelta(hours=8)))
     local = beijing.replace(tzinfo=None)
     for until in [f"@{ms}", f"@{ms // 1000}.{ms % 1000:03}", utc.isoformat(), beijing.isoformat(),
-                  utc.isoformat().replace("+00:00", "Z"), f"{beijing:%F %T.%f %z}", local.isoformat(), str(local)]:
+                  utc.isoformat().replace("+00:00", "Z"), f"{beijing:%F %T.%f %z}",
+                  local.isoformat(), str(local)]:
         said = operator.succeed("restore", server.dir, operator.new_path(), "--until", until,
                                 env={**os.environ, "TZ": "CST-8"})
         assert f"up to position {cut}," in said, until
@@ -94,8 +95,13 @@ def test_a_moment_in_a_gap_is_refused(operator, server, client):
     client("SET", "logged", 1)
     before_gap = position(client)
     client("CONFIG", "SET", "appendonly", "no")
-    wait_until(lambda: client("SET", "unlogged", 1) and not operator.log(server.dir, "--from", position(client))
-               and client.info()["aof_enabled"] == "0", "the log is off")
+
+    def write_goes_unlogged():
+        before = position(client)
+        client("INCR", "unlogged")
+        return position(client) == before
+
+    wait_until(write_goes_unlogged, "the log is off")
     pass_a_moment(client)
     in_gap = pass_a_moment(client)
     client.load([("CONFIG", "SET", "appendonly", "yes"), ("SAVE",), ("SET", "again", 1)])
