@@ -101,7 +101,8 @@ def test_combinations_of_sets_of_very_different_sizes_and_ranges(client):
     }
     for key, members in model.items():
         add(client, key, members)
-    for keys in [["large", "few", "words", "missing"], *(dice.sample(list(model), 2 + i % 2) for i in range(25))]:
+    picks = [dice.sample(list(model), dice.choice([2, 3])) for _ in range(25)]
+    for keys in [["large", "few", "words", "missing"], *picks]:
         sets = [set(model[key]) for key in keys]
         assert client("SINTERCARD", len(keys), *keys) == len(set.intersection(*sets))
         for name, operation in ("SINTER", set.intersection), ("SUNION", set.union), ("SDIFF", set.difference):
