@@ -8,8 +8,9 @@
 #include <unistd.h>
 
 enum {
-    /* Bounds the time that one connection takes from the others. */
-    TRANSFER_LIMIT = 1024 * 1024,
+    /* These bound the time that one connection takes from the others. */
+    RECEIVE_LIMIT = 1024 * 1024,
+    SEND_LIMIT = 256 * 1024,
 };
 
 struct output_part {
@@ -38,7 +39,7 @@ size_t connection_receive(struct connection *connection, char *room, size_t room
     struct buffer *input = &connection->input;
     if (input->length >= 2 * unparsed->length)
         buffer_consume(input, input->length - unparsed->length);
-    size_t size = MIN(MAX(room_size, unparsed->length), TRANSFER_LIMIT);
+    size_t size = MIN(MAX(room_size, unparsed->length), RECEIVE_LIMIT);
     size_t count = read_into(connection, buffer_reserve(input, size), size);
     input->length += count;
     *unparsed = bytes_slice(buffer_bytes(input), input->length - count - unparsed->length, input->length);
@@ -162,9 +163,9 @@ static size_t send_once(struct connection *connection, size_t most)
 size_t connection_send(struct connection *connection)
 {
     size_t count = 0;
-    while (connection->sent < connection->sendable && count < TRANSFER_LIMIT && !connection->broken &&
+    while (connection->sent < connection->sendable && count < SEND_LIMIT && !connection->broken &&
            !connection->congested)
-        count += send_once(connection, TRANSFER_LIMIT - count);
+        count += send_once(connection, SEND_LIMIT - count);
     return count;
 }
 

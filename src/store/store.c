@@ -117,7 +117,7 @@ static void replace_database(struct store *store, unsigned index)
     struct database *old = store->databases[index];
     if (database_size(old) == 0 && old->catalog.tables.count == 0)
         return;
-    watch_touch_existing(store, index);
+    watch_touch_existing(store, index, false);
     store->changes += database_size(old);
     store->databases[index] = database_create(index, ++store->database_serials);
     store->epoch++;
@@ -145,8 +145,8 @@ void store_swap(struct store *store, unsigned first, unsigned second)
     if (first == second)
         return;
     /* A watched key has changed if it exists before or after. */
-    watch_touch_existing(store, first);
-    watch_touch_existing(store, second);
+    watch_touch_existing(store, first, false);
+    watch_touch_existing(store, second, false);
     struct database *swapped = store->databases[first];
     store->databases[first] = store->databases[second];
     store->databases[second] = swapped;
@@ -154,6 +154,6 @@ void store_swap(struct store *store, unsigned first, unsigned second)
     store->databases[second]->index = second;
     change_log(store, &(struct record_head){RECORD_SWAPDB, first, .numbers = {second}}, NULL, 0);
     change_announce_all(store);
-    watch_touch_existing(store, first);
-    watch_touch_existing(store, second);
+    watch_touch_existing(store, first, true);
+    watch_touch_existing(store, second, true);
 }

@@ -87,16 +87,19 @@ void watch_touch(struct store *store, struct key *key)
         chain_include(&store->stirred_lines, &watch->line->in_stirred);
 }
 
-void watch_touch_existing(struct store *store, unsigned database)
+void watch_touch_existing(struct store *store, unsigned database, bool arrived)
 {
     struct entry *entries[DICT_STEP_SLOTS];
     for (struct cursor cursor = {0}; !cursor.done;) {
         size_t count = dict_next_entries(&store->watched[database], &cursor, DICT_STEP_WANTED, entries);
         for (size_t i = 0; i < count; i++) {
+            uint64_t version = watch_of(entries[i])->version;
             struct key key;
             store_resolve(store, database, entry_key(entries[i]), &key);
             if (store_find(store, &key) != TYPE_NONE)
                 watch_touch(store, &key);
+            else if (arrived)
+                watch_of(entries[i])->version = version;
         }
     }
 }

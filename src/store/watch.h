@@ -32,6 +32,8 @@ static inline struct bytes waiting_line_key(const struct waiting_line *line)
     return entry_key(line->watched);
 }
 
-/* These two are private to the store. */
+/* The rest is private to the store. */
 void watch_touch(struct store *store, struct key *key);
-void watch_touch_existing(struct store *store, unsigned database);
+
+/* For keys that are about to go, or that have just arrived. One that arrives expired is no change. */
+void watch_touch_existing(struct store *store, unsigned database, bool arrived);

@@ -16,7 +16,7 @@ def names(client):
 
 
 def start_keys(server, client):
-    """A client whose KEYS has begun: the push that announces it is sent only after its first slice."""
+    """A client whose KEYS has begun: what it publishes first is sent only after the first slice."""
     lister = server.client(protocol=3)
     client("SUBSCRIBE", "begun")
     lister.send(encode("PUBLISH", "begun", "") + encode("KEYS", "*") + encode("PING"))
