@@ -42,6 +42,12 @@ void client_reset(struct instance *instance, struct client *client)
     client->name = NULL;
 }
 
+void discard_output(struct store *store, struct output_parts *parts)
+{
+    for (char *bytes; (bytes = output_parts_pop(parts));)
+        store_discard(store, bytes);
+}
+
 void client_free(struct instance *instance, struct client *client)
 {
     listing_end(instance->store, client);
@@ -53,6 +59,7 @@ void client_free(struct instance *instance, struct client *client)
     chain_exclude(&instance->sending, &client->in_sending);
     chain_exclude(&instance->held, &client->in_held);
     buffer_free(&client->own_pushes.buffer);
+    discard_output(instance->store, &client->connection.parts);
     connection_close(&client->connection);
     memory_free(client->library_name);
     memory_free(client->library_version);

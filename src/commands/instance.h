@@ -134,6 +134,9 @@ struct instance {
 struct client *client_create(struct instance *instance, int fd);
 void client_free(struct instance *instance, struct client *client);
 
+/* Has output that will never be sent freed, a little at a time. */
+void discard_output(struct store *store, struct output_parts *parts);
+
 /* Back to how it was when it connected, as RESET does. */
 void client_reset(struct instance *instance, struct client *client);
 

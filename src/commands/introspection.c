@@ -28,21 +28,42 @@ static size_t categories_of(const struct known_command *known, const char *categ
     return count;
 }
 
-static void reply_flags(struct reply *reply, const struct command *command)
+/* SORT finds keys by its options, which no key spec can say. */
+static bool is_sort(const struct known_command *known)
 {
+    return known->family == &sort_commands;
+}
+
+/* The key after the last STORE, if there is one. */
+static struct key_range sort_destination(const struct bytes arguments[], size_t count)
+{
+    struct key_range range = {.step = 1};
+    for (size_t i = 2; i + 1 < count; i++) {
+        if (bytes_is(arguments[i], "store"))
+            range = (struct key_range){++i, 1, 1};
+        else if (bytes_is(arguments[i], "by") || bytes_is(arguments[i], "get"))
+            i++;
+    }
+    return range;
+}
+
+static void reply_flags(struct reply *reply, const struct known_command *known)
+{
+    const struct command *command = &known->command;
+    bool has_movable_keys = command->keys.count_at || is_sort(known);
     static const char *const names[] = {
 #define X(name, text) text,
         COMMAND_FLAG_LIST(X)
 #undef X
     };
-    size_t start = reply_length(reply), count = command->keys.count_at != 0;
+    size_t start = reply_length(reply), count = has_movable_keys;
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (command->flags >> i & 1 && names[i][0]) {
             reply_simple(reply, "%s", names[i]);
             count++;
         }
     }
-    if (command->keys.count_at)
+    if (has_movable_keys)
         reply_simple(reply, "movablekeys");
     reply_heading_at(reply, start, reply_set, count);
 }
@@ -93,7 +114,7 @@ static void reply_info(struct reply *reply, const struct known_command *known)
     reply_array(reply, 10);
     reply_text(reply, known->stats->name);
     reply_integer(reply, command->arity);
-    reply_flags(reply, command);
+    reply_flags(reply, known);
     reply_integer(reply, command->keys.first);
     reply_integer(reply, command->keys.last);
     reply_integer(reply, command->keys.step);
@@ -238,6 +259,8 @@ static enum status reply_keys(struct call *call, bool with_flags)
         return reply_error(call->reply, "ERR Invalid number of arguments specified for command");
     struct key_range ranges[] = {command_fixed_keys(command, count),
                                  command_counted_keys(command, arguments, count)};
+    if (is_sort(known) && command->flags & COMMAND_WRITE)
+        ranges[1] = sort_destination(arguments, count);
     if (command->keys.count_at && ranges[1].count == 0)
         return reply_error(call->reply, "ERR Invalid arguments specified for command");
 

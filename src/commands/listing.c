@@ -23,7 +23,7 @@ void listing_end(struct store *store, struct client *client)
     if (!listing)
         return;
     census_end(store, listing->census);
-    output_parts_cut(&listing->parts, 0);
+    discard_output(store, &listing->parts);
     buffer_free(&listing->rest.buffer);
     memory_free(listing);
     client->listing = NULL;

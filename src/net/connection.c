@@ -66,25 +66,31 @@ void output_parts_take(struct output_parts *parts, struct buffer *buffer)
     parts->bytes += part->buffer.length;
 }
 
-static void drop_part(struct output_parts *parts, struct output_part *part)
+static char *remove_part(struct output_parts *parts, struct output_part *part)
 {
+    char *data = part->buffer.data;
     chain_remove(&parts->chain, &part->link);
     parts->bytes -= part->buffer.length;
-    buffer_free(&part->buffer);
     memory_free(part);
+    return data;
 }
 
-void output_parts_cut(struct output_parts *parts, size_t length)
+char *output_parts_pop(struct output_parts *parts)
+{
+    struct output_part *last = LINK_OWNER(parts->chain.last, struct output_part, link);
+    return last ? remove_part(parts, last) : NULL;
+}
+
+/* Keeps at most the first `length` bytes. */
+static void cut_parts(struct output_parts *parts, size_t length)
 {
     while (parts->bytes > length) {
         struct output_part *last = LINK_OWNER(parts->chain.last, struct output_part, link);
-        size_t excess = parts->bytes - length;
-        if (excess >= last->buffer.length) {
-            drop_part(parts, last);
-        } else {
-            last->buffer.length -= excess;
-            parts->bytes = length;
-        }
+        size_t cut = MIN(parts->bytes - length, last->buffer.length);
+        last->buffer.length -= cut;
+        parts->bytes -= cut;
+        if (last->buffer.length == 0)
+            memory_free(remove_part(parts, last));
     }
 }
 
@@ -122,7 +128,7 @@ bool connection_release(struct connection *connection, uint64_t settled)
 
 void connection_drop_held(struct connection *connection)
 {
-    output_parts_cut(&connection->parts, connection->sendable);
+    cut_parts(&connection->parts, connection->sendable);
     connection->reply.buffer.length = connection->sendable - connection->parts.bytes;
     connection->awaited = connection->early_awaited = 0;
     connection->early_end = 0;
@@ -151,7 +157,7 @@ static size_t send_once(struct connection *connection, size_t most)
 
     connection->sent += (size_t)count;
     if (part && connection->sent == output->length) {
-        drop_part(&connection->parts, part);
+        memory_free(remove_part(&connection->parts, part));
         forget_sent(connection);
     } else if (!part && connection->sent >= output->length / 2) {
         buffer_consume(output, connection->sent);
@@ -179,7 +185,6 @@ void connection_close(struct connection *connection)
 {
     close(connection->fd);
     buffer_free(&connection->input);
-    output_parts_cut(&connection->parts, 0);
     buffer_free(&connection->reply.buffer);
 }
 

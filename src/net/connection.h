@@ -23,8 +23,8 @@ struct output_parts {
 /* Makes the buffer's bytes the last part, and leaves it empty. */
 void output_parts_take(struct output_parts *parts, struct buffer *buffer);
 
-/* Keeps at most the first `length` bytes. */
-void output_parts_cut(struct output_parts *parts, size_t length);
+/* Removes the last part, and returns its bytes, which the caller frees. NULL if there is none. */
+char *output_parts_pop(struct output_parts *parts);
 
 struct connection {
     int fd;
@@ -76,6 +76,7 @@ static inline size_t connection_unsent(const struct connection *connection)
 /* Frees buffers that are empty. */
 void connection_trim(struct connection *connection);
 
+/* Its parts must have been taken away. */
 void connection_close(struct connection *connection);
 
 /* As CLIENT LIST shows them. */

@@ -54,9 +54,10 @@ static void take_signal(struct server *server)
 static int timeout_ms(const struct server *server)
 {
     const struct instance *instance = &server->instance;
-    if (instance->ready.first || instance->sending.first || instance->loading ||
-        (server->log_advanced &&
-         (instance->waiting[WAIT_SYNC].first || instance->store->stirred_lines.first)))
+    bool may_unblock =
+        server->log_advanced && (instance->waiting[WAIT_SYNC].first || instance->store->stirred_lines.first);
+    if (instance->ready.first || instance->sending.first || instance->loading || may_unblock ||
+        instance->store->waste.count > 0)
         return 0;
     int64_t next_us = MIN(server->next_tick_us, MIN(server->next_upkeep_us, server->next_keeper_us));
     next_us = MIN(next_us, blocking_next_us(instance));
@@ -156,6 +157,8 @@ static void work_in_background(struct server *server, int64_t turn_start_us)
     int64_t slice_us = MIN(MAX((now_us - turn_start_us) / 3, SHORTEST_SLICE_US), LONGEST_SLICE_US);
     if (now_us >= server->next_tick_us)
         tick(server, now_us);
+    if (instance->store->waste.count > 0)
+        store_free_waste(instance->store);
     if (instance->loading)
         return;
 

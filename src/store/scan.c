@@ -177,7 +177,7 @@ void census_end(struct store *store, struct census *census)
 {
     store->pins--;
     for (size_t i = 0; i < census->given.count; i++)
-        memory_free(census->given.items[i]);
+        store_discard(store, census->given.items[i]);
     VECTOR_FREE(&census->given);
     memory_free(census);
 }

@@ -9,6 +9,10 @@
 #include "store/watch.h"
 #include "types/value.h"
 
+enum {
+    WASTE_STEP = 32
+};
+
 struct store *store_create(const struct settings *settings)
 {
     struct store *store = memory_allocate_zeroed(sizeof *store);
@@ -30,12 +34,27 @@ void store_free(struct store *store)
         VECTOR_PUSH(&store->dead_databases, store->databases[i]);
     while (upkeep_free_some(store))
         ;
+    while (store->waste.count > 0)
+        store_free_waste(store);
     upkeep_free(store->upkeep);
     scans_free(store->scans);
     buffer_free(&store->events);
     memory_free(store->watched);
     memory_free(store->databases);
     memory_free(store);
+}
+
+void store_discard(struct store *store, void *memory)
+{
+    VECTOR_PUSH(&store->waste, memory);
+}
+
+void store_free_waste(struct store *store)
+{
+    for (unsigned i = 0; i < WASTE_STEP && store->waste.count > 0; i++)
+        memory_free(store->waste.items[--store->waste.count]);
+    if (store->waste.count == 0)
+        VECTOR_FREE(&store->waste);
 }
 
 void store_start_over(struct store *store)

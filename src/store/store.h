@@ -59,6 +59,7 @@ struct store {
     struct scans *scans;
 
     struct upkeep *upkeep;
+    VECTOR(void *) waste; /* see store_discard */
     entry_vector dead_values;
     VECTOR(struct database *) dead_databases;
 
@@ -153,6 +154,11 @@ void store_swap(struct store *store, unsigned first, unsigned second);
 
 /* For a command whose reply depends on keys that it does not name. */
 void store_observe_all(struct store *store);
+
+/* For general memory that comes in thousands of pieces, which would take too long to free at once. Whoever
+ * runs the store calls store_free_waste, which frees a few, for as long as `waste` has any. */
+void store_discard(struct store *store, void *memory);
+void store_free_waste(struct store *store);
 
 /* The oldest event not yet taken. Its key lasts until the next change. */
 bool store_take_event(struct store *store, struct event_notice *notice);

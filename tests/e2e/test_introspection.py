@@ -134,7 +134,8 @@ def test_command_getkeys_answers_as_redis_does(server, oracle):
     ours, theirs = server.client(), oracle.client()
     for line in ["GET a", "set a 1 EX 5", "MGET a b c", "MSET a 1 b 2", "DEL a b", "RENAME a b",
                  "COPY a b DB 1", "HSET a f 1", "LCS a b LEN", "OBJECT ENCODING a", "MEMORY USAGE a",
-                 "WATCH a b", "PING x", "KEYS *", "GET a b", "SET a", "NOSUCH a"]:
+                 "WATCH a b", "PING x", "KEYS *", "GET a b", "SET a", "NOSUCH a", "SORT_RO a BY b",
+                 "SORT a STORE b LIMIT 0 1 STORE c", "SORT a GET store ALPHA"]:
         command = ["COMMAND", "GETKEYS", *line.split()]
         assert ours(*command) == theirs(*command), line
 
@@ -156,7 +157,8 @@ def test_memory_usage_of_a_row_is_its_share_of_the_table(client):
     assert 0 < client("MEMORY", "USAGE", list(values)[5000]) <= 8
 
 
-@pytest.mark.parametrize("name", ["CLIENT", "COMMAND", "CONFIG", "MEMORY", "OBJECT", "TABLE"])
+@pytest.mark.parametrize("name", ["CLIENT", "COMMAND", "CONFIG", "MEMORY", "OBJECT", "TABLE", "PUBSUB",
+                                  "SLOWLOG"])
 def test_a_command_with_subcommands_has_help(client, name):
     assert client(name, "WHAT") == Error(f"ERR unknown subcommand 'WHAT'. Try {name} HELP.")
     lines = client(name, "HELP")

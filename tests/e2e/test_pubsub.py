@@ -31,7 +31,7 @@ def test_a_message_reaches_channels_and_patterns(server, client):
     assert old.read() == [b"message", b"news", b"\0\r\n"]
     assert new.read() == Typed(">", [b"pmessage", b"n*", b"news", b"\0\r\n"])
     listed = client_fields(client, "TYPE", "pubsub")
-    assert [(each["flags"], each["sub"], each["psub"]) for each in listed] == [("P", "1", "0"), ("P", "0", "1")]
+    assert [each["flags"] + each["sub"] + each["psub"] for each in listed] == ["P10", "P01"]
     old.close()
     wait_until(lambda: client.info("stats")["pubsub_channels"] == "0", "the channel is forgotten")
     assert client.info("stats")["pubsub_patterns"] == "1"
@@ -56,7 +56,8 @@ def test_a_slow_subscriber_is_cut_off_by_the_message_that_passes_the_limit(start
     server = start_server("--client-output-buffer-limit", "pubsub 1mb 0 0")
     client, slow = server.client(), server.client()
     slow("SUBSCRIBE", "news")
-    client.load([("MULTI",), *[("PUBLISH", "news", "x" * 100_000)] * 11, ("CLIENT", "LIST", "TYPE", "pubsub")])
+    client.load([("MULTI",), *[("PUBLISH", "news", "x" * 100_000)] * 11])
+    assert client("CLIENT", "LIST", "TYPE", "pubsub") == "QUEUED"
     assert client("EXEC")[-1] == b""
     assert slow.read_to_end() == b""
     assert client.info("stats")["client_output_buffer_limit_disconnections"] == "1"
@@ -77,7 +78,8 @@ def test_notifications_are_those_of_redis(server, oracle, classes):
         client, listener = host.client(), host.client()
         listener("PSUBSCRIBE", "*")
         script = f"""CONFIG SET notify-keyspace-events {classes}; SET c:1 1; INCR c:1; APPEND c:1 x; GET none;
-                     EXPIRE c:1 100; PERSIST c:1; HSET h f 1; HDEL h f; SELECT 2; SET a b; DEL a; PUBLISH end x"""
+                     EXPIRE c:1 100; PERSIST c:1; HSET h f 1; HDEL h f; SELECT 2; SET a b; DEL a;
+                     PUBLISH end x"""
         client.load(line.split() for line in script.split(";"))
         return list(iter(lambda: listener.read()[2:], [b"end", b"x"]))
 

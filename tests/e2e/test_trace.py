@@ -38,7 +38,8 @@ def test_the_slow_log_names_the_slow_command_and_its_client(start_server):
     assert duration >= 30_000
     assert (arguments, name) == ([b"DEBUG", b"SLEEP", b"0.03"], b"sleeper")
     assert b" addr=%b " % address in client("CLIENT", "INFO")
-    client.load([("CONFIG", "SET", "slowlog-log-slower-than", -1), ("SLOWLOG", "RESET"), ("DEBUG", "SLEEP", 0.03)])
+    client.load([("CONFIG", "SET", "slowlog-log-slower-than", -1), ("SLOWLOG", "RESET"),
+                 ("DEBUG", "SLEEP", 0.03)])
     assert client("SLOWLOG", "LEN") == 0
 
 
