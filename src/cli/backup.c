@@ -88,7 +88,7 @@ static void check_for_base(const struct archive *source)
 
 static void open_backup(struct backup_job *job, const char *path, uint64_t rate)
 {
-    int folder, parent;
+    int folder = -1, parent;
     bool created = mkdir(path, ACCESSPERMS) == 0;
     int error = created || errno == EEXIST ? disk_open_folder(path, &folder) : errno;
     if (error)
