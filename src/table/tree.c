@@ -154,6 +154,7 @@ struct block **tree_step(const struct tree *tree, struct tree_path *path, bool f
 static uint64_t *fence_of(const struct tree *tree, const struct tree_path *path)
 {
     for (unsigned level = 0; level < tree->height; level++) {
+        ASSERT(path->nodes[level]);
         if (path->indexes[level] > 0)
             return &path->nodes[level]->fences[path->indexes[level]];
     }
