@@ -242,7 +242,7 @@ static enum status move_or_wait(struct call *call, enum list_end from, enum list
     if (status != STATUS_NOT_FOUND)
         return status;
     TRY(call_block(call, (struct key_range){1, 1, 1}, TYPE_LIST, timeout_ms));
-    return call->may_wait ? reply_null_array(call->reply) : reply_null(call->reply);
+    return reply_null(call->reply);
 }
 
 static enum status lmove(struct call *call)
