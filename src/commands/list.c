@@ -204,14 +204,13 @@ static enum status blmpop(struct call *call)
     return pop_first_or_wait(call, &request, 1);
 }
 
-/* Pushes before it pops, so that a list that is turned never runs empty. STATUS_NOT_FOUND if the source does
- * not exist. */
+/* STATUS_NOT_FOUND if the source does not exist. */
 static enum status move_member(struct call *call, enum list_end from, enum list_end to)
 {
     struct key *source = call_key(call, 1), *destination = call_key(call, 2);
     TRY(store_expect(store_find(call->store, source), TYPE_LIST));
     TRY(store_find_list(call->store, destination));
-    /* Keys move when another one expires or is created, so the source is found again each time. */
+    /* If the destination has just expired, the source may have moved. */
     TRY(store_find_list(call->store, source));
     struct span span = span_at_end(source, from, 1);
     reply_members(call, source, span, from);
@@ -222,9 +221,7 @@ static enum status move_member(struct call *call, enum list_end from, enum list_
     store_list_read(source, span.first, 1, &member);
     size_t length = scalar_bytes(member, room).length, end = reply_length(call->reply) - strlen("\r\n");
     struct bytes text = bytes_slice(buffer_bytes(&call->reply->buffer), end - length, end);
-    store_list_push(call->store, destination, to, &text, 1);
-    TRY(store_find_list(call->store, source));
-    store_list_pop(call->store, source, from, 1);
+    store_list_move(call->store, source, from, destination, to, text);
     return STATUS_OK;
 }
 

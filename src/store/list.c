@@ -65,7 +65,12 @@ static ALWAYS_INLINE void commit(struct store *store, struct key *key, struct en
     head->numbers[0] = (int64_t)revision;
     change_log(store, head, items, count);
     change_announce(store, key, event);
-    change_delete_if_empty(store, key, list_length(list));
+    if (UNLIKELY(list_length(list) == 0)) {
+        /* Redis counts the key's end as part of this change. */
+        uint64_t changes = store->changes;
+        change_delete_if_empty(store, key, 0);
+        store->changes = changes;
+    }
 }
 
 void store_list_push(struct store *store, struct key *key, enum list_end end, const struct bytes members[],
@@ -95,6 +100,17 @@ void store_list_pop(struct store *store, struct key *key, enum list_end end, uin
         keep_range(store, key_entry(key), end == LIST_LEFT ? count : 0, store_list_length(key) - count);
     commit(store, key, list, RECORD_OF(key, LIST_POP, 0, end, (int64_t)count), NULL, 0,
            end == LIST_LEFT ? EVENT_LPOP : EVENT_RPOP);
+}
+
+/* Pushes before it pops, so that a list that is turned never runs empty. */
+void store_list_move(struct store *store, struct key *source, enum list_end from, struct key *destination,
+                     enum list_end to, struct bytes member)
+{
+    uint64_t changes = store->changes;
+    store_list_push(store, destination, to, &member, 1);
+    key_find(store, source);
+    store_list_pop(store, source, from, 1);
+    store->changes = changes + 1;
 }
 
 void store_list_trim(struct store *store, struct key *key, uint64_t first_kept, uint64_t kept)

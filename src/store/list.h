@@ -33,6 +33,10 @@ void store_list_trim(struct store *store, struct key *key, uint64_t first_kept, 
 void store_list_insert(struct store *store, struct key *key, uint64_t index, struct bytes member);
 void store_list_set(struct store *store, struct key *key, uint64_t index, struct bytes member);
 
+/* `member` is a copy of the one at that end of the source. The keys may be the same. */
+void store_list_move(struct store *store, struct key *source, enum list_end from, struct key *destination,
+                     enum list_end to, struct bytes member);
+
 /* Removes at most `most` members that equal this one, starting from an end. Returns how many. */
 uint64_t store_list_remove(struct store *store, struct key *key, enum list_end from, uint64_t most,
                            struct bytes member);

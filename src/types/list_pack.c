@@ -161,9 +161,16 @@ void pack_read(const struct entry *pack, size_t first, size_t count, struct list
         }
         return;
     }
+    if (format == FORMAT_LONE) {
+        members[0] = (struct list_member){pack->data, .length = pack->key_length};
+        return;
+    }
+    /* Each length leads to the next, so the lines would otherwise be missed one after the other. */
+    for (size_t offset = 64; offset < MIN(pack->value_length, 32 * (first + count)); offset += 64)
+        __builtin_prefetch(body + offset);
     const char *at = (const char *)body + skip_text(body, AT_TEXT, first);
     for (size_t i = 0; i < count; i++) {
-        struct bytes text = format == FORMAT_TEXT ? prefixed_read(&at) : entry_key(pack);
+        struct bytes text = prefixed_read(&at);
         members[i] = (struct list_member){text.data, .length = text.length};
     }
 }

@@ -71,6 +71,7 @@ bool pack_holds_integers(const struct entry *pack);
 /* Whether it is a piece whose one member is too long for any other pack. Its body does not hold that. */
 bool pack_is_lone(const struct entry *pack);
 
+/* A lone pack is read whole. */
 void pack_read(const struct entry *pack, size_t first, size_t count, struct list_member members[]);
 
 /* False, with nothing changed, if there is no room. The member must not lie in the pack. */
