@@ -25,6 +25,7 @@ struct list_member {
 /* As an integer if that gives back the same bytes. */
 static ALWAYS_INLINE struct list_member list_member_of(struct bytes text)
 {
+    ASSERT(text.data);
     int64_t integer;
     return bytes_to_i64(text, &integer) ? (struct list_member){NULL, .integer = integer}
                                         : (struct list_member){text.data, .length = text.length};
