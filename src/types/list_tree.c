@@ -113,6 +113,7 @@ void list_tree_set_revision(struct list_node **root, uint64_t revision)
  * `index` into one within that child. */
 static ALWAYS_INLINE size_t find_child(const struct list_node *node, uint64_t *index)
 {
+    ASSERT(node->count > 0);
     size_t place = 0;
     uint64_t start = 0;
     if (*index < node->length / 2) {

@@ -128,7 +128,7 @@ def test_lists_that_change_during_a_slow_snapshot_survive_a_crash(start_server, 
         lists["ids"], lists["words"] = lists["words"], lists["ids"]
     if ending != "killed":
         churn_until(lambda info: info["rdb_bgsave_in_progress"] == "0")
-        assert client.info("persistence")["snapshot_files"] == "1"
+        assert int(client.info("persistence")["snapshot_last_position"]) > 0, "no snapshot was published"
     churn(client, chance, lists)
 
     client = server.restart(kill=True).client()
