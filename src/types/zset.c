@@ -36,6 +36,13 @@ static struct page *packed_page(const struct entry *entry)
     return (struct page *)(entry_value_data(entry) + 1);
 }
 
+/* The same for a page that is about to be read. Of its entry, only the start was loaded ahead. */
+static ALWAYS_INLINE const struct page *load_packed_page(const struct entry *entry)
+{
+    page_prefetch(packed_page(entry), MIN((size_t)entry->value_length, KIB));
+    return packed_page(entry);
+}
+
 static struct page_owner packed_owner(struct entry **entry)
 {
     return (struct page_owner){packed_page(*entry), entry};
@@ -70,7 +77,7 @@ void zset_read(const struct entry *zset, size_t first, size_t count, struct zset
     if (is_large(zset))
         read_tree(&((struct zset *)entry_object(zset))->tree, first, count, items);
     else
-        page_read(packed_page(zset), (unsigned)first, (unsigned)count, items);
+        page_read(load_packed_page(zset), (unsigned)first, (unsigned)count, items);
 }
 
 static size_t count_before(const struct entry *entry, const struct page_probe *probe)
@@ -78,7 +85,7 @@ static size_t count_before(const struct entry *entry, const struct page_probe *p
     if (!entry)
         return 0;
     if (!is_large(entry))
-        return page_seek(packed_page(entry), probe);
+        return page_seek(load_packed_page(entry), probe);
     struct ztree_place place;
     ztree_seek(&((struct zset *)entry_object(entry))->tree, probe, &place);
     return place.rank;
@@ -114,8 +121,7 @@ bool zset_find(const struct entry *zset, struct zset_member member, struct zset_
         if (ztree_search(&((struct zset *)entry_object(zset))->tree, member, lookup->tag, place))
             page = ztree_page(place);
     } else if (zset) {
-        page_prefetch(packed_page(zset), MIN((size_t)zset->value_length, KIB));
-        if (page_search(packed_page(zset), member, lookup->tag, &place->row)) {
+        if (page_search(load_packed_page(zset), member, lookup->tag, &place->row)) {
             page = packed_page(zset);
             place->rank = place->row;
         }

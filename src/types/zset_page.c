@@ -89,19 +89,41 @@ static bool holds(const struct page *page, unsigned row, struct zset_member memb
     return !member.data && held.id == member.id;
 }
 
-bool page_search(const struct page *page, struct zset_member member, uint16_t tag, unsigned *row)
+/* Compares eight tags from `first` on. Those past the last row are whatever bytes come next. */
+static ALWAYS_INLINE eight_tags match_tags(const struct page *page, size_t first, uint16_t tag)
+{
+    eight_tags tags;
+    memcpy(&tags, page_tags(page) + first, sizeof tags);
+    return (eight_tags)(tags == tag);
+}
+
+/* A bit in each byte that stands for a match. */
+static ALWAYS_INLINE uint64_t hits_of(eight_tags matches)
+{
+    eight_flags flags = __builtin_convertvector(matches, eight_flags);
+    return load_u64(&flags) & 0x0101010101010101U;
+}
+
+static NEVER_INLINE bool search_closely(const struct page *page, struct zset_member member, uint16_t tag,
+                                        unsigned *row)
 {
     for (unsigned first = 0, rows = page->rows; first < rows; first += 8) {
-        eight_tags tags;
-        memcpy(&tags, page_tags(page) + first, sizeof tags);
-        eight_flags equal = __builtin_convertvector(tags == tag, eight_flags);
-        for (uint64_t hits = load_u64(&equal) & 0x0101010101010101U; UNLIKELY(hits); hits &= hits - 1) {
+        for (uint64_t hits = hits_of(match_tags(page, first, tag)); UNLIKELY(hits); hits &= hits - 1) {
             *row = first + bits_lowest(hits) / 8;
             if (*row < rows && holds(page, *row, member))
                 return true;
         }
     }
     return false;
+}
+
+bool page_search(const struct page *page, struct zset_member member, uint16_t tag, unsigned *row)
+{
+    /* Most pages that are searched have no match, which this tells at the least cost. */
+    eight_tags matches = {0};
+    for (size_t first = 0; first < page->rows; first += 8)
+        matches |= match_tags(page, first, tag);
+    return hits_of(matches) && search_closely(page, member, tag, row);
 }
 
 int page_compare(const struct page *page, unsigned row, const struct page_probe *probe)
@@ -136,11 +158,16 @@ unsigned page_seek(const struct page *page, const struct page_probe *probe)
     return low;
 }
 
-void page_read(const struct page *page, unsigned first, unsigned count, struct zset_item items[restrict])
+void page_read(const struct page *restrict page, unsigned first, unsigned count,
+               struct zset_item items[restrict])
 {
+    /* The caller will want the text. */
+    for (size_t at = text_start(page, first); at < text_start(page, first + count); at += 64)
+        __builtin_prefetch(text_of(page) + at);
     for (unsigned i = 0; i < count; i++)
-        items[i] =
-            (struct zset_item){member_of(page, first + i), score_of_order(page_order(page, first + i))};
+        items[i].score = score_of_order(page_order(page, first + i));
+    for (unsigned i = 0; i < count; i++)
+        items[i].member = member_of(page, first + i);
 }
 
 /* Members come out normal, so a page whose text has left it goes back to holding ids. */

@@ -116,7 +116,8 @@ void ztree_seek_rank(const struct ztree *tree, uint64_t rank, struct ztree_place
     place->row = (unsigned)rank;
 }
 
-static void prefetch_tags(const struct ztree_node *node, size_t index)
+/* Were it not inlined, GCC would find that it has no effect, and drop the calls. */
+static ALWAYS_INLINE void prefetch_tags(const struct ztree_node *node, size_t index)
 {
     if (index < node->width)
         page_prefetch(node->branches[index].page,
@@ -128,7 +129,7 @@ static bool search_under(struct ztree_branch *branch, unsigned level, struct zse
                          struct ztree_place *place)
 {
     enum {
-        PAGES_AHEAD = 6
+        PAGES_AHEAD = 8
     };
 
     place->branches[level] = branch;
