@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from support.events import events_of
 from support.resp import INT64_MAX, INT64_MIN, Error
 from support.tables import rows
 
@@ -108,3 +109,10 @@ def test_a_field_that_ends_past_the_longest_string_changes_nothing(start_server)
             "ERR bit offset is not an integer or out of range")
     assert client("EXISTS", "fields") == 0
     assert client("BITFIELD", "fields", "SET", "u8", 8 * MIB - 8, 1) == [0]
+
+
+def test_events_come_as_in_redis(server, oracle):
+    script = """SETBIT a 7 0; SETBIT a 7 0; SETBIT a 7 1; BITFIELD a SET u8 0 2 INCRBY u8 8 1 GET u8 0;
+        BITFIELD a SET u8 0 2; BITFIELD none GET u8 0; GETBIT none 0; BITOP OR b a none; BITOP NOT b b;
+        BITOP AND b none; BITOP AND b none"""
+    assert events_of(server, script) == events_of(oracle, script)

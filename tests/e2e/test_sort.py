@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from support.events import events_of
 from support.resp import Error
 from support.tables import counters, rows, steady_ids, write_all
 from support.wait import now_ms, wait_past
@@ -98,3 +99,15 @@ def test_a_stored_result_outlasts_a_crash_and_a_failed_sort_changes_nothing(serv
     stored = client("LRANGE", "source", 0, -1)
     assert (stored[::2], stored[1::2]) == ([b"%d" % id for id in reversed(range(5000))], [b""] * 5000)
     assert client("TTL", "source") == -1
+
+
+def test_getkeys_finds_the_last_destination(client):
+    request = ["SORT", "source", "STORE", "first", "GET", "store", "STORE", "last", "BY", "store", "DESC"]
+    assert client("COMMAND", "GETKEYS", *request) == [b"source", b"last"]
+    assert client("COMMAND", "GETKEYS", "SORT", "source") == [b"source"]
+
+
+def test_events_come_as_in_redis(server, oracle):
+    script = """RPUSH a 2 1; SORT a STORE b; SORT a BY w:* GET v:*->f STORE b; SORT a LIMIT 0 0 STORE b;
+        SORT none STORE b"""
+    assert events_of(server, script) == events_of(oracle, script)
