@@ -15,6 +15,9 @@ enum {
     FRAME_MAX_HEAD = 3 + 4,
     FRAME_MAX_SIZE = FRAME_MAX_HEAD + FRAME_MAX_PAYLOAD,
     TRANSFER_SIZE = 256 * 1024,
+    /* The mark of a note: a frame before a batch, which says how much of the file had been synced. */
+    NOTE_MARK = 2 * sizeof(uint64_t),
+    SECTOR_SIZE = 512,
 };
 
 static const char MAGICS[][9] = {[FILE_SEGMENT] = "SUANPLOG", [FILE_SNAPSHOT] = "SUANSNAP"};
@@ -79,19 +82,28 @@ uint64_t frames_size(uint64_t length)
     return length + (length / FRAME_MAX_PAYLOAD + 1) * FRAME_MAX_HEAD;
 }
 
+/* `scratch` is to go into the file at `offset`. */
+static void pack_frame(struct buffer *scratch, uint64_t salt, uint64_t offset, struct bytes payload,
+                       bool last)
+{
+    uint64_t mark = 2 * payload.length + last;
+    char *to = varint_write(buffer_reserve(scratch, FRAME_MAX_HEAD + payload.length), mark);
+    save_u32(to, frame_checksum(salt, offset + scratch->length, mark, payload));
+    buffer_commit(scratch, bytes_copy(to + 4, payload));
+}
+
 int frame_writer_add(struct frame_writer *writer, struct bytes batch, struct buffer *scratch)
 {
     uint64_t size = writer->size;
     scratch->length = 0;
+    if (writer->size_to_note > writer->noted_size)
+        pack_frame(scratch, writer->salt, size,
+                   (struct bytes){(const char *)&writer->size_to_note, NOTE_MARK / 2}, false);
     for (bool last = false; !last;) {
         struct bytes payload = bytes_head(batch, FRAME_MAX_PAYLOAD);
         batch = bytes_slice(batch, payload.length, batch.length);
         last = batch.length == 0;
-
-        uint64_t mark = 2 * payload.length + last, offset = size + scratch->length;
-        char *to = varint_write(buffer_reserve(scratch, FRAME_MAX_HEAD + payload.length), mark);
-        save_u32(to, frame_checksum(writer->salt, offset, mark, payload));
-        buffer_commit(scratch, bytes_copy(to + 4, payload));
+        pack_frame(scratch, writer->salt, size, payload, last);
 
         if (last || scratch->length >= TRANSFER_SIZE) {
             int error = disk_write(writer->fd, size, buffer_bytes(scratch));
@@ -102,6 +114,7 @@ int frame_writer_add(struct frame_writer *writer, struct bytes batch, struct buf
         }
     }
     writer->size = size;
+    writer->noted_size = writer->size_to_note;
     return 0;
 }
 
@@ -175,7 +188,7 @@ static int view(struct frame_reader *reader, uint64_t offset, struct bytes *byte
 struct frame {
     struct bytes payload;
     size_t size;
-    bool last;
+    bool last, is_note;
 };
 
 static bool parse_frame(const struct frame_reader *reader, uint64_t offset, struct bytes bytes,
@@ -186,20 +199,37 @@ static bool parse_frame(const struct frame_reader *reader, uint64_t offset, stru
     if (!varint_take(&rest, &mark) || mark / 2 > FRAME_MAX_PAYLOAD || rest.length < 4 + mark / 2)
         return false;
     *frame = (struct frame){bytes_slice(rest, 4, 4 + mark / 2), bytes.length - rest.length + 4 + mark / 2,
-                            mark % 2};
-    return (frame->last || mark / 2 == FRAME_MAX_PAYLOAD) &&
+                            mark % 2, mark == NOTE_MARK};
+    return (frame->last || frame->is_note || mark / 2 == FRAME_MAX_PAYLOAD) &&
            load_u32(rest.data) == frame_checksum(reader->header.salt, offset, mark, frame->payload);
 }
 
-/* A write that was cut short has nothing valid after it. */
+/* Tells damage from what a crash leaves. A write that was cut short has nothing valid after it. A power cut
+ * or a failed sync may also keep a later write and lose an earlier one, or some sectors of it, which then
+ * read as zeros; but never what was synced. */
 static enum frames_outcome diagnose(struct frame_reader *reader, uint64_t bad_offset, struct failure *failure)
 {
-    for (uint64_t offset = bad_offset + 1; offset < reader->size; offset++) {
+    bool all_is_blank = true, sector_is_blank = true, found_hole = false;
+    for (uint64_t offset = bad_offset; offset < reader->size;) {
         struct bytes bytes;
+        struct frame frame;
         int error = view(reader, offset, &bytes);
         if (error)
             return unreadable(reader, error, failure);
-        if (parse_frame(reader, offset, bytes, &(struct frame){0})) {
+        if (bytes.length == 0)
+            break;
+        if (!parse_frame(reader, offset, bytes, &frame)) {
+            sector_is_blank &= bytes.data[0] == 0;
+            all_is_blank &= sector_is_blank;
+            if (++offset % SECTOR_SIZE == 0) {
+                found_hole |= sector_is_blank;
+                sector_is_blank = true;
+            }
+        } else if ((found_hole || all_is_blank) &&
+                   !(frame.is_note && load_u64(frame.payload.data) > bad_offset)) {
+            found_hole = true;
+            offset += frame.size;
+        } else {
             failure_set(failure, "%s is damaged at offset %" PRIu64 ": a checksum does not match",
                         reader->name, bad_offset);
             return FRAMES_DAMAGED;
@@ -225,8 +255,10 @@ enum frames_outcome frame_reader_next(struct frame_reader *reader, struct bytes 
         if (!parse_frame(reader, offset, bytes, &frame))
             return diagnose(reader, offset, failure);
 
-        bool alone = frame.last && offset == reader->offset;
-        if (!alone)
+        bool alone = frame.last && reader->batch.length == 0;
+        if (frame.is_note)
+            reader->noted_size = load_u64(frame.payload.data);
+        else if (!alone)
             buffer_append(&reader->batch, frame.payload);
         offset += frame.size;
         if (frame.last) {

@@ -31,6 +31,8 @@ struct frame_writer {
     int fd;
     uint64_t salt;
     uint64_t size;
+    uint64_t noted_size;   /* the most that the file itself says was synced */
+    uint64_t size_to_note; /* the owner raises this, and the next batch then says so */
 };
 
 /* Creates a file and writes its header. Returns 0 or an errno value, and leaves no file then. */
@@ -48,7 +50,8 @@ struct frame_reader {
     int fd;
     struct file_header header;
     uint64_t size;
-    uint64_t offset; /* the end of the last whole batch */
+    uint64_t offset;     /* the end of the last whole batch */
+    uint64_t noted_size; /* the most that the file has so far said was synced */
 
     struct buffer window; /* the file's bytes from `window_offset` on */
     uint64_t window_offset;
@@ -58,7 +61,7 @@ struct frame_reader {
 enum frames_outcome {
     FRAMES_READ,
     FRAMES_ENDED,
-    FRAMES_TORN,            /* the rest is no whole batch, as when a write was cut short */
+    FRAMES_TORN,            /* the rest is as a crash leaves what was not synced */
     FRAMES_DAMAGED,         /* something that was once written whole is not as it was */
     FRAMES_UNKNOWN_VERSION, /* written by another release */
     FRAMES_UNREADABLE,

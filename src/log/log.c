@@ -17,6 +17,9 @@ enum {
     RESERVE_BYTES = 2 * 1024 * 1024,
     /* Writes wait while this much has not reached the write worker. */
     BACKLOG_BYTES = 32 * 1024 * 1024,
+    /* The file is told how much of it is synced only this often, so that a sync for each write adds little.
+     */
+    NOTE_STEP_BYTES = 4096,
     KEPT_BUFFER_BYTES = 128 * 1024,
 };
 
@@ -31,73 +34,6 @@ bool log_create(int folder, struct failure *failure)
     segment_close(&job.segments[1]);
     return !job.error ||
            failure_set_errno(failure, job.error, "the log cannot be created in the data folder");
-}
-
-/* The newest go first, so that a crash meanwhile leaves no hole. */
-static int remove_after(const struct log_reader *reader)
-{
-    int error = 0;
-    for (size_t i = reader->segments.count; !error && i > reader->next_index; i--) {
-        struct data_file file = reader->segments.items[i - 1];
-        error = file.published ? folder_move_mark(reader->folder, file.number - 1) : 0;
-        error = error ? error : disk_sync_folder(reader->folder);
-        error = error ? error : folder_remove(reader->folder, FILE_SEGMENT, file);
-    }
-    /* Also makes good whatever the last process renamed or removed, and did not live to sync. */
-    return error ? error : disk_sync_folder(reader->folder);
-}
-
-/* What was replayed may have been written but never synced, and must be before anything is built on it. */
-static int sync_replayed(struct log *log, const struct log_reader *reader)
-{
-    struct sync_job job = {.folder = log->folder, .segments = {NO_SEGMENT, log->current}};
-    int error = 0;
-    for (size_t i = 0; !error && i + 1 < reader->next_index; i++) {
-        struct data_file file = reader->segments.items[i];
-        if (file.published && reader->segments.items[i + 1].published)
-            continue;
-        char name[FILE_NAME_SIZE];
-        int fd;
-        error = disk_open(log->folder, folder_file_name(name, FILE_SEGMENT, file), DISK_UPDATE, &fd);
-        if (!error) {
-            error = disk_sync(fd);
-            disk_close(fd);
-        }
-        error = error || file.published ? error : folder_publish(log->folder, FILE_SEGMENT, file.number);
-    }
-    if (error)
-        return error;
-    sync_job_run(&job);
-    log->current = job.segments[1];
-    return job.error;
-}
-
-bool log_open(struct log *log, const struct log_reader *reader, const struct settings *settings,
-              struct failure *failure)
-{
-    uint64_t end = reader->end_position, size = reader->file.offset;
-    *log = (struct log){.handed = end,
-                        .written = end,
-                        .settled = end,
-                        .synced = end,
-                        .opened_at = end,
-                        .mode = LOG_ON,
-                        .history = reader->file.header.history,
-                        .settings = settings,
-                        .folder = reader->folder,
-                        .current = {{-1, reader->file.header.salt, size}, reader->segment, size, size},
-                        .previous = NO_SEGMENT};
-    int error = remove_after(reader);
-    error = error ? error : disk_open(log->folder, reader->file.name, DISK_UPDATE, &log->current.file.fd);
-    if (!error && size < reader->file.size)
-        error = disk_truncate(log->current.file.fd, size);
-    error = error ? error : sync_replayed(log, reader);
-    if (error) {
-        segment_close(&log->current);
-        return failure_set_errno(failure, error, "%s cannot be opened for writing", reader->file.name);
-    }
-    record_reset(&log->records);
-    return true;
 }
 
 static uint64_t reserve_for(uint64_t bytes)
@@ -166,7 +102,7 @@ static void finish_write(struct log *log, int64_t now_ms)
     if (log->written == MAX(log->synced, log->syncing))
         log->unsynced_since_ms = now_ms;
     log->written = log->handed;
-    log->current.file.size = job->segment.file.size;
+    log->current.file = job->segment.file;
     log->current.reserved_size = job->segment.reserved_size;
     if (job->rolls)
         finish_roll(log, now_ms);
@@ -191,6 +127,8 @@ static void start_write(struct log *log, int64_t now_ms)
 {
     struct write_job *job = &log->write_job;
     if (log->write_error) {
+        /* What a failed sync has rescued belongs to the segments as they are now. */
+        job->rolls &= !log->sync_error;
         if (now_ms >= log->retry_write_ms)
             worker_start(WORKER_LOG_WRITE, job);
         return;
@@ -207,6 +145,8 @@ static void start_write(struct log *log, int64_t now_ms)
     log->handed += job->batch.length;
     job->folder = log->folder;
     job->segment = log->current;
+    if (log->current.synced_size >= log->current.file.noted_size + NOTE_STEP_BYTES)
+        job->segment.file.size_to_note = log->current.synced_size;
     job->needed_bytes = MAX(log->needed_bytes, probes ? log->refused_bytes : 0);
     job->wanted_bytes = RESERVE_BYTES + 4 * MIN(job->batch.length, BACKLOG_BYTES);
     log->needed_bytes = 0;
@@ -233,6 +173,9 @@ static void finish_sync(struct log *log, int64_t now_ms)
     }
 
     log->retry_sync_ms = log->sync_error ? now_ms + RETRY_MS : now_ms;
+    if (job->error == EBADMSG && log->sync_error != EBADMSG)
+        notice(NOTICE_WARNING, "The kernel has dropped log pages that it failed to sync. Only memory holds "
+                               "those writes: export what matters, and restart.");
     set_error(&log->sync_error, job->error, "Syncing the log");
     if (job->error)
         return;
@@ -283,7 +226,75 @@ bool log_advance(struct log *log, int64_t now_ms)
     return wrote || synced;
 }
 
-/* Ends with an empty batch, so that damage to the last real one cannot pass for a torn write. */
+/* The newest go first, so that a crash meanwhile leaves no hole. */
+static int remove_after(const struct log_reader *reader)
+{
+    int error = 0;
+    for (size_t i = reader->segments.count; !error && i > reader->next_index; i--) {
+        struct data_file file = reader->segments.items[i - 1];
+        error = file.published ? folder_move_mark(reader->folder, file.number - 1) : 0;
+        error = error ? error : disk_sync_folder(reader->folder);
+        error = error ? error : folder_remove(reader->folder, FILE_SEGMENT, file);
+    }
+    /* Also makes good whatever the last process renamed or removed, and did not live to sync. */
+    return error ? error : disk_sync_folder(reader->folder);
+}
+
+/* The segment before an unpublished one may not be synced either. */
+static int open_previous(struct log *log, const struct log_reader *reader)
+{
+    if (reader->segment.published || reader->next_index < 2)
+        return 0;
+    char name[FILE_NAME_SIZE];
+    struct disk_facts facts;
+    log->previous.name = reader->segments.items[reader->next_index - 2];
+    int error = disk_describe(log->folder, folder_file_name(name, FILE_SEGMENT, log->previous.name), &facts);
+    if (error)
+        return error;
+    log->previous.file.size = facts.size;
+    return disk_open(log->folder, name, DISK_UPDATE, &log->previous.file.fd);
+}
+
+bool log_open(struct log *log, const struct log_reader *reader, const struct settings *settings,
+              struct failure *failure)
+{
+    const struct frame_reader *file = &reader->file;
+    uint64_t end = reader->end_position, size = file->offset;
+    *log = (struct log){
+        .handed = end,
+        .written = end,
+        .settled = end,
+        .opened_at = end,
+        .mode = LOG_ON,
+        .history = file->header.history,
+        .settings = settings,
+        .folder = reader->folder,
+        .current = {{-1, file->header.salt, size}, reader->segment, size, MIN(file->noted_size, size)},
+        .previous = NO_SEGMENT};
+    int error = remove_after(reader);
+    error = error ? error : open_previous(log, reader);
+    error = error ? error : disk_open(log->folder, file->name, DISK_UPDATE, &log->current.file.fd);
+    if (!error && size < file->size)
+        error = disk_truncate(log->current.file.fd, size);
+    if (error) {
+        segment_close(&log->previous);
+        segment_close(&log->current);
+        return failure_set_errno(failure, error, "%s cannot be opened for writing", file->name);
+    }
+
+    /* What was replayed must be synced before anything is built on it, and the last process may have died
+     * just after a sync that failed. If this one fails, reads are served while it is tried again. */
+    prepare_sync(log);
+    log->sync_job.rewrites = true;
+    sync_job_run(&log->sync_job);
+    finish_sync(log, 0);
+    /* Nor may it have lived to do this. The log is sound without it. */
+    if (!log->sync_error && folder_move_mark(log->folder, log->current.name.number) != 0)
+        notice(NOTICE_VERBOSE, "The mark of the newest log segment could not be written.");
+    record_reset(&log->records);
+    return true;
+}
+
 static int write_the_rest(struct log *log)
 {
     struct frame_writer *file = &log->current.file;
@@ -291,9 +302,19 @@ static int write_the_rest(struct log *log)
     int error = log->write_error ? frame_writer_add(file, buffer_bytes(&job->batch), &job->scratch) : 0;
     if (!error && log->records.output.length > 0)
         error = frame_writer_add(file, buffer_bytes(&log->records.output), &job->scratch);
-    if (!error && log_end(log) > log->opened_at && frame_writer_add(file, BYTES(""), &job->scratch) != 0)
+    return error;
+}
+
+/* Ends a log that is synced with an empty batch that says so, so that no damage to it can pass for the work
+ * of a crash, and gives back the reserve. The log is whole without either. */
+static void seal(struct log *log)
+{
+    struct frame_writer *file = &log->current.file;
+    file->size_to_note = file->size;
+    int error =
+        log_end(log) > log->opened_at ? frame_writer_add(file, BYTES(""), &log->write_job.scratch) : 0;
+    if (disk_truncate(file->fd, file->size) != 0 || disk_sync(file->fd) != 0 || error)
         notice(NOTICE_VERBOSE, "The log is whole, but its closing mark could not be written.");
-    return error ? error : disk_truncate(file->fd, file->size);
 }
 
 int log_close(struct log *log)
@@ -308,6 +329,8 @@ int log_close(struct log *log)
     int error = write_the_rest(log);
     prepare_sync(log);
     sync_job_run(&log->sync_job);
+    if (!error && !log->sync_job.error)
+        seal(log);
 
     segment_close(&log->previous);
     segment_close(&log->current);

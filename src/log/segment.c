@@ -88,6 +88,7 @@ static int rewrite(int folder, const struct segment *segment, struct buffer *res
 {
     uint64_t offset = segment->synced_size + rescued->length;
     size_t size = segment->file.size - offset, got;
+    ASSERT(offset <= segment->file.size);
     if (size > 0) {
         int error = disk_read(segment->file.fd, offset, buffer_reserve(rescued, size), size, &got);
         if (error || got < size || !is_intact(folder, segment, offset))

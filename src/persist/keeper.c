@@ -259,9 +259,10 @@ static void advance_retention(struct keeper *keeper)
         return;
     keeper->retained_ms = now_ms;
     /* Without a log there are no moments in between to keep. */
-    keeper->retention_job =
-        (struct retention_job){keeper->folder, now_ms, settings->log_retention_time * 1000,
-                               settings->appendonly ? (uint64_t)settings->log_retention_size : 0};
+    keeper->retention_job = (struct retention_job){
+        keeper->folder, now_ms, settings->log_retention_time * 1000,
+        settings->appendonly ? (uint64_t)settings->log_retention_size : 0,
+        keeper->snapshot.phase > SNAPSHOT_STARTING ? keeper->snapshot.facts.position : log_end(&keeper->log)};
     worker_start(WORKER_RETENTION, &keeper->retention_job);
 }
 
@@ -313,6 +314,18 @@ double keeper_recovery_seconds(const struct keeper *keeper)
     uint64_t records =
         keeper->last.records + (keeper->log.mode == LOG_ON ? keeper_unsaved_changes(keeper) : 0);
     return (double)bytes * seconds_a_byte + (double)records * seconds_a_record;
+}
+
+void keeper_run_job(enum worker worker, void *job)
+{
+    if (worker == WORKER_LOG_WRITE)
+        write_job_run(job);
+    else if (worker == WORKER_LOG_SYNC)
+        sync_job_run(job);
+    else if (worker == WORKER_SNAPSHOT)
+        snapshot_job_run(job);
+    else
+        retention_job_run(job);
 }
 
 int keeper_close(struct keeper *keeper)

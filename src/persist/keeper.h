@@ -2,6 +2,7 @@
  * and how fast, and has old files removed. Command thread only. */
 #pragma once
 
+#include "base/worker.h"
 #include "persist/retention.h"
 #include "persist/snapshot.h"
 
@@ -70,6 +71,9 @@ uint64_t keeper_unsaved_changes(const struct keeper *keeper);
 
 /* How long a restart would take now. */
 double keeper_recovery_seconds(const struct keeper *keeper);
+
+/* Does any job that the keeper or its log gave a worker, on that worker. */
+void keeper_run_job(enum worker worker, void *job);
 
 /* Gives up a running snapshot, and closes the log. Returns 0 or an errno value. */
 MUST_USE int keeper_close(struct keeper *keeper);

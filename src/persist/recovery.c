@@ -134,6 +134,11 @@ static enum recovery_outcome step_in_log(struct recovery *recovery, struct failu
     }
     if (log->torn)
         notice(NOTICE_WARNING, "The end of the log is torn, and is dropped: %s.", tear.message);
+    if (log->stopped_at_gap)
+        notice(NOTICE_WARNING,
+               "The log after %s is dropped: it follows changes that `appendonly no` left unlogged, and no "
+               "snapshot of them was completed.",
+               log->file.name);
     recovery->log_records = recovery->replay.records - recovery->snapshot.records;
     return RECOVERY_DONE;
 }

@@ -33,8 +33,9 @@ static void add_base(struct survey *survey, int folder, enum file_kind kind, str
     frame_reader_close(&reader);
 }
 
-static bool take_survey(struct survey *survey, int folder)
+static bool take_survey(struct survey *survey, const struct retention_job *job)
 {
+    int folder = job->folder;
     data_file_vector snapshots = {0};
     struct failure failure;
     bool listed = folder_list(folder, FILE_SNAPSHOT, &snapshots, &failure) &&
@@ -51,6 +52,8 @@ static bool take_survey(struct survey *survey, int folder)
     for (size_t i = 0; i < snapshots.count; i++) {
         if (snapshots.items[i].published)
             add_base(survey, folder, FILE_SNAPSHOT, snapshots.items[i]);
+        else if (snapshots.items[i].number < job->abandoned_before)
+            folder_remove(folder, FILE_SNAPSHOT, snapshots.items[i]);
     }
     VECTOR_FREE(&snapshots);
     return listed && survey->bases.count > 0;
@@ -109,19 +112,20 @@ static bool remove_file(int folder, enum file_kind kind, struct data_file file)
 /* Snapshots go first, and for good, so that none is ever left without its log. */
 static void carry_out(struct retention_job *job, const struct survey *survey, const struct base *oldest)
 {
-    bool going_well = true, removed = false;
+    bool going_well = true;
     for (const struct base *base = survey->bases.items; base < survey->bases.items + survey->bases.count;
          base++) {
         if (base->bytes > 0 && !base->stays) {
             going_well &=
                 remove_file(job->folder, FILE_SNAPSHOT, (struct data_file){base->header.position, true});
-            removed = true;
         } else if (base->bytes > 0) {
             job->snapshots++;
             job->snapshot_bytes += base->bytes;
         }
     }
-    going_well &= !removed || disk_sync_folder(job->folder) == 0;
+    going_well = going_well && survey->segments.count > 0 &&
+                 survey->segments.items[0].number < oldest->header.sequence &&
+                 disk_sync_folder(job->folder) == 0;
 
     for (size_t i = 0; i < survey->segments.count; i++) {
         struct data_file segment = survey->segments.items[i];
@@ -136,7 +140,7 @@ static void carry_out(struct retention_job *job, const struct survey *survey, co
 void retention_job_run(struct retention_job *job)
 {
     struct survey survey = {0};
-    if (take_survey(&survey, job->folder))
+    if (take_survey(&survey, job))
         carry_out(job, &survey, &survey.bases.items[plan(&survey, job)]);
     VECTOR_FREE(&survey.bases);
     VECTOR_FREE(&survey.segments);

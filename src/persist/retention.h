@@ -13,6 +13,7 @@ struct retention_job {
     int64_t keep_ms;     /* moments this recent should stay restorable, */
     uint64_t keep_bytes; /* as long as the log, and the snapshots between the oldest and the two newest, fit
                             this */
+    uint64_t abandoned_before; /* no snapshot that started before this position is still being written */
 
     /* What is left. */
     uint64_t log_bytes, snapshot_bytes, segments, snapshots;

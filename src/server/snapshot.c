@@ -41,8 +41,9 @@ static enum status start_or_schedule(struct call *call, const char *what)
 static enum status cancel(struct call *call)
 {
     struct keeper *keeper = &server_of(call)->keeper;
+    bool was_scheduled = keeper->scheduled;
     keeper->scheduled = false;
-    if (!snapshot_cancel(&keeper->snapshot, call->store))
+    if (!snapshot_cancel(&keeper->snapshot, call->store) && !was_scheduled)
         return reply_error(call->reply, "ERR Background saving is currently not in progress or scheduled");
     return reply_simple(call->reply, "Background saving cancelled");
 }
