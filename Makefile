@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 C_FILES = $(shell find src tests bench -name '*.[ch]')
 
-.PHONY: all run test bench lint format install clean
+.PHONY: all run test soak bench lint format install clean
 
 all:
 	@scripts/install-packages build
@@ -26,6 +26,14 @@ test:
 	ctest --test-dir build/sanitize -j2 --output-on-failure
 	$(PYTHON) -m pytest -q -n2 --build build
 	$(PYTHON) -m pytest -q -n2 --build build/sanitize --swap-engine
+
+# The seeded tests of `make test`, for far longer.
+soak: all
+	@scripts/install-packages test
+	cmake --build build --target unit-tests
+	SEEDS=20 build/tests/unit/test_durability
+	$(PYTHON) -m pytest -q -s --build build tests/e2e/test_kill_rounds.py --kill-rounds 1000
+	$(PYTHON) -m pytest -q -n2 --build build tests/e2e/test_oracle.py --seeds 20
 
 bench: all
 	@scripts/install-packages bench

@@ -16,3 +16,5 @@ def pytest_addoption(parser):
                     help="the first of those seeds (default: 1)")
     group.addoption("--steps", type=int, metavar="N",
                     help="how many commands each seed sends (default: a few seconds' worth)")
+    group.addoption("--kill-rounds", type=int, metavar="N",
+                    help="how many times a server is killed in mid-snapshot (default: a few seconds' worth)")

@@ -10,14 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.resp import Error, encode
+from support.snapshots import flip_bit, segments
 from support.tables import assert_holds, counters, steady_ids, wait_for_rows, write_all
 from support.wait import now_ms, wait_past, wait_until
 
 DROPPED = re.compile(r"torn|dropp", re.IGNORECASE)
-
-
-def segments(server):
-    return sorted(server.dir.glob("log-*.log"))
 
 
 def log_bytes(server):
@@ -26,12 +23,6 @@ def log_bytes(server):
 
 def log_contents(server):
     return {segment.name: segment.read_bytes() for segment in segments(server)}
-
-
-def flip_bit(file, offset):
-    data = bytearray(file.read_bytes())
-    data[offset] ^= 0x10
-    file.write_bytes(data)
 
 
 class Writer:
