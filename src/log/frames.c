@@ -145,7 +145,7 @@ static enum frames_outcome check_header(const struct frame_reader *reader, const
 enum frames_outcome frame_reader_open(struct frame_reader *reader, int folder, const char *name,
                                       enum file_kind kind, struct failure *failure)
 {
-    *reader = (struct frame_reader){.fd = -1};
+    *reader = (struct frame_reader){.fd = -1, .may_have_holes = kind == FILE_SEGMENT};
     snprintf(reader->name, sizeof reader->name, "%s", name);
     struct disk_facts facts;
     struct packed_header packed;
@@ -204,6 +204,12 @@ static bool parse_frame(const struct frame_reader *reader, uint64_t offset, stru
            load_u32(rest.data) == frame_checksum(reader->header.salt, offset, mark, frame->payload);
 }
 
+/* How much of the file a frame says was synced. */
+static uint64_t vouched_size(const struct frame *frame, uint64_t offset)
+{
+    return frame->is_note ? load_u64(frame->payload.data) : frame->payload.length == 0 ? offset : 0;
+}
+
 /* Tells damage from what a crash leaves. A write that was cut short has nothing valid after it. A power cut
  * or a failed sync may also keep a later write and lose an earlier one, or some sectors of it, which then
  * read as zeros; but never what was synced. */
@@ -225,8 +231,8 @@ static enum frames_outcome diagnose(struct frame_reader *reader, uint64_t bad_of
                 found_hole |= sector_is_blank;
                 sector_is_blank = true;
             }
-        } else if ((found_hole || all_is_blank) &&
-                   !(frame.is_note && load_u64(frame.payload.data) > bad_offset)) {
+        } else if (reader->may_have_holes && (found_hole || all_is_blank) &&
+                   vouched_size(&frame, offset) <= bad_offset) {
             found_hole = true;
             offset += frame.size;
         } else {
@@ -256,9 +262,8 @@ enum frames_outcome frame_reader_next(struct frame_reader *reader, struct bytes 
             return diagnose(reader, offset, failure);
 
         bool alone = frame.last && reader->batch.length == 0;
-        if (frame.is_note)
-            reader->noted_size = load_u64(frame.payload.data);
-        else if (!alone)
+        reader->noted_size = MAX(reader->noted_size, vouched_size(&frame, offset));
+        if (!alone && !frame.is_note)
             buffer_append(&reader->batch, frame.payload);
         offset += frame.size;
         if (frame.last) {

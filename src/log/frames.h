@@ -42,13 +42,15 @@ MUST_USE int frame_writer_create(struct frame_writer *writer, int folder, const 
 /* The most that a batch of `length` bytes takes in a file. */
 uint64_t frames_size(uint64_t length);
 
-/* Appends a batch, which may be empty. Returns 0 or an errno value; `size` has then not moved. */
+/* Appends a batch. An empty one says that all before it is synced. Returns 0 or an errno value; `size` has
+ * then not moved. */
 MUST_USE int frame_writer_add(struct frame_writer *writer, struct bytes batch, struct buffer *scratch);
 
 struct frame_reader {
     char name[FILE_NAME_SIZE];
     int fd;
     struct file_header header;
+    bool may_have_holes; /* a segment is in use before it is synced */
     uint64_t size;
     uint64_t offset;     /* the end of the last whole batch */
     uint64_t noted_size; /* the most that the file has so far said was synced */

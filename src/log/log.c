@@ -310,7 +310,6 @@ static int write_the_rest(struct log *log)
 static void seal(struct log *log)
 {
     struct frame_writer *file = &log->current.file;
-    file->size_to_note = file->size;
     int error =
         log_end(log) > log->opened_at ? frame_writer_add(file, BYTES(""), &log->write_job.scratch) : 0;
     if (disk_truncate(file->fd, file->size) != 0 || disk_sync(file->fd) != 0 || error)
