@@ -33,12 +33,14 @@ def options(dice):
                         ["get", pattern(dice)], chance=0.35)
 
 
-def sort(name, *arguments):
-    """After a range error in any command, Redis's SORT refuses all floats until it has parsed another.
+def sort(name, key, *arguments):
+    """After any range error, Redis's SORT refuses even good numbers until another command has parsed a float.
 
-    Being a list, this is never spoiled either: BY with junk would show the order of a set.
+    Its first SORT of a sorted set with a tiny score makes such an error itself, so that comes beforehand.
+    Being a list, this is never spoiled: BY with junk would show the order of a set.
     """
-    return [Command("HINCRBYFLOAT", "any", "field", "junk"), Command(name, *arguments)]
+    return [Command("SORT_RO", key, "BY", "nosort", "LIMIT", 0, 0), Command("HINCRBYFLOAT", key, "f", "junk"),
+            Command(name, key, *arguments)]
 
 
 def name(dice):
