@@ -39,7 +39,10 @@ static size_t node_size(size_t count)
 static struct list_node *node_create(unsigned height, const struct list_child children[], size_t count)
 {
     struct list_node *node = bulk_allocate(node_size(count));
-    *node = (struct list_node){.owners = 1, .count = (uint16_t)count, .height = (uint16_t)height};
+    node->owners = 1;
+    node->count = (uint16_t)count;
+    node->height = (uint16_t)height;
+    node->length = node->revision = 0;
     for (size_t i = 0; i < count; i++) {
         node->children[i] = children[i];
         node->length += children[i].length;
