@@ -39,10 +39,12 @@ static struct {
 
 #define CHECK(condition, what) ((condition) ? (void)0 : report(what))
 
-static void report(const char *what)
+static _Noreturn void report(const char *what)
 {
-    fail_msg("seed %" PRIu64 ", fault %d at operation %" PRIu64 ": %s", world.seed, world.fault,
-             world.fault_at, what);
+    print_error("seed %" PRIu64 ", fault %d at operation %" PRIu64 ": %s\n", world.seed, world.fault,
+                world.fault_at, what);
+    /* The workers may still hold jobs, so no other test could run. */
+    abort();
 }
 
 static uint64_t roll(uint64_t bound)

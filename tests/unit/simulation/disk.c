@@ -25,7 +25,7 @@ struct machine machine;
 static VECTOR(struct file) files;
 
 #define FOR_EACH_FILE(file) \
-    for (struct file *file = files.items; file && file < files.items + files.count; file++)
+    for (struct file * (file) = files.items; (file) && (file) < files.items + files.count; (file)++)
 
 static bool toss(void)
 {
