@@ -1,4 +1,4 @@
-"""The property test: whatever the commands, tables and restarts, Suanpan answers as Redis does.
+"""The property test: whatever the commands, tables, snapshots and restarts, Suanpan answers as Redis does.
 
 For a soak: python3 -m pytest tests/e2e/test_oracle.py -n2 --seeds 100 --steps 200000
 """
@@ -11,6 +11,7 @@ from workload.duel import Duel
 RUNS = {
     "hot_keys": (False, 2, 50_000, 8),
     "thousands_of_ids": (True, 2, 40_000, 3),
+    "many_restarts": (False, 2, 15_000, 20),
     "tables_found_late": (True, 300, 20_000, 1),
     "declared_tables_only": (False, 0, 20_000, 2),
 }
@@ -25,12 +26,12 @@ def pytest_generate_tests(metafunc):
 
 @pytest.mark.parametrize("run", RUNS)
 def test_every_reply_equals_redis(start_server, oracle, pytestconfig, scaled, run, seed):
-    wide, threshold, steps, restarts = RUNS[run]
-    steps = pytestconfig.getoption("steps") or max(scaled(steps), 10_000)
+    wide, threshold, usual_steps, restarts = RUNS[run]
+    steps = pytestconfig.getoption("steps") or max(scaled(usual_steps), 10_000)
     print(f"To repeat: tests/e2e/test_oracle.py -k {run} --first-seed {seed} --steps {steps}")
     server = start_server("--table-threshold", threshold, "--log-segment-size", "256kb")
 
     duel = Duel(server, oracle, f"{run} {seed}", wide)
-    duel.run(steps, restarts)
+    duel.run(steps, restarts * max(steps // usual_steps, 1))
 
     assert duel.most_rows > (500 if wide else 0), "the run hardly used tables"

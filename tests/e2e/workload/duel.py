@@ -1,11 +1,14 @@
 """Sends the same random commands to Suanpan and to Redis, and stops at the first difference."""
 
+import errno
 import importlib
 import itertools
+import os
 import pkgutil
 import reprlib
 
 from support.resp import Error, as_dict, encode
+from support.wait import wait_until
 
 from . import __path__ as folder
 from .dice import Dice
@@ -18,7 +21,9 @@ FAMILIES = [module.family for module in MODULES if isinstance(getattr(module, "f
 JUNK = ["", "junk", "1.5", "-", " 1", "007", "+1", "NX", 2 ** 63, "\r\n"]
 HISTORY_SHOWN = 30
 # These affect keys without naming them.
-KEYLESS = (b"FLUSHDB", b"FLUSHALL", b"SWAPDB", b"TABLE", b"(restart)")
+KEYLESS = (b"FLUSHDB", b"FLUSHALL", b"SWAPDB", b"TABLE", b"BGSAVE", b"(saved)", b"(restart)")
+# In bytes a second: from a walk that stands still to one that ends within a few pipelines.
+SNAPSHOT_RATES = [1, "20kb", "100kb", "500kb", "3mb"]
 
 brief = reprlib.Repr()
 brief.maxlist = brief.maxdict = 150
@@ -26,7 +31,10 @@ brief.maxother = brief.maxstring = 200
 
 
 class Duel:
-    """Every choice comes from the seed, never from a reply, so a seed always sends the same commands."""
+    """Every choice comes from the seed, so a seed always sends the same commands.
+
+    Only what a random pick takes, and how far a snapshot has come, differ from run to run.
+    """
 
     def __init__(self, server, oracle, seed, wide):
         self.server = server
@@ -42,8 +50,9 @@ class Duel:
 
     def run(self, steps, restarts):
         """Sends about `steps` commands. The restarts are alternately kill -9 and clean."""
-        moves = [self._singly, self._pipeline, self._transaction, self._probe, self._change_tables]
-        weights = [20, 30, 25, 8, 1.5 if self.dice.wide else 4]
+        moves = [self._singly, self._pipeline, self._transaction, self._probe, self._change_tables,
+                 self._steer_snapshot]
+        weights = [20, 30, 25, 8, 1.5 if self.dice.wide else 4, 4]
         for stretch in range(restarts + 1):
             if stretch:
                 self._restart(kill=stretch % 2 == 1)
@@ -94,7 +103,27 @@ class Duel:
         refused = isinstance(reply, Error) and reply.code == "ERR" and (creating or not existed)
         assert reply == "OK" or refused, f"{command} gave {reply}"
 
+    def _steer_snapshot(self):
+        """On Suanpan alone: changes the pace, and starts a snapshot unless one is running, or cancels it."""
+        assert self._ours("CONFIG", "SET", "snapshot-rate", self.dice.choice(SNAPSHOT_RATES)) == "OK"
+        command = Command("BGSAVE", *self.dice.options(["CANCEL"], chance=0.1))
+        reply = self._ours(*command.arguments)
+        if isinstance(reply, Error):
+            assert "in progress" in reply.text, f"{command} gave {reply}"
+        else:
+            self._record(command, reply)
+
+    def _finish_snapshot(self):
+        assert self._ours("CONFIG", "SET", "snapshot-rate", 0) == "OK"
+        wait_until(lambda: self._ours.info("persistence")["rdb_bgsave_in_progress"] == "0", "it is saved")
+        error = self._ours.info("persistence")["snapshot_last_error"]
+        assert error in ("", os.strerror(errno.ECANCELED)), f"a snapshot failed: {error}"
+        self._record(Command("(saved)"), error or "OK")
+
     def _restart(self, kill):
+        """In the middle of a snapshot, or just after one whose walk the commands ran through."""
+        if self.dice.chance(0.6):
+            self._finish_snapshot()
         self.server.restart(kill)
         self._record(Command("(restart)"), "kill -9" if kill else "SIGTERM")
         self._connect()
