@@ -67,6 +67,19 @@ static inline void save_u64(void *to, uint64_t value)
     memcpy(to, &value, sizeof value);
 }
 
+/* Up to eight bytes as a number, the first in its lowest byte. Reads no others. */
+static ALWAYS_INLINE uint64_t bytes_to_word(struct bytes bytes)
+{
+    const uint8_t *data = (const uint8_t *)bytes.data;
+    size_t length = bytes.length;
+    if (length >= 4)
+        return load_u32(data) | (uint64_t)load_u32(data + length - 4) << 8 * (length - 4);
+    if (length == 0)
+        return 0;
+    return data[0] | (uint64_t)data[length / 2] << 8 * (length / 2) |
+           (uint64_t)data[length - 1] << 8 * (length - 1);
+}
+
 /* Keys and fields are mostly short, and for those two overlapping loads beat a call to memcmp. */
 static ALWAYS_INLINE bool memory_equal(const char *a, const char *b, size_t length)
 {

@@ -35,16 +35,9 @@ static ALWAYS_INLINE void sip_absorb(struct sip *sip, uint64_t word)
 /* The last `length % 8` bytes, as a number. */
 static ALWAYS_INLINE uint64_t tail_of(struct bytes bytes)
 {
-    const uint8_t *data = (const uint8_t *)bytes.data;
-    size_t length = bytes.length;
-    if (length >= 8)
-        return load_u64(data + length - 8) >> 1 >> (63 - 8 * (length % 8));
-    if (length >= 4)
-        return load_u32(data) | (uint64_t)load_u32(data + length - 4) << 8 * (length - 4);
-    if (length == 0)
-        return 0;
-    return data[0] | (uint64_t)data[length / 2] << 8 * (length / 2) |
-           (uint64_t)data[length - 1] << 8 * (length - 1);
+    if (bytes.length < 8)
+        return bytes_to_word(bytes);
+    return load_u64(bytes.data + bytes.length - 8) >> 1 >> (63 - 8 * (bytes.length % 8));
 }
 
 uint64_t digest_keyed(struct bytes bytes)

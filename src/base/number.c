@@ -10,18 +10,18 @@
 
 static const uint64_t HUNDRED_MILLION = 100000000;
 
-/* Whether each byte of a word, from which '0' was taken by exclusive or, was a digit. */
-static bool all_digits(uint64_t word)
+/* Whether each byte of two words, from which '0' was taken by exclusive or, was a digit. */
+static bool all_digits(uint64_t a, uint64_t b)
 {
-    return (((word + EVERY_BYTE(0x76)) | word) & EVERY_BYTE(0x80)) == 0;
+    return (((a + EVERY_BYTE(0x76)) | a | (b + EVERY_BYTE(0x76)) | b) & EVERY_BYTE(0x80)) == 0;
 }
 
 /* The number whose eight digits are the bytes of `word`, the first in the lowest. */
 static uint64_t join_digits(uint64_t word)
 {
-    word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ffU;
-    word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffffU;
-    return (word * 10000 + (word >> 32)) & 0xffffffffU;
+    word = (word * (10 << 8 | 1) >> 8) & 0x00ff00ff00ff00ffU;
+    word = (word * (100 << 16 | 1) >> 16) & 0x0000ffff0000ffffU;
+    return word * ((uint64_t)10000 << 32 | 1) >> 32;
 }
 
 /* The inverse of join_digits. The multiplications divide each lane by 100, then by 10. */
@@ -34,26 +34,41 @@ static uint64_t split_digits(uint64_t value)
     return high | (word - high * 10) << 8;
 }
 
+/* From one to eight digits, as a word of eight with zeros in front. `word` has them in its low bytes. */
+static ALWAYS_INLINE uint64_t pad_digits(uint64_t word, size_t count)
+{
+    return (word ^ EVERY_BYTE('0')) << 8 * (8 - count);
+}
+
+static NEVER_INLINE bool long_digits_to_u64(struct bytes digits, uint64_t *value)
+{
+    if (digits.length - 17 > 3)
+        return false;
+    const char *end = digits.data + digits.length;
+    uint64_t high = pad_digits(load_u64(digits.data), digits.length - 16);
+    uint64_t middle = pad_digits(load_u64(end - 16), 8), low = pad_digits(load_u64(end - 8), 8);
+    return all_digits(high, middle) && all_digits(low, 0) &&
+           !__builtin_mul_overflow(join_digits(high), HUNDRED_MILLION * HUNDRED_MILLION, value) &&
+           !__builtin_add_overflow(*value, join_digits(middle) * HUNDRED_MILLION + join_digits(low), value);
+}
+
 inline bool digits_to_u64(struct bytes digits, uint64_t *value)
 {
-    if (digits.length - 1 >= 20)
-        return false;
-
-    uint64_t sum = 0;
-    size_t at = 0;
-    for (; at < digits.length % 8; at++) {
-        if (!is_digit(digits.data[at]))
-            return false;
-        sum = sum * 10 + (uint64_t)(digits.data[at] - '0');
+    if (digits.length - 9 < 8) {
+        uint64_t high = pad_digits(load_u64(digits.data), digits.length - 8);
+        uint64_t low = pad_digits(load_u64(digits.data + digits.length - 8), 8);
+        *value = join_digits(high) * HUNDRED_MILLION + join_digits(low);
+        return all_digits(high, low);
     }
-    for (; at < digits.length; at += 8) {
-        uint64_t word = load_u64(digits.data + at) ^ EVERY_BYTE('0');
-        if (!all_digits(word) || __builtin_mul_overflow(sum, HUNDRED_MILLION, &sum) ||
-            __builtin_add_overflow(sum, join_digits(word), &sum))
-            return false;
+    if (digits.length == 1) {
+        *value = (uint64_t)(digits.data[0] - '0');
+        return is_digit(digits.data[0]);
     }
-    *value = sum;
-    return true;
+    if (digits.length - 1 >= 8)
+        return long_digits_to_u64(digits, value);
+    uint64_t word = pad_digits(bytes_to_word(digits), digits.length);
+    *value = join_digits(word);
+    return all_digits(word, 0);
 }
 
 bool bytes_to_i64(struct bytes text, int64_t *value)
