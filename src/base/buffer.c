@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-void buffer_grow(struct buffer *buffer, size_t extra)
+NEVER_INLINE void buffer_grow(struct buffer *buffer, size_t extra)
 {
     size_t needed = buffer->length + extra + 1;
     buffer->capacity = MAX(needed, buffer->capacity + buffer->capacity / 2 + 128);

@@ -1,5 +1,6 @@
 #include "cli/sorter.h"
 
+#include "base/cache.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "cli/cell.h"
@@ -178,7 +179,7 @@ static void write_run(struct sorter *sorter)
         sort_entries(sorter);
         for (size_t i = 0; i < sorter->entry_count; i++) {
             if (i + PREFETCH_DISTANCE < sorter->entry_count)
-                __builtin_prefetch(records + sorter->entries[i + PREFETCH_DISTANCE].offset);
+                cache_fetch(records + sorter->entries[i + PREFETCH_DISTANCE].offset);
             const char *start = records + sorter->entries[i].offset;
             write_bytes(sorter, start, packed_end(packed_end(start)));
         }

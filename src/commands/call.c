@@ -4,7 +4,7 @@
 #include <math.h>
 
 /* Resolves the key together with those that follow it, which the handler will want next. */
-struct key *call_resolve_key(struct call *call, size_t index)
+NEVER_INLINE struct key *call_resolve_key(struct call *call, size_t index)
 {
     const struct command *command = &call->known->command;
     struct key_range range = command_counted_keys(command, call->args, call->count);

@@ -275,6 +275,7 @@ static enum status client_pause(struct call *call)
     int64_t end_us = deadline_us_after(timeout_ms);
     instance->pause_end_us = MAX(instance->pause_end_us, end_us);
     instance->pauses_reads |= pauses_reads;
+    instance->store->paused = true;
     instance_set_concern(instance, CONCERN_PAUSE, true);
     return reply_ok(call->reply);
 }

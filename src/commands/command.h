@@ -33,7 +33,8 @@ struct call;
     X(PUBLISHES, "")                                                                                         \
     /* It is in the ACL category @dangerous without being ADMIN. */                                          \
     X(DANGEROUS, "")                                                                                         \
-    /* Like a FAST one, it takes time only in proportion to its request, so a run of them is timed together. \
+    /* Like a FAST one, it takes time only in proportion to its request and reply, so a run of them is timed \
+     * together.                                                                                             \
      */                                                                                                      \
     X(BRIEF, "")
 
@@ -50,6 +51,7 @@ enum command_flag {
 
     COMMAND_READS = COMMAND_READONLY,
     COMMAND_READS_FAST = COMMAND_READONLY | COMMAND_FAST,
+    COMMAND_LISTS = COMMAND_READONLY | COMMAND_BRIEF,
     COMMAND_WRITES_FAST = COMMAND_WRITE | COMMAND_FAST,
     COMMAND_GROWS = COMMAND_WRITE | COMMAND_DENYOOM,
     COMMAND_GROWS_FAST = COMMAND_GROWS | COMMAND_FAST,
@@ -62,11 +64,14 @@ enum command_flag {
  * zero, as many as the argument there says, right after it. */
 struct key_spec {
     int8_t first, last, step, count_at;
+    int8_t
+        member_at; /* the member or field that is looked up in the first key, so that it can be prefetched */
 };
 
 /* clang-format off */
 #define NO_KEYS {0}
 #define ONE_KEY {1, 1, 1}
+#define KEY_AND_MEMBER(at) {1, 1, 1, .member_at = (at)}
 #define TWO_KEYS {1, 2, 1}
 #define ALL_KEYS {1, -1, 1}
 /* clang-format on */

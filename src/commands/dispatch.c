@@ -5,6 +5,10 @@
 #include "commands/pubsub.h"
 #include "commands/transaction.h"
 
+enum {
+    LONG_REPLY_BYTES = 16 * 1024
+};
+
 void stopwatch_lap(struct stopwatch *stopwatch)
 {
     int64_t now_ns = clock_steady_ns();
@@ -235,7 +239,12 @@ static ALWAYS_INLINE bool run_request(struct call *call, size_t start, struct st
     stopwatch->ended += ended;
     call->store->writing = false;
     store_end_group(call->store);
-    if (!is_brief) {
+    if (UNLIKELY(reply_length(call->reply) - start > LONG_REPLY_BYTES) && is_brief) {
+        /* The time of the run is this one's. */
+        stopwatch->first = trace_of(call);
+        stopwatch->ended = ended;
+        stopwatch_lap(stopwatch);
+    } else if (!is_brief) {
         stopwatch_lap(stopwatch);
         /* No brief command sets a mode or raises a concern that bears on its own reply. */
         if (!careful && ended)

@@ -44,14 +44,14 @@ static enum status reply_field(struct call *call, const struct key *key, size_t 
                                                           : reply_null(call->reply);
 }
 
-static enum status hget(struct call *call)
+static HOT_PATH enum status hget(struct call *call)
 {
     struct key *key = call_key(call, 1);
     TRY(store_read_hash(call->store, key));
     return reply_field(call, key, 2);
 }
 
-static enum status hmget(struct call *call)
+static HOT_PATH enum status hmget(struct call *call)
 {
     struct key *key = call_key(call, 1);
     TRY(store_read_hash(call->store, key));
@@ -92,7 +92,7 @@ static enum status hstrlen(struct call *call)
     return reply_integer(call->reply, found ? (int64_t)scalar_bytes(value, room).length : 0);
 }
 
-static enum status hincrby(struct call *call)
+static HOT_PATH enum status hincrby(struct call *call)
 {
     int64_t delta, sum;
     TRY(call_integer(call, 3, &delta));
@@ -141,7 +141,7 @@ static ALWAYS_INLINE enum status reply_all(struct call *call, bool with_fields, 
     }
 }
 
-static enum status hgetall(struct call *call)
+static HOT_PATH enum status hgetall(struct call *call)
 {
     return reply_all(call, true, true);
 }
@@ -206,24 +206,28 @@ static enum status hscan(struct call *call)
 }
 
 static const struct command COMMANDS[] = {
-    {"hset", hset, -4, COMMAND_GROWS_FAST, ONE_KEY, "key field value [field value ...]",
+    {"hset", hset, -4, COMMAND_GROWS_FAST, KEY_AND_MEMBER(2), "key field value [field value ...]",
      "Sets fields of a hash."},
-    {"hmset", hmset, -4, COMMAND_GROWS_FAST, ONE_KEY, "key field value [field value ...]",
+    {"hmset", hmset, -4, COMMAND_GROWS_FAST, KEY_AND_MEMBER(2), "key field value [field value ...]",
      "The old form of HSET, which answers OK."},
-    {"hsetnx", hsetnx, 4, COMMAND_GROWS_FAST, ONE_KEY, "key field value", "Sets a field if it is missing."},
-    {"hget", hget, 3, COMMAND_READS_FAST, ONE_KEY, "key field", "Reads a field."},
-    {"hmget", hmget, -3, COMMAND_READS_FAST, ONE_KEY, "key field [field ...]", "Reads several fields."},
-    {"hgetall", hgetall, 2, COMMAND_READS, ONE_KEY, "key", "Reads all fields, with their names."},
-    {"hkeys", hkeys, 2, COMMAND_READS, ONE_KEY, "key", "Lists the names of the fields."},
-    {"hvals", hvals, 2, COMMAND_READS, ONE_KEY, "key", "Lists the values of the fields."},
-    {"hdel", hdel, -3, COMMAND_WRITES_FAST, ONE_KEY, "key field [field ...]",
+    {"hsetnx", hsetnx, 4, COMMAND_GROWS_FAST, KEY_AND_MEMBER(2), "key field value",
+     "Sets a field if it is missing."},
+    {"hget", hget, 3, COMMAND_READS_FAST, KEY_AND_MEMBER(2), "key field", "Reads a field."},
+    {"hmget", hmget, -3, COMMAND_READS_FAST, KEY_AND_MEMBER(2), "key field [field ...]",
+     "Reads several fields."},
+    {"hgetall", hgetall, 2, COMMAND_LISTS, ONE_KEY, "key", "Reads all fields, with their names."},
+    {"hkeys", hkeys, 2, COMMAND_LISTS, ONE_KEY, "key", "Lists the names of the fields."},
+    {"hvals", hvals, 2, COMMAND_LISTS, ONE_KEY, "key", "Lists the values of the fields."},
+    {"hdel", hdel, -3, COMMAND_WRITES_FAST, KEY_AND_MEMBER(2), "key field [field ...]",
      "Deletes fields, and the key with the last."},
     {"hlen", hlen, 2, COMMAND_READS_FAST, ONE_KEY, "key", "Counts the fields."},
-    {"hexists", hexists, 3, COMMAND_READS_FAST, ONE_KEY, "key field", "Tells whether a field is there."},
-    {"hstrlen", hstrlen, 3, COMMAND_READS_FAST, ONE_KEY, "key field", "Tells the length of a field's value."},
-    {"hincrby", hincrby, 4, COMMAND_GROWS_FAST, ONE_KEY, "key field increment",
+    {"hexists", hexists, 3, COMMAND_READS_FAST, KEY_AND_MEMBER(2), "key field",
+     "Tells whether a field is there."},
+    {"hstrlen", hstrlen, 3, COMMAND_READS_FAST, KEY_AND_MEMBER(2), "key field",
+     "Tells the length of a field's value."},
+    {"hincrby", hincrby, 4, COMMAND_GROWS_FAST, KEY_AND_MEMBER(2), "key field increment",
      "Adds to a counter in a hash."},
-    {"hincrbyfloat", hincrbyfloat, 4, COMMAND_GROWS_FAST, ONE_KEY, "key field increment",
+    {"hincrbyfloat", hincrbyfloat, 4, COMMAND_GROWS_FAST, KEY_AND_MEMBER(2), "key field increment",
      "Adds to a decimal number in a hash."},
     {"hrandfield", hrandfield, -2, COMMAND_READS, ONE_KEY, "key [count [WITHVALUES]]",
      "Picks fields at random."},

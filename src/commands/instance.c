@@ -199,7 +199,7 @@ void instance_unpause(struct instance *instance)
 {
     instance_set_concern(instance, CONCERN_PAUSE, false);
     instance->pause_end_us = 0;
-    instance->pauses_reads = false;
+    instance->pauses_reads = instance->store->paused = false;
     instance_wake_all(instance, WAIT_PAUSE);
 }
 

@@ -45,8 +45,8 @@ static enum status read_count(struct call *call, size_t index, int64_t least, co
 }
 
 /* In the order in which they lie as seen from one end, without a heading. */
-static ALWAYS_INLINE enum status reply_members(struct call *call, const struct key *key, struct span span,
-                                               enum list_end from)
+static HOT_PATH enum status reply_members(struct call *call, const struct key *key, struct span span,
+                                          enum list_end from)
 {
     struct scalar members[STORE_STEP_MEMBERS];
     for (uint64_t done = 0; done < span.count;) {
@@ -450,8 +450,8 @@ static const struct command COMMANDS[] = {
     {"brpoplpush", brpoplpush, 4, COMMAND_GROWS | COMMAND_BLOCKING, TWO_KEYS, "source destination timeout",
      "The old form of BLMOVE with RIGHT LEFT."},
     {"llen", llen, 2, COMMAND_READS_FAST, ONE_KEY, "key", "Counts the elements."},
-    {"lindex", lindex, 3, COMMAND_READS, ONE_KEY, "key index", "Reads the element at an index."},
-    {"lrange", lrange, 4, COMMAND_READS, ONE_KEY, "key start stop", "Reads a range of elements."},
+    {"lindex", lindex, 3, COMMAND_LISTS, ONE_KEY, "key index", "Reads the element at an index."},
+    {"lrange", lrange, 4, COMMAND_LISTS, ONE_KEY, "key start stop", "Reads a range of elements."},
     {"lpos", lpos, -3, COMMAND_READS, ONE_KEY, "key element [RANK rank] [COUNT num-matches] [MAXLEN len]",
      "Finds where an element is."},
     {"lset", lset, 4, COMMAND_GROWS, ONE_KEY, "key index element", "Replaces the element at an index."},

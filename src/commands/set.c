@@ -301,15 +301,16 @@ static enum status sintercard(struct call *call)
 }
 
 static const struct command COMMANDS[] = {
-    {"sadd", sadd, -3, COMMAND_GROWS_FAST, ONE_KEY, "key member [member ...]", "Adds members to a set."},
-    {"srem", srem, -3, COMMAND_WRITES_FAST, ONE_KEY, "key member [member ...]",
+    {"sadd", sadd, -3, COMMAND_GROWS_FAST, KEY_AND_MEMBER(2), "key member [member ...]",
+     "Adds members to a set."},
+    {"srem", srem, -3, COMMAND_WRITES_FAST, KEY_AND_MEMBER(2), "key member [member ...]",
      "Removes members, and the key with the last."},
     {"scard", scard, 2, COMMAND_READS_FAST, ONE_KEY, "key", "Counts the members."},
-    {"sismember", sismember, 3, COMMAND_READS_FAST, ONE_KEY, "key member",
+    {"sismember", sismember, 3, COMMAND_READS_FAST, KEY_AND_MEMBER(2), "key member",
      "Tells whether a member is there."},
-    {"smismember", smismember, -3, COMMAND_READS_FAST, ONE_KEY, "key member [member ...]",
+    {"smismember", smismember, -3, COMMAND_READS_FAST, KEY_AND_MEMBER(2), "key member [member ...]",
      "Tells which of several members are there."},
-    {"smembers", smembers, 2, COMMAND_READS, ONE_KEY, "key", "Lists the members."},
+    {"smembers", smembers, 2, COMMAND_LISTS, ONE_KEY, "key", "Lists the members."},
     {"smove", smove, 4, COMMAND_WRITES_FAST, TWO_KEYS, "source destination member",
      "Moves a member from one set to another."},
     {"spop", spop, -2, COMMAND_WRITES_FAST, ONE_KEY, "key [count]", "Takes members out at random."},

@@ -13,12 +13,12 @@ static ALWAYS_INLINE enum status reply_string(struct call *call, struct key *key
     return status == STATUS_NOT_FOUND ? reply_null(call->reply) : status;
 }
 
-static enum status get(struct call *call)
+static HOT_PATH enum status get(struct call *call)
 {
     return reply_string(call, call_key(call, 1));
 }
 
-static enum status mget(struct call *call)
+static HOT_PATH enum status mget(struct call *call)
 {
     reply_array(call->reply, call->count - 1);
     for (size_t i = 1; i < call->count; i++) {
@@ -87,7 +87,7 @@ static NEVER_INLINE enum status set_with_options(struct call *call)
     return gets ? STATUS_OK : sets ? reply_ok(call->reply) : reply_null(call->reply);
 }
 
-static enum status set(struct call *call)
+static HOT_PATH enum status set(struct call *call)
 {
     if (call->count > 3)
         return set_with_options(call);
@@ -186,7 +186,7 @@ static enum status msetnx(struct call *call)
     return reply_integer(call->reply, 1);
 }
 
-static ALWAYS_INLINE enum status add(struct call *call, int64_t delta)
+static HOT_PATH enum status add(struct call *call, int64_t delta)
 {
     int64_t sum;
     TRY(store_add(call->store, call_key(call, 1), delta, &sum));
@@ -339,7 +339,7 @@ static const struct command COMMANDS[] = {
      "Adds to a decimal number."},
     {"append", append, 3, COMMAND_GROWS_FAST, ONE_KEY, "key value", "Adds to the end of a string."},
     {"setrange", setrange, 4, COMMAND_GROWS, ONE_KEY, "key offset value", "Overwrites part of a string."},
-    {"getrange", getrange, 4, COMMAND_READS, ONE_KEY, "key start end", "Reads part of a string."},
+    {"getrange", getrange, 4, COMMAND_LISTS, ONE_KEY, "key start end", "Reads part of a string."},
     {"substr", getrange, 4, COMMAND_READS, ONE_KEY, "key start end", "The old name of GETRANGE."},
     {"strlen", string_length, 2, COMMAND_READS_FAST, ONE_KEY, "key", "Tells a string's length."},
     {"lcs", lcs, -3, COMMAND_READS, TWO_KEYS, "key1 key2 [LEN] [IDX] [MINMATCHLEN length] [WITHMATCHLEN]",

@@ -5,6 +5,7 @@
  *  2. A slab in use is in its tier's `open` chain exactly when it has a free slot and is not being evacuated.
  *  3. A slab is evacuated only if the tier's other slabs have room for what it holds.
  */
+#include "base/cache.h"
 #include "base/chain.h"
 #include "base/memory.h"
 #include "host/memory.h"
@@ -151,7 +152,7 @@ void *bulk_allocate(size_t size)
     void *slot = slab->free_slots;
     if (slot) {
         slab->free_slots = *(void **)slot;
-        __builtin_prefetch(slab->free_slots, 1);
+        cache_fetch(slab->free_slots);
     } else {
         slot = slab->untouched;
         slab->untouched += footprint;

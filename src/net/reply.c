@@ -17,6 +17,10 @@ static ALWAYS_INLINE char *write_heading(char *to, char type, uint64_t count)
         to[1] = (char)('0' + count);
         return end_line(to + 2);
     }
+    if (count < 100) {
+        save_u32(to + 1, load_u32("00\r\n") + (uint32_t)(count / 10 | count % 10 << 8));
+        return to + 5;
+    }
     return end_line(format_u64(to + 1, count));
 }
 
@@ -44,14 +48,15 @@ enum status reply_bulk(struct reply *reply, struct bytes bytes)
 enum status reply_bulk_integer(struct reply *reply, int64_t value)
 {
     /* The digits go straight to their place, which depends only on whether there are ten or more. */
-    char *to = buffer_reserve(&reply->buffer, (size_t)2 * HEADING_SIZE);
-    bool is_long = value >= 1000000000 || value <= -100000000;
-    char *digits = to + 4 + is_long, *end = format_i64(digits, value);
-    unsigned length = (unsigned)(end - digits);
-    to[0] = '$';
-    to[1] = (char)('1' + (length >= 20));
-    digits[-3] = (char)('0' + length % 10);
-    end_line(digits - 2);
+    char *to = buffer_reserve(&reply->buffer, (size_t)2 * HEADING_SIZE), *end;
+    if ((uint64_t)value < 1000000000) {
+        end = format_u64(to + 4, (uint64_t)value);
+        save_u32(to, load_u32("$0\r\n") + ((uint32_t)(end - to - 4) << 8));
+    } else {
+        char *digits = to + (value > 0 || value <= -100000000 ? 5 : 4);
+        end = format_i64(digits, value);
+        write_heading(to, '$', (uint64_t)(end - digits));
+    }
     buffer_commit(&reply->buffer, end_line(end));
     return STATUS_OK;
 }

@@ -51,7 +51,7 @@ static enum status debug_set_active_expire(struct call *call)
 {
     int64_t expiring;
     TRY(call_integer(call, 2, &expiring));
-    server_of(call)->expiry_is_off = expiring == 0;
+    upkeep_set_expiring(call->store, expiring != 0);
     return reply_ok(call->reply);
 }
 

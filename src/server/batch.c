@@ -18,6 +18,7 @@ void batch_init(struct batch *batch, struct instance *instance, const struct reg
     batch->request_count = batch->key_count = batch->client_count = batch->input_used = 0;
     batch->parser.arguments = (bytes_vector){0};
     batch->parser.inline_used = 0;
+    batch->names_members = false;
 }
 
 void batch_free(struct batch *batch)
@@ -75,12 +76,25 @@ static const struct request *run_client(struct batch *batch, const struct reques
     return request;
 }
 
-static void run_window(struct batch *batch)
+static void prefetch(struct batch *batch)
+{
+    /* Only now do the arguments stay where they are. */
+    for (const struct request *request = batch->requests;
+         batch->names_members && request < batch->requests + batch->request_count; request++) {
+        size_t at = request->key_range.count ? (size_t)request->known->command.keys.member_at : 0;
+        if (at > 0 && at < request->argument_count)
+            request->keys->member = &batch->parser.arguments.items[request->first_argument + at];
+    }
+    batch->names_members = false;
+    store_prefetch(batch->keys, batch->key_count);
+}
+
+static NEVER_INLINE void run_window(struct batch *batch)
 {
     if (batch->request_count > 0) {
         store_set_time(batch->instance->store, clock_unix_ms());
         if (batch->key_count > 1)
-            store_prefetch(batch->keys, batch->key_count);
+            prefetch(batch);
         struct stopwatch stopwatch = {batch->instance, clock_steady_ns()};
         for (const struct request *request = batch->requests;
              request < batch->requests + batch->request_count;)
@@ -108,6 +122,7 @@ static ALWAYS_INLINE void add_request(struct batch *batch, struct client *client
         store_resolve(batch->instance->store, client->database, arguments[range.first + i * range.step],
                       &keys[i]);
     batch->key_count += range.count;
+    batch->names_members |= known && known->command.keys.member_at;
     batch->requests[batch->request_count++] =
         (struct request){client, known, text, first_argument, count, keys, range};
 }
@@ -118,7 +133,7 @@ static bool window_is_full(const struct batch *batch)
            batch->parser.inline_used > REQUEST_MAX_LINE;
 }
 
-static void refuse_input(struct batch *batch, struct client *client)
+static NEVER_INLINE void refuse_input(struct batch *batch, struct client *client)
 {
     /* What came before the fault is answered first. If that has to wait, the fault is found again later. */
     const char *fault = client->connection.unparsed.data;
@@ -132,7 +147,7 @@ static void refuse_input(struct batch *batch, struct client *client)
 }
 
 /* Returns whether the input that has been read holds no more whole requests. */
-static bool take_requests(struct batch *batch, struct client *client)
+static HOT_PATH bool take_requests(struct batch *batch, struct client *client)
 {
     struct connection *connection = &client->connection;
     struct request_parser *parser = &batch->parser;

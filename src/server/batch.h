@@ -29,6 +29,7 @@ struct batch {
     struct call call;
 
     size_t request_count, key_count, client_count, input_used;
+    bool names_members; /* some request does */
     struct request requests[BATCH_REQUESTS];
     struct key keys[BATCH_KEYS];
     struct client *clients[BATCH_CLIENTS]; /* those whose input has been parsed, but perhaps not run */

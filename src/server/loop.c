@@ -135,7 +135,6 @@ static void keep_up(struct server *server, int64_t now_us, int64_t slice_us)
     struct instance *instance = &server->instance;
     bool busy = instance->counts.commands != server->commands_at_upkeep;
     server->commands_at_upkeep = instance->counts.commands;
-    upkeep_set_expiring(instance->store, !server->expiry_is_off && !(instance->concerns & CONCERN_PAUSE));
     enum upkeep_need need = upkeep_run(instance->store, slice_us);
     pubsub_notify(instance, NULL);
     int64_t end_us = clock_steady_us();

@@ -17,7 +17,6 @@ struct server {
     struct listeners listeners;
     int epoll_fd, signal_fd;
     bool stopping, wrote_pidfile;
-    bool expiry_is_off; /* by DEBUG */
     bool log_advanced;  /* since blocked clients were last looked at */
 
     char *config_file; /* or NULL */

@@ -24,7 +24,7 @@ struct entry *change_take(struct key *key)
     return entry;
 }
 
-void change_remove(struct store *store, struct key *key)
+NEVER_INLINE void change_remove(struct store *store, struct key *key)
 {
     if (!key->slot) {
         row_remove(key);

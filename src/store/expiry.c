@@ -1,5 +1,7 @@
 #include "store/expiry.h"
 
+#include "base/cache.h"
+
 enum {
     PASS_INTERVAL_MS = 50
 };
@@ -67,7 +69,7 @@ static void step_in_keys(struct store *store, struct database *database, struct 
            count = 0;
     for (size_t i = 0; i < slot_count; i++) {
         if (dict_has_deadline(slots[i]))
-            __builtin_prefetch(entries[count++] = dict_entry(slots[i]));
+            cache_fetch(entries[count++] = dict_entry(slots[i]));
     }
     for (size_t i = 0; i < count; i++) {
         if (has_passed(store, database, entry_deadline_ms(entries[i]), yield))

@@ -89,8 +89,8 @@ static ALWAYS_INLINE void put_cell(struct store *store, struct key *key, unsigne
 }
 
 /* The key was just found, and is a hash or missing. Returns how many fields are new. */
-static size_t put_pairs(struct store *store, struct key *key, const struct bytes pairs[], size_t count,
-                        enum event event)
+static NEVER_INLINE size_t put_pairs(struct store *store, struct key *key, const struct bytes pairs[],
+                                     size_t count, enum event event)
 {
     size_t added = 0;
     struct row_cells cells;

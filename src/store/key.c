@@ -1,4 +1,5 @@
 /* From a key's name to where its value is. */
+#include "base/cache.h"
 #include "store/change.h"
 #include "store/row.h"
 #include "types/value.h"
@@ -10,6 +11,7 @@ void store_resolve(struct store *store, unsigned database, struct bytes name, st
     key->epoch = store->epoch;
     key->database = store->databases[database];
     key->table = catalog_owner(&key->database->catalog, name, &key->id);
+    key->member = NULL;
     key->hash = 0;
     key->place.slot = NULL;
 }
@@ -18,7 +20,7 @@ void store_resolve(struct store *store, unsigned database, struct bytes name, st
 static void prefetch_rest_of_block(const struct block *block)
 {
     for (size_t offset = 4 * 64; offset < MIN(block_size(block) + 63, 16 * 64); offset += 64)
-        __builtin_prefetch((const char *)block + offset);
+        cache_fetch((const char *)block + offset);
 }
 
 /* Whether the key is as likely to be an ordinary one as to be a row. */
@@ -27,7 +29,32 @@ static bool may_be_ordinary(const struct key *key)
     return !key->table || key->database->keys.count > key->table->rows / 4;
 }
 
-void store_prefetch(struct key keys[], size_t count)
+static NEVER_INLINE void approach_values(struct key *const keys[], const struct entry *const entries[],
+                                         size_t count)
+{
+    struct approach approaches[STORE_PREFETCH_KEYS], *going[STORE_PREFETCH_KEYS];
+    size_t left = 0;
+    for (size_t i = 0; i < count; i++) {
+        /* A short string has come with its key. */
+        if (!entries[i] ||
+            (entry_type(entries[i]) == TYPE_STRING && entry_size(entries[i]) <= 2 * (size_t)CACHE_LINE_SIZE))
+            continue;
+        approaches[left] =
+            (struct approach){entries[i], keys[i]->member ? *keys[i]->member : (struct bytes){0}};
+        going[left] = &approaches[left];
+        left++;
+    }
+    while (left > 0) {
+        size_t taken = left;
+        left = 0;
+        for (size_t i = 0; i < taken; i++) {
+            going[left] = going[i];
+            left += value_approach(going[i]);
+        }
+    }
+}
+
+HOT_PATH void store_prefetch(struct key keys[], size_t count)
 {
     struct tree_probe probes[STORE_PREFETCH_KEYS];
     struct key *rows[STORE_PREFETCH_KEYS], *ordinary[STORE_PREFETCH_KEYS];
@@ -52,10 +79,13 @@ void store_prefetch(struct key keys[], size_t count)
         rows[i]->place.slot = probes[i].slot;
         block_prefetch(*probes[i].slot);
     }
+    const struct entry *entries[STORE_PREFETCH_KEYS];
     for (size_t i = 0; i < ordinary_count; i++)
-        dict_prefetch_entry(&ordinary[i]->database->keys, ordinary[i]->hash);
+        entries[i] = dict_prefetch_entry(&ordinary[i]->database->keys, ordinary[i]->hash);
     for (size_t i = 0; wide && i < row_count; i++)
         prefetch_rest_of_block(*probes[i].slot);
+    if (ordinary_count > 0)
+        approach_values(ordinary, entries, ordinary_count);
 }
 
 static ALWAYS_INLINE bool find_row(struct key *key)
@@ -67,14 +97,19 @@ static ALWAYS_INLINE bool find_row(struct key *key)
         key->tree_version = tree->version;
     }
     key->has_row = key->place.slot && block_find(*key->place.slot, key->id, &key->place.row);
-    return key->has_row && (table->type == TYPE_HASH ||
-                            block_has_cell(*key->place.slot, key->place.row, table->value_column));
+    return key->has_row &&
+           (table->type == TYPE_HASH || grid_get(key->place, table->value_column, &key->integer));
+}
+
+static NEVER_INLINE void resolve_again(struct store *store, struct key *key)
+{
+    store_resolve(store, key->database_index, key->name, key);
 }
 
 static ALWAYS_INLINE enum value_type find(struct store *store, struct key *key)
 {
     if (UNLIKELY(key->epoch != store->epoch))
-        store_resolve(store, key->database_index, key->name, key);
+        resolve_again(store, key);
     if (key->table && find_row(key)) {
         key->slot = NULL;
         return key->type = key->table->type;
@@ -95,7 +130,7 @@ static NEVER_INLINE void expire_if_due(struct store *store, struct key *key)
     if (deadline_ms == DEADLINE_NONE || deadline_ms >= store->now_ms || !store->log)
         return;
     /* A write has been admitted already. A read goes on when the log cannot, and only hides the key. */
-    if (!store->writing && log_admit(store->log, key->name.length) != STATUS_OK) {
+    if (store->paused || (!store->writing && log_admit(store->log, key->name.length) != STATUS_OK)) {
         key->type = TYPE_NONE;
         return;
     }

@@ -33,11 +33,8 @@ uint64_t store_list_length(const struct key *key)
 
 void store_list_read(const struct key *key, uint64_t first, size_t count, struct scalar members[])
 {
-    struct list_member read[STORE_STEP_MEMBERS];
     if (count > 0)
-        list_read(key_entry(key), first, count, read);
-    for (size_t i = 0; i < count; i++)
-        members[i] = (struct scalar){read[i].data, .integer = read[i].integer};
+        list_read(key_entry(key), first, count, members);
 }
 
 bool store_list_search(const struct key *key, struct list_search *search, uint64_t *index)
@@ -161,7 +158,7 @@ void store_list_replace(struct store *store, struct key *key, struct entry *list
 
 static void add_members(struct record_writer *records, const struct entry *pack)
 {
-    struct list_member members[PACK_MAX_MEMBERS];
+    struct scalar members[PACK_MAX_MEMBERS];
     pack_read(pack, 0, pack_count(pack), members);
     for (size_t i = 0; i < pack_count(pack); i++)
         record_add(records, (struct bytes){members[i].data, members[i].length});

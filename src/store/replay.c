@@ -159,7 +159,6 @@ static bool apply(struct replay *replay, const struct record *record, struct key
         if (items->items[items->count++].length > ENTRY_MAX_LENGTH)
             return false;
     }
-    replay->store->replayed_position = record->position;
     switch (record_shape(record->head.kind)->scope) {
     case SCOPE_KEY:
         return key->name.length <= ENTRY_MAX_LENGTH &&

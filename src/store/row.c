@@ -18,7 +18,7 @@ static bool may_adopt(const struct store *store, struct database *database)
     return false;
 }
 
-void row_create(struct key *key)
+NEVER_INLINE void row_create(struct key *key)
 {
     struct table *table = key->table;
     if (!key->has_row) {
@@ -149,7 +149,7 @@ bool row_take_entry(struct store *store, struct key *key, const struct entry *en
     return true;
 }
 
-void row_adopt(struct store *store, struct key *key)
+NEVER_INLINE void row_adopt(struct store *store, struct key *key)
 {
     struct row_cells cells;
     if (!fit_entry(store, key, key_entry(key), &cells) || !may_adopt(store, key->database))
@@ -160,7 +160,7 @@ void row_adopt(struct store *store, struct key *key)
     fill_row(key, &cells, deadline_ms);
 }
 
-void row_note_candidate(struct store *store, const struct key *key, const struct entry *entry)
+NEVER_INLINE void row_note_candidate(struct store *store, const struct key *key, const struct entry *entry)
 {
     uint32_t threshold = (uint32_t)store->settings->table_threshold;
     enum value_type type = entry_type(entry);

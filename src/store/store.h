@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/chain.h"
+#include "base/scalar.h"
 #include "log/log.h"
 #include "store/database.h"
 #include "store/event.h"
@@ -31,9 +32,9 @@ struct store {
     /* Set when a command sees or makes a change that is not yet settled, so that its reply has to wait. The
      * caller clears it. */
     bool saw_unsettled;
-    bool writing;               /* the caller sets this while it runs a command that the log has admitted */
-    uint64_t replayed_position; /* of the record that is being replayed */
-    uint64_t changes;           /* ever made */
+    bool writing;     /* the caller sets this while it runs a command that the log has admitted */
+    bool paused;      /* and this while nothing may change, so that an expired key is only hidden */
+    uint64_t changes; /* ever made */
     struct store_counts counts;
 
     const struct settings *settings;
@@ -77,14 +78,16 @@ struct key {
     struct database *database;
     struct table *table; /* that owns the name, or NULL */
     uint64_t id;
-    uint64_t hash;         /* 0 until it is needed */
-    uint32_t tree_version; /* for which `place.slot` holds */
+    const struct bytes *member; /* for store_prefetch: the one that the command is about, or NULL */
+    uint64_t hash;              /* 0 until it is needed */
+    uint32_t tree_version;      /* for which `place.slot` holds */
 
     /* What store_find found. A key that exists and has no slot is a row. */
     enum value_type type;
     bool has_row; /* perhaps only a sibling's */
     struct grid_place place;
     dict_slot *slot;
+    int64_t integer; /* the value of a string that is a row */
 };
 
 /* Empty, and ready for replay. */
@@ -162,33 +165,3 @@ void store_free_waste(struct store *store);
 
 /* The oldest event not yet taken. Its key lasts until the next change. */
 bool store_take_event(struct store *store, struct event_notice *notice);
-
-/* A string, or the value of a field. */
-struct scalar {
-    const char *data; /* NULL for an integer that has no text yet */
-    union {
-        size_t length;
-        int64_t integer;
-    };
-};
-
-static ALWAYS_INLINE struct scalar scalar_of_bytes(struct bytes bytes)
-{
-    return (struct scalar){bytes.data, .length = bytes.length};
-}
-
-static ALWAYS_INLINE struct scalar scalar_of_integer(int64_t integer)
-{
-    return (struct scalar){NULL, .integer = integer};
-}
-
-static inline struct bytes scalar_bytes(struct scalar scalar, char room[INTEGER_TEXT_SIZE])
-{
-    return scalar.data ? (struct bytes){scalar.data, scalar.length} : i64_to_bytes(room, scalar.integer);
-}
-
-MUST_USE static inline bool scalar_to_i64(struct scalar scalar, int64_t *value)
-{
-    *value = scalar.integer;
-    return !scalar.data || bytes_to_i64((struct bytes){scalar.data, scalar.length}, value);
-}

@@ -5,11 +5,7 @@
 
 struct scalar store_string(const struct key *key)
 {
-    if (key->slot)
-        return scalar_of_bytes(entry_value(key_entry(key)));
-    int64_t value = 0;
-    grid_get(key->place, key->table->value_column, &value);
-    return scalar_of_integer(value);
+    return key->slot ? scalar_of_bytes(entry_value(key_entry(key))) : scalar_of_integer(key->integer);
 }
 
 enum status store_get(struct store *store, struct key *key, struct scalar *value)
@@ -61,7 +57,7 @@ static ALWAYS_INLINE void put_cell(struct store *store, struct key *key, int64_t
 }
 
 /* Sets a key, in whatever form it was found, by way of an entry. */
-static void put_entry(struct store *store, struct key *key, struct bytes value, int64_t deadline_ms,
+static NEVER_INLINE void put_entry(struct store *store, struct key *key, struct bytes value, int64_t deadline_ms,
                       enum event event)
 {
     bool is_new = key->type == TYPE_NONE;

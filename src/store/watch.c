@@ -76,7 +76,7 @@ void watch_release_line(struct store *store, struct waiting_line *line)
     memory_free(line);
 }
 
-void watch_touch(struct store *store, struct key *key)
+NEVER_INLINE void watch_touch(struct store *store, struct key *key)
 {
     const dict_slot *slot = dict_find(&store->watched[key->database_index], key->name, key_hash(key));
     if (!slot)

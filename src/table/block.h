@@ -12,6 +12,7 @@
  * Functions that take a `struct block **` may move the block. */
 #pragma once
 
+#include "base/cache.h"
 #include "table/column.h"
 
 enum {
@@ -43,8 +44,7 @@ static ALWAYS_INLINE uint8_t *block_lows(const struct block *block)
 /* Starts to load all of a typical block of one column. */
 static ALWAYS_INLINE void block_prefetch(const struct block *block)
 {
-    for (size_t line = 0; line < 4; line++)
-        __builtin_prefetch((const char *)block + 64 * line);
+    cache_fetch_range(block, 3 * (size_t)CACHE_LINE_SIZE);
 }
 
 /* Whether a row has this id. Either way, `row` is the number of rows with a smaller one. */

@@ -1,5 +1,6 @@
 #include "table/tree.h"
 
+#include "base/cache.h"
 #include "base/memory.h"
 #include "base/random.h"
 
@@ -71,31 +72,32 @@ static void node_remove(struct tree_node *node, unsigned index)
     node->fences[node->count] = UINT64_MAX;
 }
 
-static ALWAYS_INLINE size_t search_among(const uint64_t fences[], size_t capacity, uint64_t id)
+/* The last fence that is not above the id. Which way each step goes cannot be predicted, so none is a branch.
+ */
+static ALWAYS_INLINE const uint64_t *search_among(const uint64_t *fence, size_t capacity, uint64_t id)
 {
-    size_t index = 0;
 #pragma GCC unroll 6
     for (size_t left = capacity; left > 1; left -= left / 2)
-        index += left / 2 & (0 - (size_t)(fences[index + left / 2] <= id));
-    return index;
+        fence = EITHER_WAY(fence[left / 2] <= id) ? fence + left / 2 : fence;
+    return fence;
 }
 
-static ALWAYS_INLINE size_t node_search(const struct tree_node *node, uint64_t id)
+static ALWAYS_INLINE void **node_child(const struct tree_node *node, uint64_t id)
 {
     if (UNLIKELY(id == UINT64_MAX))
-        return node->count - 1;
+        return &children(node)[node->count - 1];
     if (node->capacity == FANOUT)
-        return search_among(node->fences, FANOUT, id);
-    return search_among(node->fences, node->capacity, id);
+        return (void **)(search_among(node->fences, FANOUT, id) + FANOUT);
+    return (void **)(search_among(node->fences, node->capacity, id) + node->capacity);
 }
 
-struct block **tree_slot(const struct tree *tree, uint64_t id)
+NEVER_INLINE struct block **tree_slot(const struct tree *tree, uint64_t id)
 {
     if (!tree->root)
         return NULL;
     void *const *slot = (void *const *)&tree->root;
     for (unsigned level = tree->height; level > 0; level--)
-        slot = &children(*slot)[node_search(*slot, id)];
+        slot = node_child(*slot, id);
     return (struct block **)slot;
 }
 
@@ -111,10 +113,21 @@ void tree_probe(struct tree_probe probes[], size_t count)
             if (probe->tree->height < level)
                 continue;
             const struct tree_node *node = *(void **)probe->slot;
-            probe->slot = (struct block **)&children(node)[node_search(node, probe->id)];
-            __builtin_prefetch(probe->slot);
+            probe->slot = (struct block **)node_child(node, probe->id);
+            cache_fetch(probe->slot);
         }
     }
+}
+
+const struct block *tree_approach(const struct tree *tree, uint64_t id, struct tree_approach *approach)
+{
+    const void *next = approach->node ? *node_child(approach->node, id) : tree->root;
+    approach->level = approach->node ? approach->level - 1 : tree->height;
+    if (approach->level == 0)
+        return next;
+    approach->node = next;
+    cache_fetch_range(next, MIN(tree->bytes, node_size(FANOUT)));
+    return NULL;
 }
 
 static struct block **slot_of(const struct tree_path *path)
@@ -127,7 +140,7 @@ struct block **tree_descend(const struct tree *tree, uint64_t id, struct tree_pa
     struct tree_node *node = tree->root;
     for (unsigned level = tree->height - 1;; level--) {
         path->nodes[level] = node;
-        path->indexes[level] = (unsigned)node_search(node, id);
+        path->indexes[level] = (unsigned)(node_child(node, id) - children(node));
         if (level == 0)
             return slot_of(path);
         node = children(node)[path->indexes[level]];

@@ -41,6 +41,16 @@ struct tree_probe {
 /* tree_slot for many ids at once, a level at a time, so that their cache misses overlap. */
 void tree_probe(struct tree_probe probes[], size_t count);
 
+/* Zeroed, it is at the start. */
+struct tree_approach {
+    const struct tree_node *node;
+    unsigned level;
+};
+
+/* Goes one node towards the block of an id, and starts to load the next. Returns the block once it is known.
+ */
+const struct block *tree_approach(const struct tree *tree, uint64_t id, struct tree_approach *approach);
+
 /* As tree_slot, for a tree that is not empty, noting the way. */
 struct block **tree_descend(const struct tree *tree, uint64_t id, struct tree_path *path);
 

@@ -5,6 +5,7 @@
  */
 #include "types/dict.h"
 
+#include "base/cache.h"
 #include "base/memory.h"
 #include "base/random.h"
 
@@ -104,33 +105,43 @@ struct entry *dict_get(const struct dict *dict, struct bytes key)
     return slot ? dict_entry(slot) : NULL;
 }
 
+void dict_prefetch_route(const struct dict *dict, uint64_t hash)
+{
+    if (dict->count > 0)
+        cache_fetch(&dict->directory[route_index(dict, hash * dict->salt)]);
+}
+
 void dict_prefetch_slot(const struct dict *dict, uint64_t hash)
 {
     if (dict->count == 0)
         return;
     struct dict_route route = route_of(dict, hash * dict->salt);
     const dict_slot *home = home_slot(route, tag_of(hash * dict->salt, route.depth));
-    __builtin_prefetch(home);
-    __builtin_prefetch(home + 4);
+    cache_fetch(home);
+    cache_fetch(home + 4);
 }
 
 static void prefetch_entry(const dict_slot *slot)
 {
-    __builtin_prefetch(dict_entry(slot));
-    __builtin_prefetch((const char *)dict_entry(slot) + 64);
+    cache_fetch(dict_entry(slot));
+    cache_fetch((const char *)dict_entry(slot) + 64);
 }
 
-void dict_prefetch_entry(const struct dict *dict, uint64_t hash)
+const struct entry *dict_prefetch_entry(const struct dict *dict, uint64_t hash)
 {
     if (dict->count == 0)
-        return;
+        return NULL;
     struct dict_route route = route_of(dict, hash * dict->salt);
     uint64_t tag = tag_of(hash * dict->salt, route.depth);
     const dict_slot *slot = seek(route, tag);
-    if (has_tag(slot, tag))
+    if (has_tag(slot, tag)) {
         prefetch_entry(slot);
-    else
-        __builtin_prefetch(segment_of(route), 1);
+        return dict_entry(slot);
+    }
+    /* For an insertion. */
+    cache_fetch(segment_of(route));
+    cache_fetch(slot + 8);
+    return NULL;
 }
 
 static void set_routes(struct dict *dict, uint64_t position, struct dict_route route)
@@ -209,7 +220,7 @@ static void split(struct dict *dict, uint64_t position, unsigned depth, dict_slo
         lower += slots[i] >> 63 == 0;
     for (size_t i = 0; i < count; i++) {
         if (i + PREFETCH_DISTANCE < count)
-            __builtin_prefetch(dict_entry(&slots[i + PREFETCH_DISTANCE]));
+            cache_fetch(dict_entry(&slots[i + PREFETCH_DISTANCE]));
         uint64_t hash = digest_keyed(entry_key(dict_entry(&slots[i])));
         dict_slot slot = with_tag(slots[i], tag_of(hash * dict->salt, depth + 1));
         /* Those that had equal tags may now be out of order. */
@@ -418,7 +429,7 @@ size_t dict_compact(struct dict *dict, struct cursor *cursor, dict_slot *slots[D
     }
     size_t count = dict_next(dict, cursor, DICT_STEP_WANTED, slots);
     for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(dict_entry(slots[i]));
+        cache_fetch(dict_entry(slots[i]));
     for (size_t i = 0; i < count; i++)
         dict_replace(slots[i], entry_compact(dict_entry(slots[i])));
     return count;
@@ -433,7 +444,7 @@ size_t dict_take_some(struct dict *dict, struct entry *entries[DICT_STEP_SLOTS])
         for (dict_slot *slot = segment->slots; segment->count > 0 && count < DICT_STEP_SLOTS; slot++) {
             if (*slot == EMPTY)
                 continue;
-            __builtin_prefetch(entries[count++] = dict_entry(slot), 1);
+            cache_fetch(entries[count++] = dict_entry(slot));
             *slot = EMPTY;
             segment->count--;
             dict->count--;

@@ -174,5 +174,11 @@ static const char *encoding_name(const struct entry *hash)
     return is_large(hash) ? "hashtable" : "listpack";
 }
 
+static bool approach(struct approach *approach)
+{
+    return approach_dict(approach, entry_object(approach->entry));
+}
+
 const struct value_methods hash_methods = {encoding_name,   is_large,           dict_value_memory,
-                                           dict_value_copy, dict_value_compact, dict_value_free_some};
+                                           dict_value_copy, dict_value_compact, dict_value_free_some,
+                                           approach};

@@ -2,6 +2,7 @@
 #include "types/list.h"
 
 #include "base/bits.h"
+#include "base/cache.h"
 #include "base/memory.h"
 #include "types/list_tree.h"
 #include "types/value.h"
@@ -64,7 +65,7 @@ const struct entry *list_pack_at(const struct entry *list, uint64_t *index)
     return is_large(list) ? list_tree_find(root_of(list), index) : list;
 }
 
-void list_read(const struct entry *list, uint64_t first, size_t count, struct list_member members[])
+void list_read(const struct entry *list, uint64_t first, size_t count, struct scalar members[])
 {
     for (size_t done = 0; done < count;) {
         uint64_t offset = first + done;
@@ -103,7 +104,7 @@ static void make_packed(struct entry **list, const struct entry *pack)
 
 void list_insert(struct entry **list, uint64_t index, struct bytes member)
 {
-    struct list_member parsed = list_member_of(member);
+    struct scalar parsed = scalar_parse(member);
     if (!is_large(*list)) {
         if (pack_insert(list, index, parsed))
             return;
@@ -146,7 +147,7 @@ static void pack_if_small(struct entry **list)
     if (root->height > 0 || size > PACK_MAX_BYTES / 2)
         return;
 
-    struct list_member members[PACK_MAX_MEMBERS / 2];
+    struct scalar members[PACK_MAX_MEMBERS / 2];
     list_read(*list, 0, length, members);
     struct entry *pack = length > 0 ? pack_create(members, length) : list_create(BYTES(""));
     if (pack) {
@@ -186,10 +187,10 @@ static uint64_t search_index(const struct entry *list, const struct list_search 
 
 static void search_more(const struct entry *list, struct list_search *search, size_t count)
 {
-    struct list_member members[SEARCH_STEP_MEMBERS], wanted = list_member_of(search->text);
+    struct scalar members[SEARCH_STEP_MEMBERS], wanted = scalar_parse(search->text);
     list_read(list, search_index(list, search, search->examined, count), count, members);
     for (size_t i = 0; i < count; i++) {
-        struct list_member member = members[search->from == LIST_LEFT ? i : count - 1 - i];
+        struct scalar member = members[search->from == LIST_LEFT ? i : count - 1 - i];
         bool equal = member.data ? bytes_equal((struct bytes){member.data, member.length}, search->text)
                                  : !wanted.data && member.integer == wanted.integer;
         search->matches |= (uint64_t)equal << i;
@@ -264,4 +265,16 @@ static bool free_some(struct entry *list)
     return true;
 }
 
-const struct value_methods list_methods = {encoding_name, is_large, memory, copy, compact, free_some};
+/* Lists are mostly used at their ends. */
+static bool approach(struct approach *approach)
+{
+    const struct list_node *root = root_of(approach->entry);
+    if (root->count > 0) {
+        cache_fetch_range(root->children[0].item, 4 * (size_t)CACHE_LINE_SIZE);
+        cache_fetch(&root->children[root->count - 1]);
+    }
+    return false;
+}
+
+const struct value_methods list_methods = {encoding_name, is_large,  memory,  copy,
+                                           compact,       free_some, approach};

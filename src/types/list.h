@@ -24,7 +24,7 @@ uint64_t list_revision(const struct entry *list);
 void list_set_revision(struct entry **list, uint64_t revision);
 
 /* The members last until the next change. */
-void list_read(const struct entry *list, uint64_t first, size_t count, struct list_member members[]);
+void list_read(const struct entry *list, uint64_t first, size_t count, struct scalar members[]);
 
 /* The pack that holds a member. Turns `index` into the member's place in it. */
 const struct entry *list_pack_at(const struct entry *list, uint64_t *index);

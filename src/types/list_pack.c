@@ -8,6 +8,7 @@
  */
 #include "types/list_pack.h"
 
+#include "base/cache.h"
 #include "base/memory.h"
 #include "base/varint.h"
 
@@ -71,13 +72,13 @@ static size_t encode_integers(uint8_t body[BODY_ROOM], const int64_t values[], s
     return (size_t)(bit_writer_finish(&writer) - body);
 }
 
-static size_t encode_text(uint8_t body[BODY_ROOM], const struct list_member members[], size_t count)
+static size_t encode_text(uint8_t body[BODY_ROOM], const struct scalar members[], size_t count)
 {
     body[AT_FORMAT] = FORMAT_TEXT;
     char *start = (char *)body, *to = start + AT_TEXT;
     for (size_t i = 0; i < count; i++) {
         char room[INTEGER_TEXT_SIZE];
-        struct bytes text = list_member_bytes(members[i], room);
+        struct bytes text = scalar_bytes(members[i], room);
         if (prefixed_size(text) > (size_t)(start + BODY_ROOM - to))
             return 0;
         to = prefixed_write(to, text);
@@ -86,7 +87,7 @@ static size_t encode_text(uint8_t body[BODY_ROOM], const struct list_member memb
 }
 
 /* Returns the size of the body, or 0 if the members do not fit. There is at least one. */
-static size_t encode(uint8_t body[BODY_ROOM], const struct list_member members[], size_t count)
+static size_t encode(uint8_t body[BODY_ROOM], const struct scalar members[], size_t count)
 {
     ASSERT(count > 0 && count <= PACK_MAX_MEMBERS);
     body[AT_COUNT] = (uint8_t)count;
@@ -112,7 +113,7 @@ struct entry *pack_create_empty(struct bytes key, enum value_type type)
     return create(key, type, (uint8_t[]){0, FORMAT_TEXT}, AT_TEXT);
 }
 
-struct entry *pack_create(const struct list_member members[], size_t count)
+struct entry *pack_create(const struct scalar members[], size_t count)
 {
     uint8_t body[BODY_ROOM];
     size_t size = encode(body, members, count);
@@ -149,7 +150,7 @@ static ALWAYS_INLINE size_t skip_text(const uint8_t *body, size_t offset, size_t
     return (size_t)(at - (const char *)body);
 }
 
-void pack_read(const struct entry *pack, size_t first, size_t count, struct list_member members[])
+void pack_read(const struct entry *pack, size_t first, size_t count, struct scalar members[])
 {
     const uint8_t *body = body_of(pack);
     unsigned format = body[AT_FORMAT];
@@ -157,21 +158,21 @@ void pack_read(const struct entry *pack, size_t first, size_t count, struct list
         uint64_t base = load_u64(body + AT_BASE);
         for (size_t i = 0, at = code_offset(body, first); i < count; i++, at += format) {
             uint64_t code = bits_read(body + AT_CODES, at, format);
-            members[i] = (struct list_member){NULL, .integer = (int64_t)(base + code)};
+            members[i] = (struct scalar){NULL, .integer = (int64_t)(base + code)};
         }
         return;
     }
     if (format == FORMAT_LONE) {
-        members[0] = (struct list_member){pack->data, .length = pack->key_length};
+        members[0] = (struct scalar){pack->data, .length = pack->key_length};
         return;
     }
     /* Each length leads to the next, so the lines would otherwise be missed one after the other. */
     for (size_t offset = 64; offset < MIN(pack->value_length, 32 * (first + count)); offset += 64)
-        __builtin_prefetch(body + offset);
+        cache_fetch(body + offset);
     const char *at = (const char *)body + skip_text(body, AT_TEXT, first);
     for (size_t i = 0; i < count; i++) {
         struct bytes text = prefixed_read(&at);
-        members[i] = (struct list_member){text.data, .length = text.length};
+        members[i] = (struct scalar){text.data, .length = text.length};
     }
 }
 
@@ -194,10 +195,10 @@ static ALWAYS_INLINE void insert_code(struct entry **pack, size_t index, uint64_
     body[AT_COUNT]++;
 }
 
-static ALWAYS_INLINE bool insert_text(struct entry **pack, size_t index, struct list_member member)
+static ALWAYS_INLINE bool insert_text(struct entry **pack, size_t index, struct scalar member)
 {
     char room[INTEGER_TEXT_SIZE];
-    struct bytes text = list_member_bytes(member, room);
+    struct bytes text = scalar_bytes(member, room);
     size_t size = pack_body(*pack).length;
     if (size + prefixed_size(text) > BODY_ROOM)
         return false;
@@ -208,9 +209,9 @@ static ALWAYS_INLINE bool insert_text(struct entry **pack, size_t index, struct 
     return true;
 }
 
-static NEVER_INLINE bool insert_by_repacking(struct entry **pack, size_t index, struct list_member member)
+static NEVER_INLINE bool insert_by_repacking(struct entry **pack, size_t index, struct scalar member)
 {
-    struct list_member members[PACK_MAX_MEMBERS];
+    struct scalar members[PACK_MAX_MEMBERS];
     size_t count = pack_count(*pack);
     pack_read(*pack, 0, index, members);
     members[index] = member;
@@ -223,7 +224,7 @@ static NEVER_INLINE bool insert_by_repacking(struct entry **pack, size_t index, 
     return size > 0;
 }
 
-bool pack_insert(struct entry **pack, size_t index, struct list_member member)
+bool pack_insert(struct entry **pack, size_t index, struct scalar member)
 {
     const uint8_t *body = body_of(*pack);
     unsigned format = body[AT_FORMAT];

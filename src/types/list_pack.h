@@ -4,7 +4,7 @@
  * holder's to use. Functions that take a `struct entry **` may move the entry. */
 #pragma once
 
-#include "base/number.h"
+#include "base/scalar.h"
 #include "types/entry.h"
 
 enum {
@@ -13,28 +13,6 @@ enum {
     PACK_MAX_BYTES = 2048,
     PACK_WORD_SIZE = 8,
 };
-
-struct list_member {
-    const char *data; /* NULL for an integer that has no text yet */
-    union {
-        size_t length;
-        int64_t integer;
-    };
-};
-
-/* As an integer if that gives back the same bytes. */
-static ALWAYS_INLINE struct list_member list_member_of(struct bytes text)
-{
-    ASSERT(text.data);
-    int64_t integer;
-    return bytes_to_i64(text, &integer) ? (struct list_member){NULL, .integer = integer}
-                                        : (struct list_member){text.data, .length = text.length};
-}
-
-static ALWAYS_INLINE struct bytes list_member_bytes(struct list_member member, char room[INTEGER_TEXT_SIZE])
-{
-    return member.data ? (struct bytes){member.data, member.length} : i64_to_bytes(room, member.integer);
-}
 
 static ALWAYS_INLINE uint64_t pack_word(const struct entry *pack)
 {
@@ -62,7 +40,7 @@ static inline struct bytes pack_body(const struct entry *pack)
 struct entry *pack_create_empty(struct bytes key, enum value_type type);
 
 /* A piece, or NULL if the members are too many for one. A single member always fits. */
-struct entry *pack_create(const struct list_member members[], size_t count);
+struct entry *pack_create(const struct scalar members[], size_t count);
 
 /* A piece made from the untrusted body of a pack of integers, or NULL if it is not one. */
 struct entry *pack_load_integers(struct bytes body);
@@ -73,10 +51,10 @@ bool pack_holds_integers(const struct entry *pack);
 bool pack_is_lone(const struct entry *pack);
 
 /* A lone pack is read whole. */
-void pack_read(const struct entry *pack, size_t first, size_t count, struct list_member members[]);
+void pack_read(const struct entry *pack, size_t first, size_t count, struct scalar members[]);
 
 /* False, with nothing changed, if there is no room. The member must not lie in the pack. */
-bool pack_insert(struct entry **pack, size_t index, struct list_member member);
+bool pack_insert(struct entry **pack, size_t index, struct scalar member);
 
 /* Not for a lone pack. */
 void pack_remove(struct entry **pack, size_t first, size_t count);

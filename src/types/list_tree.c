@@ -234,7 +234,7 @@ static void join_at(struct list_node **root, uint64_t index)
     if (count > JOINED_MAX_MEMBERS || entry_size(left) + entry_size(right) > JOINED_MAX_BYTES)
         return;
 
-    struct list_member members[JOINED_MAX_MEMBERS];
+    struct scalar members[JOINED_MAX_MEMBERS];
     pack_read(left, 0, pack_count(left), members);
     pack_read(right, 0, pack_count(right), members + pack_count(left));
     struct entry *joined = pack_create(members, count);
@@ -259,7 +259,7 @@ void list_tree_remove(struct list_node **root, uint64_t first, uint64_t count)
 
 /* Puts a member into the piece that holds the one at `index`, before or after that, if there is room. */
 static ALWAYS_INLINE bool insert_beside(struct list_node **root, uint64_t index, bool after,
-                                        struct list_member member)
+                                        struct scalar member)
 {
     struct {
         struct list_node *node;
@@ -295,7 +295,7 @@ static bool split_around(struct list_node **root, uint64_t index)
     if (offset == 0)
         return false;
     size_t kept = pack_count(piece) / 2, moved = pack_count(piece) - kept;
-    struct list_member members[PACK_MAX_MEMBERS];
+    struct scalar members[PACK_MAX_MEMBERS];
     pack_read(piece, kept, moved, members);
     struct entry *half = pack_create(members, moved);
     cut(root, index - offset + kept, moved);
@@ -303,7 +303,7 @@ static bool split_around(struct list_node **root, uint64_t index)
     return true;
 }
 
-void list_tree_insert(struct list_node **root, uint64_t index, struct list_member member)
+void list_tree_insert(struct list_node **root, uint64_t index, struct scalar member)
 {
     bool has_next = index < (*root)->length;
     do {

@@ -35,7 +35,7 @@ void list_tree_set_revision(struct list_node **root, uint64_t revision);
 const struct entry *list_tree_find(const struct list_node *root, uint64_t *index);
 
 /* Puts a member before the one at `index`, or after the last. */
-void list_tree_insert(struct list_node **root, uint64_t index, struct list_member member);
+void list_tree_insert(struct list_node **root, uint64_t index, struct scalar member);
 
 /* The same for a new piece, which becomes the tree's. `index` must not be inside another. */
 void list_tree_add_piece(struct list_node **root, uint64_t index, struct entry *piece);

@@ -215,4 +215,13 @@ static bool free_some(struct entry *set)
     return large_set_free_some(entry_object(set));
 }
 
-const struct value_methods set_methods = {encoding_name, is_large, memory, copy, compact, free_some};
+static bool approach(struct approach *approach)
+{
+    const struct large_set *large = entry_object(approach->entry);
+    if (approach->step == 2)
+        approach->is_id = set_parse_id(approach->member, &approach->code);
+    return approach_member(approach, &large->ids, &large->texts);
+}
+
+const struct value_methods set_methods = {encoding_name, is_large,  memory,  copy,
+                                          compact,       free_some, approach};

@@ -1,5 +1,6 @@
 #include "types/set_large.h"
 
+#include "base/cache.h"
 #include "base/memory.h"
 #include "base/random.h"
 
@@ -60,8 +61,8 @@ static ALWAYS_INLINE void aim(const struct large_set *set, const struct bytes me
                               struct target targets[SET_STEP_MEMBERS])
 {
     /* Parsing and hashing hide this miss. */
-    __builtin_prefetch(set);
-    __builtin_prefetch(&set->texts.depth);
+    cache_fetch(set);
+    cache_fetch(&set->texts.depth);
     for (size_t i = 0; i < count; i++) {
         targets[i].is_id = set_parse_id(members[i], &targets[i].code);
         if (!targets[i].is_id)

@@ -1,6 +1,7 @@
 #include "types/set_small.h"
 
 #include "base/bits.h"
+#include "base/cache.h"
 
 /* Integers: the header, then each id's distance from `base`, in `width` bits. */
 struct __attribute__((packed)) small_ids {
@@ -180,7 +181,7 @@ void small_texts_unpack(const struct entry *set, struct bytes members[SET_STEP_M
     const char *at = entry_value_data(set) + label_offset(small->count);
     for (size_t i = 0, count = small->count; i < count; at += members[i++].length) {
         members[i] = (struct bytes){at, (uint8_t)small->labels[i]};
-        __builtin_prefetch(at);
+        cache_fetch(at);
     }
 }
 

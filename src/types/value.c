@@ -1,8 +1,8 @@
 #include "types/value.h"
 
+#include "base/cache.h"
 #include "base/memory.h"
 #include "base/number.h"
-#include "types/dict.h"
 
 static const char *const TYPE_NAMES[] = {
     [TYPE_NONE] = "none", [TYPE_STRING] = "string", [TYPE_HASH] = "hash",
@@ -70,6 +70,48 @@ bool value_free_some(struct entry *entry)
         return true;
     entry_free(entry);
     return false;
+}
+
+bool value_approach(struct approach *approach)
+{
+    const struct entry *entry = approach->entry;
+    if (approach->step++ > 0)
+        return methods_of(entry)->approach(approach);
+    if (value_is_large(entry)) {
+        cache_fetch_range(entry_object(entry), CACHE_LINE_SIZE);
+        return true;
+    }
+    /* The processor follows a longer one by itself. */
+    cache_fetch_range(entry, MIN(entry_size(entry), KIB));
+    return false;
+}
+
+bool approach_dict(struct approach *approach, const struct dict *dict)
+{
+    if (!approach->member.data)
+        return false;
+    switch (approach->dict_step++) {
+    case 0:
+        approach->code = digest_keyed(approach->member);
+        dict_prefetch_route(dict, approach->code);
+        return true;
+    case 1:
+        dict_prefetch_slot(dict, approach->code);
+        return true;
+    default:
+        dict_prefetch_entry(dict, approach->code);
+        return false;
+    }
+}
+
+bool approach_member(struct approach *approach, const struct grid *ids, const struct dict *texts)
+{
+    if (!approach->is_id)
+        return approach_dict(approach, texts);
+    const struct block *block = tree_approach(&ids->tree, approach->code, &approach->in_tree);
+    if (block)
+        block_prefetch(block);
+    return ids->rows > 0 && !block;
 }
 
 size_t dict_value_memory(const struct entry *entry)

@@ -1,8 +1,8 @@
 /* What can be asked of an entry's value whatever its type. Command thread only. */
 #pragma once
 
-#include "base/cursor.h"
-#include "types/entry.h"
+#include "table/grid.h"
+#include "types/dict.h"
 
 /* As TYPE and OBJECT ENCODING say them. */
 const char *value_type_name(enum value_type type);
@@ -26,6 +26,26 @@ void value_compact(struct entry *entry, struct cursor *cursor);
 /* Frees part of the value, and returns whether any is left. When none is, the entry is freed too. */
 bool value_free_some(struct entry *entry);
 
+/* The way from a key to what a command will read in its value, in steps. Each step starts to load what the
+ * next one reads, so taking many approaches in turn overlaps their cache misses. Nothing may change
+ * meanwhile. */
+struct approach {
+    const struct entry *entry;
+    struct bytes member; /* NULL data if the command names none */
+    unsigned step;       /* counts the current one */
+    unsigned dict_step;
+    bool is_id;
+    uint64_t code; /* the member's id, or its hash */
+    struct tree_approach in_tree;
+};
+
+/* Starts with only the first two fields set, and the entry loaded. Returns whether there is another step. */
+bool value_approach(struct approach *approach);
+
+/* A step towards the member in a dict, or in a grid and a dict of which `is_id` picks one. */
+bool approach_dict(struct approach *approach, const struct dict *dict);
+bool approach_member(struct approach *approach, const struct grid *ids, const struct dict *texts);
+
 /* How a type of collection answers the above. A value that is not large lies wholly in its entry, so only the
  * first two are asked of it. */
 struct value_methods {
@@ -36,6 +56,8 @@ struct value_methods {
     void *(*copy)(const struct entry *entry);
     void (*compact)(struct entry *entry, struct cursor *cursor);
     bool (*free_some)(struct entry *entry);
+    /* The steps after the first, which has loaded the start of the object. */
+    bool (*approach)(struct approach *approach);
 };
 
 extern const struct value_methods hash_methods, list_methods, set_methods, zset_methods;

@@ -1,5 +1,6 @@
 #include "types/zset.h"
 
+#include "base/cache.h"
 #include "base/memory.h"
 #include "base/score.h"
 #include "types/value.h"
@@ -366,4 +367,26 @@ static void compact(struct entry *entry, struct cursor *cursor)
     }
 }
 
-const struct value_methods zset_methods = {encoding_name, is_large, memory, copy, compact, free_some};
+static bool approach(struct approach *approach)
+{
+    const struct zset *zset = entry_object(approach->entry);
+    bool in_index = zset->index && approach->member.data;
+    if (approach->step == 2) {
+        cache_fetch(zset->index);
+        ztree_prefetch_root(&zset->tree);
+        return true;
+    }
+    if (!in_index) {
+        ztree_prefetch_pages(&zset->tree, approach->member.data != NULL);
+        return false;
+    }
+    if (approach->step == 3) {
+        struct zset_member member = zset_member_normal(zset_member_of_text(approach->member));
+        approach->is_id = !member.data;
+        approach->code = member.id;
+    }
+    return approach_member(approach, &zset->index->ids, &zset->index->texts);
+}
+
+const struct value_methods zset_methods = {encoding_name, is_large,  memory,  copy,
+                                           compact,       free_some, approach};

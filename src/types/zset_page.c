@@ -1,5 +1,6 @@
 #include "types/zset_page.h"
 
+#include "base/cache.h"
 #include "base/digest.h"
 #include "base/memory.h"
 #include "base/score.h"
@@ -163,7 +164,7 @@ void page_read(const struct page *restrict page, unsigned first, unsigned count,
 {
     /* The caller will want the text. */
     for (size_t at = text_start(page, first); at < text_start(page, first + count); at += 64)
-        __builtin_prefetch(text_of(page) + at);
+        cache_fetch(text_of(page) + at);
     for (unsigned i = 0; i < count; i++)
         items[i].score = score_of_order(page_order(page, first + i));
     for (unsigned i = 0; i < count; i++)

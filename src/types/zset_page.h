@@ -18,6 +18,7 @@
 #pragma once
 
 #include "base/bits.h"
+#include "base/cache.h"
 #include "types/entry.h"
 #include "types/zset_member.h"
 
@@ -77,7 +78,7 @@ static ALWAYS_INLINE uint64_t page_order(const struct page *page, size_t row)
 static ALWAYS_INLINE void page_prefetch(const struct page *page, size_t size)
 {
     for (size_t offset = 0; offset < size + 63; offset += 64)
-        __builtin_prefetch((const char *)page + offset);
+        cache_fetch((const char *)page + offset);
 }
 
 /* The member is normal. */

@@ -1,5 +1,6 @@
 #include "types/zset_tree.h"
 
+#include "base/cache.h"
 #include "base/memory.h"
 
 enum {
@@ -116,12 +117,27 @@ void ztree_seek_rank(const struct ztree *tree, uint64_t rank, struct ztree_place
     place->row = (unsigned)rank;
 }
 
-/* Were it not inlined, GCC would find that it has no effect, and drop the calls. */
-static ALWAYS_INLINE void prefetch_tags(const struct ztree_node *node, size_t index)
+static void prefetch_tags(const struct ztree_node *node, size_t index)
 {
     if (index < node->width)
         page_prefetch(node->branches[index].page,
                       sizeof(struct page) + sizeof(uint16_t) * node->branches[index].count);
+}
+
+void ztree_prefetch_root(const struct ztree *tree)
+{
+    size_t width = MIN(tree->root.count / (PAGE_ROWS / 2) + 1, FANOUT);
+    cache_fetch_range(tree->root.node, node_size(width));
+}
+
+void ztree_prefetch_pages(const struct ztree *tree, bool by_member)
+{
+    if (tree->height != 1)
+        return;
+    const struct ztree_branch *branches = tree->root.node->branches;
+    for (size_t i = 0; i < (by_member ? tree->root.node->width : 1); i++)
+        cache_fetch_range(branches[i].page,
+                          sizeof(struct page) + sizeof(uint16_t) * branches[i].count + (by_member ? 0 : 128));
 }
 
 /* Adds the members that it passes to the place's rank. */

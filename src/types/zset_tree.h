@@ -58,6 +58,10 @@ void ztree_seek_rank(const struct ztree *tree, uint64_t rank, struct ztree_place
 bool ztree_search(const struct ztree *tree, struct zset_member member, uint16_t tag,
                   struct ztree_place *place);
 
+/* Two steps that start to load what a search by member reads, or else a read of the lowest members. */
+void ztree_prefetch_root(const struct ztree *tree);
+void ztree_prefetch_pages(const struct ztree *tree, bool by_member);
+
 /* The member is new. */
 void ztree_insert(struct ztree *tree, const struct page_row *added);
 

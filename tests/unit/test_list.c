@@ -47,13 +47,13 @@ static void assert_holds(const struct entry *list, const model *expected)
 {
     assert_int_equal(list_length(list), expected->count);
     for (size_t first = 0; first < expected->count; first += 100) {
-        struct list_member members[100];
+        struct scalar members[100];
         size_t count = MIN(expected->count - first, COUNT_OF(members));
         list_read(list, first, count, members);
         for (size_t i = 0; i < count; i++) {
             char room[3 * PACK_MAX_BYTES], digits[INTEGER_TEXT_SIZE];
-            assert_true(bytes_equal(list_member_bytes(members[i], digits),
-                                    text_of(expected->items[first + i], room)));
+            assert_true(
+                bytes_equal(scalar_bytes(members[i], digits), text_of(expected->items[first + i], room)));
         }
     }
 }
