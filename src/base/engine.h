@@ -10,7 +10,7 @@
 enum engine_outcome {
     ENGINE_STOPS,
     ENGINE_FAILS,
-    ENGINE_WANTS_SWAP,
+    ENGINE_WANTS_SWAP, /* no worker is running */
 };
 
 struct engine {

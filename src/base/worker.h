@@ -19,6 +19,9 @@ EXPORTED void worker_start(enum worker worker, void *job);
 /* Whether it has a job that was not yet collected. */
 EXPORTED bool worker_is_busy(enum worker worker);
 
+/* Whether any worker is inside the engine's code, or about to be. */
+EXPORTED bool worker_any_running(void);
+
 /* True once for each job, when it is done. */
 EXPORTED bool worker_collect(enum worker worker);
 

@@ -7,33 +7,6 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-/* Whether, of the file up to `end`, what starts at `start` is bad and has a valid frame after it. */
-static bool is_damaged(const struct frame_reader *file, uint64_t start, uint64_t end)
-{
-    struct frame_reader part = {.fd = file->fd, .header = file->header, .size = end, .offset = start};
-    enum frames_outcome outcome = frame_reader_next(&part, &(struct bytes){0}, &(struct failure){0});
-    buffer_free(&part.window);
-    buffer_free(&part.batch);
-    return outcome == FRAMES_DAMAGED;
-}
-
-/* Moves a reader from damage to the first valid frame after it, by bisecting for that frame's end and then
- * for its start. */
-static void pass_damage(struct frame_reader *file)
-{
-    uint64_t end = file->size;
-    for (uint64_t low = file->offset; low + 1 < end;) {
-        uint64_t middle = low + (end - low) / 2;
-        *(is_damaged(file, file->offset, middle) ? &end : &low) = middle;
-    }
-    uint64_t start = end;
-    for (uint64_t low = file->offset; low + 1 < start;) {
-        uint64_t middle = low + (start - low) / 2;
-        *(is_damaged(file, middle, end) ? &low : &start) = middle;
-    }
-    file->offset = start;
-}
-
 /* Damage hides how many positions it took, so the snapshot's start is found by the bytes that mark it in the
  * log, which hold its time. Gives the rest of the batch from there. */
 static bool find_start(struct archive_file *segment, const struct file_header *snapshot, struct bytes *rest)
@@ -50,7 +23,7 @@ static bool find_start(struct archive_file *segment, const struct file_header *s
         struct bytes batch;
         enum frames_outcome outcome = frame_reader_next(file, &batch, &(struct failure){0});
         if (outcome == FRAMES_DAMAGED)
-            pass_damage(file);
+            file->offset = file->resumes_at;
         else if (outcome != FRAMES_READ)
             break;
         else if (file->offset > least_offset &&

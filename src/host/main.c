@@ -4,6 +4,7 @@
 #include "host/worker.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
@@ -56,13 +57,20 @@ static void find_engine(char path[PATH_MAX])
 }
 
 /* The loader maps a file only once, so a second mapping takes a second file. */
-static void make_twin(const char *path, char twin_path[PATH_MAX])
+static bool make_twin(const char *path, char twin_path[PATH_MAX])
 {
     int original = open(path, O_RDONLY | O_CLOEXEC), twin = memfd_create("suanpan-engine", MFD_CLOEXEC);
-    while (sendfile(twin, original, NULL, INT_MAX) > 0)
+    ssize_t count;
+    while ((count = sendfile(twin, original, NULL, INT_MAX)) > 0)
         ;
+    if (count == 0) {
+        snprintf(twin_path, PATH_MAX, "/proc/%d/fd/%d", getpid(), twin);
+    } else {
+        notice(NOTICE_WARNING, "The engine cannot be copied for a swap: %s", strerror(errno));
+        close(twin);
+    }
     close(original);
-    snprintf(twin_path, PATH_MAX, "/proc/%d/fd/%d", getpid(), twin);
+    return count == 0;
 }
 
 /* Keeps the current engine if the other would misread the state. */
@@ -76,8 +84,6 @@ static bool swap(struct loaded_engine *current, const char *path)
             dlclose(next.library);
         return false;
     }
-    for (enum worker worker = 0; worker < WORKER_COUNT; worker++)
-        worker_await(worker);
     worker_set_function(next.engine->work);
     dlclose(current->library);
     *current = next;
@@ -123,9 +129,8 @@ int main(int argc, char **argv)
 
     enum engine_outcome outcome;
     for (size_t current = 0; (outcome = loaded.engine->run(state)) == ENGINE_WANTS_SWAP;) {
-        if (!paths[1][0])
-            make_twin(paths[0], paths[1]);
-        current ^= swap(&loaded, paths[current ^ 1]);
+        if (paths[1][0] || make_twin(paths[0], paths[1]))
+            current ^= swap(&loaded, paths[current ^ 1]);
     }
     return loaded.engine->close(state) && outcome == ENGINE_STOPS ? EXIT_SUCCESS : EXIT_FAILURE;
 }

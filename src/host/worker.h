@@ -7,6 +7,3 @@ typedef void job_function(enum worker worker, void *job);
 
 /* Sets the code that does jobs. No worker may be running the old. */
 void worker_set_function(job_function *function);
-
-/* Whether any worker is inside that code, or about to be. */
-bool worker_any_running(void);

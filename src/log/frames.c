@@ -238,6 +238,7 @@ static enum frames_outcome diagnose(struct frame_reader *reader, uint64_t bad_of
         } else {
             failure_set(failure, "%s is damaged at offset %" PRIu64 ": a checksum does not match",
                         reader->name, bad_offset);
+            reader->resumes_at = offset;
             return FRAMES_DAMAGED;
         }
     }

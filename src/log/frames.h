@@ -52,7 +52,9 @@ struct frame_reader {
     struct file_header header;
     bool may_have_holes; /* a segment is in use before it is synced */
     uint64_t size;
-    uint64_t offset;     /* the end of the last whole batch */
+    uint64_t offset; /* the end of the last whole batch */
+    uint64_t
+        resumes_at; /* after FRAMES_DAMAGED from frame_reader_next: the first valid frame after the damage */
     uint64_t noted_size; /* the most that the file has so far said was synced */
 
     struct buffer window; /* the file's bytes from `window_offset` on */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/disk.h"
+#include "base/glob.h"
 #include "base/worker.h"
 
 #include <errno.h>
@@ -29,6 +30,21 @@ static bool check_for_redis_files(int folder, struct failure *failure)
                                names[i]);
     }
     return true;
+}
+
+/* A server would add to a backup's log, and prune its history. */
+static bool check_for_backup(int folder, struct failure *failure)
+{
+    struct buffer names = {0};
+    int error = disk_list(folder, &names);
+    bool is_backup = false;
+    for (size_t at = 0; at < names.length; at += strlen(names.data + at) + 1)
+        is_backup |= glob_matches(BYTES("backup-*.stamp"), bytes_of(names.data + at), false);
+    buffer_free(&names);
+    if (error)
+        return failure_set_errno(failure, error, "the data folder cannot be listed");
+    return !is_backup ||
+           failure_set(failure, "the data folder is a backup: `suanpan restore` makes a data folder from it");
 }
 
 /* Starts a log unless there is a trace of one. Nothing was ever served from a first segment that is
@@ -60,7 +76,7 @@ bool keeper_open(struct keeper *keeper, const struct settings *settings, struct 
                            settings->dir);
     if (error)
         return failure_set_errno(failure, error, "the data folder %s cannot be locked", settings->dir);
-    if (!create_if_empty(keeper->folder, failure))
+    if (!check_for_backup(keeper->folder, failure) || !create_if_empty(keeper->folder, failure))
         return false;
     keeper->recovery = memory_allocate(sizeof *keeper->recovery);
     return recovery_start(keeper->recovery, keeper->folder, store, failure);

@@ -178,8 +178,11 @@ static bool load_some(struct server *server)
 {
     struct failure failure;
     enum recovery_outcome outcome = keeper_recover(&server->keeper, LOADING_SLICE_US, &failure);
-    if (outcome == RECOVERY_FAILED)
+    if (outcome == RECOVERY_FAILED) {
         notice_fatal(failure.message);
+        notice(NOTICE_WARNING,
+               "No file was changed. `suanpan check` examines the folder, and can save what is sound.");
+    }
     if (outcome == RECOVERY_DONE) {
         const struct settings *settings = &server->instance.settings;
         server->instance.loading = false;
@@ -196,7 +199,6 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
     struct instance *instance = &server->instance;
     uint64_t first_command = instance->counts.commands,
              swap_every = (uint64_t)instance->settings.engine_swap_every;
-    /* The first turn does not wait, since a worker's signal may have been taken during a swap. */
     for (int wait_ms = 0; !server->stopping; wait_ms = timeout_ms(server)) {
         if (instance->loading && !load_some(server))
             return ENGINE_FAILS;
@@ -211,7 +213,8 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
         advance_log(server, start_us);
         clients_send(instance);
         work_in_background(server, start_us);
-        if (swap_every && instance->counts.commands - first_command >= swap_every && !server->stopping) {
+        if (swap_every && instance->counts.commands - first_command >= swap_every && !server->stopping &&
+            !worker_any_running()) {
             server->swaps++;
             return ENGINE_WANTS_SWAP;
         }

@@ -187,17 +187,6 @@ static void *open_server(int argc, char **argv, int signal_fd)
     return NULL;
 }
 
-static void work(enum worker worker, void *job)
-{
-    if (worker == WORKER_LOG_WRITE)
-        write_job_run(job);
-    else if (worker == WORKER_LOG_SYNC)
-        sync_job_run(job);
-    else if (worker == WORKER_SNAPSHOT)
-        snapshot_job_run(job);
-    else
-        retention_job_run(job);
-}
-
 EXPORTED extern const struct engine suanpan_engine;
-const struct engine suanpan_engine = {ENGINE_FINGERPRINT, open_server, loop_run, close_server, work};
+const struct engine suanpan_engine = {ENGINE_FINGERPRINT, open_server, loop_run, close_server,
+                                      keeper_run_job};

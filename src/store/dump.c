@@ -60,7 +60,7 @@ static void write_block(struct record_writer *records, const struct block *block
                         uint64_t columns)
 {
     struct block *copy = NULL;
-    if (first_row > 0 || block_rows_with(block, ~columns))
+    if (first_row > 0 || block->columns > bits_needed(columns) || block_rows_with(block, ~columns))
         block = copy = block_copy(block, NULL, first_row, block->rows - first_row, columns);
     record_add(records, (struct bytes){(const char *)block, block_size(block)});
     if (copy)

@@ -183,3 +183,11 @@ def test_without_a_log_the_server_is_asked_for_a_snapshot(operator, start_server
 def test_redis_is_refused(operator, oracle, backup):
     assert "not Suanpan" in operator.refusal("backup", "-p", oracle.port, backup)
     assert not backup.exists()
+
+
+def test_no_server_starts_on_a_backup(operator, server, backup):
+    back_up(operator, server, backup)
+    server.stop()
+    shutil.rmtree(server.dir)
+    shutil.copytree(backup, server.dir)
+    assert "`suanpan restore`" in server.fail_to_start()
