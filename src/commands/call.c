@@ -54,10 +54,12 @@ enum status call_sample_count(struct call *call, size_t index, bool with_values,
 enum status call_scan_cursor(struct call *call, size_t index, struct scan_options *options)
 {
     *options = (struct scan_options){.count = 10};
+    struct bytes text = call->args[index];
+    bool has_plus = text.length > 0 && text.data[0] == '+';
     int64_t signed_cursor;
-    if (bytes_to_i64(call->args[index], &signed_cursor))
+    if (bytes_to_i64(text, &signed_cursor))
         options->cursor = (uint64_t)signed_cursor;
-    else if (call->args[index].length > 0 && !digits_to_u64(call->args[index], &options->cursor))
+    else if (text.length > 0 && !digits_to_u64(bytes_slice(text, has_plus, text.length), &options->cursor))
         return STATUS_BAD_CURSOR;
     return STATUS_OK;
 }

@@ -53,6 +53,7 @@ void dump_start(struct dump *dump, struct store *store, struct record_writer *re
         dump->database_serials[i] = store->databases[i]->serial;
         write_tables(store->databases[i], records);
     }
+    record_end_group(records);
 }
 
 /* As it is, unless it has merged with rows that were written already, or has columns that are not defined. */
