@@ -11,8 +11,10 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "blocks and files are 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define NEVER_INLINE __attribute__((noinline))
-/* For the few functions that a busy server spends its time in. All that they call is inlined, up to what is marked
- * NEVER_INLINE, and on x86-64 a second copy uses the newer instructions where the processor has them. */
+#define UNROLL _Pragma("GCC unroll 8")
+/* For the few functions that a busy server spends its time in. All that they call is inlined, up to what is
+ * marked NEVER_INLINE, and on x86-64 a second copy uses the newer instructions where the processor has them.
+ */
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
 #define HOT_PATH __attribute__((flatten, target_clones("arch=x86-64-v3", "default")))
 #else

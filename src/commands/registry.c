@@ -31,15 +31,18 @@ static size_t first_slot(uint64_t signature)
     return (signature * 0x9e3779b97f4a7c15U >> 40) % REGISTRY_SLOTS;
 }
 
+bool known_command_is(const struct known_command *known, struct bytes name)
+{
+    return known->name_length == name.length && known->signature == signature_of(name) &&
+           (name.length <= 8 || bytes_is(name, known->command.name));
+}
+
 const struct known_command *registry_find(const struct registry *registry, struct bytes name)
 {
-    uint64_t signature = signature_of(name);
-    for (size_t slot = first_slot(signature);; slot = (slot + 1) % REGISTRY_SLOTS) {
-        const struct known_command *known = registry->slots[slot];
-        if (!known || (known->signature == signature && known->name_length == name.length &&
-                       (name.length <= 8 || bytes_is(name, known->command.name))))
-            return known;
-    }
+    size_t slot = first_slot(signature_of(name));
+    while (registry->slots[slot] && !known_command_is(registry->slots[slot], name))
+        slot = (slot + 1) % REGISTRY_SLOTS;
+    return registry->slots[slot];
 }
 
 const struct known_command *registry_find_subcommand(const struct known_command *parent, struct bytes name)

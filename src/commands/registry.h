@@ -39,6 +39,8 @@ void registry_init(struct registry *registry, command_stats_vector *stats);
 void registry_add(struct registry *registry, const struct command_family *family,
                   command_stats_vector *stats);
 
+bool known_command_is(const struct known_command *known, struct bytes name);
+
 /* A command, never a subcommand; NULL if there is none. */
 const struct known_command *registry_find(const struct registry *registry, struct bytes name);
 

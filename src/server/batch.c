@@ -19,6 +19,7 @@ void batch_init(struct batch *batch, struct instance *instance, const struct reg
     batch->parser.arguments = (bytes_vector){0};
     batch->parser.inline_used = 0;
     batch->names_members = false;
+    batch->last_known = NULL;
 }
 
 void batch_free(struct batch *batch)
@@ -112,7 +113,12 @@ static ALWAYS_INLINE void add_request(struct batch *batch, struct client *client
 {
     const struct bytes *arguments = batch->parser.arguments.items + first_argument;
     size_t count = batch->parser.arguments.count - first_argument;
-    const struct known_command *known = registry_lookup(batch->registry, arguments, count);
+    const struct known_command *known = batch->last_known;
+    /* Pipelines repeat themselves, and a comparison that is predicted keeps nothing waiting. */
+    if (!known || !known_command_is(known, arguments[0])) {
+        known = registry_lookup(batch->registry, arguments, count);
+        batch->last_known = known && !known->parent && known->subcommand_count == 0 ? known : NULL;
+    }
     struct key_range range =
         known ? command_fixed_keys(&known->command, count) : (struct key_range){.step = 1};
     range.count = MIN(range.count, BATCH_KEYS - batch->key_count);

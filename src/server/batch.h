@@ -29,6 +29,7 @@ struct batch {
     struct call call;
 
     size_t request_count, key_count, client_count, input_used;
+    const struct known_command *last_known;
     bool names_members; /* some request does */
     struct request requests[BATCH_REQUESTS];
     struct key keys[BATCH_KEYS];
@@ -45,9 +46,3 @@ void batch_add_client(struct batch *batch, struct client *client);
 
 /* Runs what is left. Clients with replies are then in the instance's `sending`. */
 void batch_finish(struct batch *batch);
-
-/* Whether the batch holds nothing. */
-static inline bool batch_is_empty(const struct batch *batch)
-{
-    return batch->client_count == 0;
-}

@@ -11,12 +11,13 @@
 #include <inttypes.h>
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 enum {
     /* What an event is about. Below these are the listeners; above, the addresses of clients. */
     SOURCE_SIGNAL = MAX_LISTENERS,
-    SOURCE_WORKER,
+    SOURCE_WAKE, /* a worker or the timer; neither has to be read */
 
     TURN_CLIENTS = 256,
     TICK_US = 100 * 1000,
@@ -35,8 +36,10 @@ static bool watch(const struct server *server, int fd, uint32_t events, uint64_t
 bool loop_open(struct server *server, struct failure *failure)
 {
     server->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    server->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     bool opened = server->epoll_fd >= 0 && watch(server, server->signal_fd, EPOLLIN, SOURCE_SIGNAL) &&
-                  watch(server, worker_signal_fd(), EPOLLIN | EPOLLET, SOURCE_WORKER);
+                  watch(server, worker_signal_fd(), EPOLLIN | EPOLLET, SOURCE_WAKE) &&
+                  watch(server, server->timer_fd, EPOLLIN | EPOLLET, SOURCE_WAKE);
     for (size_t i = 0; opened && i < server->listeners.count; i++)
         opened = watch(server, server->listeners.fds[i], EPOLLIN, i);
     return opened || failure_set_errno(failure, errno, "epoll cannot be set up");
@@ -51,27 +54,38 @@ static void take_signal(struct server *server)
     server_request_stop(server, FINAL_IF_NEEDED);
 }
 
-static int timeout_ms(const struct server *server)
+/* Whether the loop may sleep, in which case the timer will wake it. A timeout of epoll's own would have the
+ * kernel set and clear a hardware timer around every sleep, which costs a virtual machine a third of a lone
+ * command. */
+static bool prepare_to_sleep(struct server *server)
 {
     const struct instance *instance = &server->instance;
     bool may_unblock =
         server->log_advanced && (instance->waiting[WAIT_SYNC].first || instance->store->stirred_lines.first);
     if (instance->ready.first || instance->sending.first || instance->loading || may_unblock ||
         instance->store->waste.count > 0)
-        return 0;
+        return false;
     int64_t next_us = MIN(server->next_tick_us, MIN(server->next_upkeep_us, server->next_keeper_us));
     next_us = MIN(next_us, blocking_next_us(instance));
-    return (int)((MAX(next_us - clock_steady_us(), 0) + 999) / 1000);
+    int64_t now_us = clock_steady_us();
+    if (next_us <= now_us)
+        return false;
+    if (next_us < server->timer_us || server->timer_us <= now_us) {
+        struct itimerspec timer = {.it_value = {next_us / 1000000, next_us % 1000000 * 1000}};
+        timerfd_settime(server->timer_fd, TFD_TIMER_ABSTIME, &timer, NULL);
+        server->timer_us = next_us;
+    }
+    return true;
 }
 
-static void take_events(struct server *server, int wait_ms)
+static void take_events(struct server *server, bool sleeps)
 {
     struct epoll_event events[TURN_CLIENTS];
-    int count = epoll_wait(server->epoll_fd, events, TURN_CLIENTS, wait_ms);
+    int count = epoll_wait(server->epoll_fd, events, TURN_CLIENTS, sleeps ? -1 : 0);
     store_set_time(server->instance.store, clock_unix_ms());
     for (int i = 0; i < count; i++) {
         uint64_t source = events[i].data.u64;
-        if (source > SOURCE_WORKER)
+        if (source > SOURCE_WAKE)
             clients_note_events(&server->instance, events[i].data.ptr, events[i].events);
         else if (source == SOURCE_SIGNAL)
             take_signal(server);
@@ -103,9 +117,6 @@ static void serve(struct server *server, struct batch *batch)
         struct client *client = LINK_OWNER(chain_pop(&instance->ready), struct client, in_ready);
         if (clients_may_serve(instance, client))
             batch_add_client(batch, client);
-        /* Early replies let their clients work meanwhile, and go out while they are still in the cache. */
-        if (batch_is_empty(batch))
-            clients_send(instance);
     }
     batch_finish(batch);
 }
@@ -139,7 +150,7 @@ static void keep_up(struct server *server, int64_t now_us, int64_t slice_us)
     pubsub_notify(instance, NULL);
     int64_t end_us = clock_steady_us();
     if (need == UPKEEP_NONE)
-        server->next_upkeep_us = end_us + (busy ? 2000 : TICK_US / 2);
+        server->next_upkeep_us = end_us + (busy ? TICK_US / 10 : TICK_US / 2);
     else
         server->next_upkeep_us = end_us + (end_us - now_us) * (busy ? busy_rests : idle_rests)[need];
     if (need != server->upkeep_need)
@@ -199,10 +210,10 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
     struct instance *instance = &server->instance;
     uint64_t first_command = instance->counts.commands,
              swap_every = (uint64_t)instance->settings.engine_swap_every;
-    for (int wait_ms = 0; !server->stopping; wait_ms = timeout_ms(server)) {
+    while (!server->stopping) {
         if (instance->loading && !load_some(server))
             return ENGINE_FAILS;
-        take_events(server, wait_ms);
+        take_events(server, prepare_to_sleep(server));
         int64_t start_us = clock_steady_us();
         advance_log(server, start_us);
         clients_send(instance);

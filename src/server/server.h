@@ -15,9 +15,9 @@ struct server {
     struct instance instance; /* first, for server_of */
     struct keeper keeper;
     struct listeners listeners;
-    int epoll_fd, signal_fd;
+    int epoll_fd, signal_fd, timer_fd;
     bool stopping, wrote_pidfile;
-    bool log_advanced;  /* since blocked clients were last looked at */
+    bool log_advanced; /* since blocked clients were last looked at */
 
     char *config_file; /* or NULL */
     char run_id[41];
@@ -25,7 +25,7 @@ struct server {
     uint64_t swaps;
 
     /* By the steady clock. */
-    int64_t next_tick_us, next_upkeep_us, next_keeper_us;
+    int64_t next_tick_us, next_upkeep_us, next_keeper_us, timer_us;
     uint64_t ticks;
     uint64_t commands_at_upkeep;
     enum upkeep_need upkeep_need;

@@ -4,6 +4,11 @@
 #include "store/row.h"
 #include "types/value.h"
 
+enum {
+    /* Asked for all at once, most blocks would not come. So each search asks for a later one's. */
+    ROWS_AHEAD = 10
+};
+
 void store_resolve(struct store *store, unsigned database, struct bytes name, struct key *key)
 {
     key->name = name;
@@ -14,13 +19,6 @@ void store_resolve(struct store *store, unsigned database, struct bytes name, st
     key->member = NULL;
     key->hash = 0;
     key->place.slot = NULL;
-}
-
-/* Blocks of several columns are longer than what was asked for at first. */
-static void prefetch_rest_of_block(const struct block *block)
-{
-    for (size_t offset = 4 * 64; offset < MIN(block_size(block) + 63, 16 * 64); offset += 64)
-        cache_fetch((const char *)block + offset);
 }
 
 /* Whether the key is as likely to be an ordinary one as to be a row. */
@@ -54,17 +52,32 @@ static NEVER_INLINE void approach_values(struct key *const keys[], const struct 
     }
 }
 
+/* A search is a long chain of steps, so those of several rows are best made back to back. */
+static ALWAYS_INLINE void find_rows(struct key *const keys[], const struct tree_probe probes[], size_t count)
+{
+    for (size_t i = 0; i < count + ROWS_AHEAD; i++) {
+        if (i < count)
+            cache_fetch_range(*probes[i].slot, keys[i]->table->sheet->typical_block_size);
+        if (i < ROWS_AHEAD)
+            continue;
+        struct key *key = keys[i - ROWS_AHEAD];
+        key->place.slot = probes[i - ROWS_AHEAD].slot;
+        key->has_row = block_find(*key->place.slot, key->id, &key->place.row);
+    }
+}
+
 HOT_PATH void store_prefetch(struct key keys[], size_t count)
 {
     struct tree_probe probes[STORE_PREFETCH_KEYS];
     struct key *rows[STORE_PREFETCH_KEYS], *ordinary[STORE_PREFETCH_KEYS];
     size_t row_count = 0, ordinary_count = 0;
-    bool wide = false;
     for (struct key *key = keys; key < keys + count; key++) {
         if (key->table && key->table->rows > 0) {
-            const struct sheet *sheet = key->table->sheet;
-            wide |= sheet->used_columns > 3;
+            struct sheet *sheet = key->table->sheet;
+            if (UNLIKELY(sheet->measured_version != sheet->grid.tree.version))
+                sheet_measure(sheet);
             key->tree_version = sheet->grid.tree.version;
+            key->row_version = sheet->grid.row_version;
             probes[row_count] = (struct tree_probe){&sheet->grid.tree, key->id};
             rows[row_count++] = key;
         }
@@ -75,28 +88,30 @@ HOT_PATH void store_prefetch(struct key keys[], size_t count)
     }
 
     tree_probe(probes, row_count);
-    for (size_t i = 0; i < row_count; i++) {
-        rows[i]->place.slot = probes[i].slot;
-        block_prefetch(*probes[i].slot);
-    }
+    find_rows(rows, probes, row_count);
     const struct entry *entries[STORE_PREFETCH_KEYS];
     for (size_t i = 0; i < ordinary_count; i++)
         entries[i] = dict_prefetch_entry(&ordinary[i]->database->keys, ordinary[i]->hash);
-    for (size_t i = 0; wide && i < row_count; i++)
-        prefetch_rest_of_block(*probes[i].slot);
     if (ordinary_count > 0)
         approach_values(ordinary, entries, ordinary_count);
+}
+
+static NEVER_INLINE void find_place(struct key *key, const struct grid *grid)
+{
+    if (!key->place.slot || key->tree_version != grid->tree.version)
+        key->place.slot = tree_slot(&grid->tree, key->id);
+    key->has_row = key->place.slot && block_find(*key->place.slot, key->id, &key->place.row);
+    key->tree_version = grid->tree.version;
+    key->row_version = grid->row_version;
 }
 
 static ALWAYS_INLINE bool find_row(struct key *key)
 {
     const struct table *table = key->table;
-    const struct tree *tree = &table_grid(table)->tree;
-    if (UNLIKELY(!key->place.slot || key->tree_version != tree->version)) {
-        key->place.slot = tree_slot(tree, key->id);
-        key->tree_version = tree->version;
-    }
-    key->has_row = key->place.slot && block_find(*key->place.slot, key->id, &key->place.row);
+    const struct grid *grid = table_grid(table);
+    if (UNLIKELY(!key->place.slot || key->tree_version != grid->tree.version ||
+                 key->row_version != grid->row_version))
+        find_place(key, grid);
     return key->has_row &&
            (table->type == TYPE_HASH || grid_get(key->place, table->value_column, &key->integer));
 }

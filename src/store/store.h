@@ -81,6 +81,7 @@ struct key {
     const struct bytes *member; /* for store_prefetch: the one that the command is about, or NULL */
     uint64_t hash;              /* 0 until it is needed */
     uint32_t tree_version;      /* for which `place.slot` holds */
+    uint64_t row_version;       /* for which `place.row` and `has_row` do */
 
     /* What store_find found. A key that exists and has no slot is a row. */
     enum value_type type;

@@ -107,6 +107,7 @@ struct grid_place grid_insert(struct grid *grid, struct grid_place place, uint64
             make_room(grid, id);
         if (grid_find(grid, id, &place)) {
             grid->rows++;
+            grid->row_version++;
             return place;
         }
     }
@@ -114,6 +115,7 @@ struct grid_place grid_insert(struct grid *grid, struct grid_place place, uint64
     block_insert(place.slot, place.row, id);
     count_resize(grid, size, *place.slot);
     grid->rows++;
+    grid->row_version++;
     return place;
 }
 
@@ -193,6 +195,7 @@ static bool merge(struct grid *grid, uint64_t id, bool forward)
 void grid_remove(struct grid *grid, struct grid_place place)
 {
     grid->rows--;
+    grid->row_version++;
     if ((*place.slot)->rows == 1) {
         struct tree_path path;
         remove_block(grid, &path, *tree_descend(&grid->tree, block_id(*place.slot, 0), &path));
@@ -261,6 +264,7 @@ bool grid_append(struct grid *grid, struct block *block)
     if (last && last_id(*last) >= block_id(block, 0))
         return false;
     grid->rows += block->rows;
+    grid->row_version++;
     tree_insert(&grid->tree, block_id(block, 0), counted(grid, block));
     return true;
 }
@@ -286,6 +290,7 @@ bool grid_free_some(struct grid *grid)
         struct tree_path path;
         struct block *last = *tree_descend(&grid->tree, UINT64_MAX, &path);
         grid->rows -= last->rows;
+        grid->row_version++;
         remove_block(grid, &path, last);
     }
     return grid->rows > 0;

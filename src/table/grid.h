@@ -12,6 +12,7 @@ struct grid {
     struct tree tree;
     uint64_t rows;
     uint64_t block_bytes;
+    uint64_t row_version; /* changes whenever a row is added or removed */
 };
 
 /* Where a row is, or would be. Inserting or removing any row ends its use. */

@@ -2,6 +2,13 @@
 
 #include "base/memory.h"
 
+NEVER_INLINE void sheet_measure(struct sheet *sheet)
+{
+    uint64_t full_size = sheet->grid.block_bytes * BLOCK_ROWS / (sheet->grid.rows + BLOCK_ROWS);
+    sheet->typical_block_size = (uint32_t)MIN(full_size, KIB);
+    sheet->measured_version = sheet->grid.tree.version;
+}
+
 struct table *table_create(struct bytes text, uint64_t serial)
 {
     struct table *table = memory_allocate_zeroed(sizeof *table);

@@ -23,7 +23,12 @@ struct sheet {
     uint64_t serial;          /* the older, the lower */
     uint64_t used_columns;    /* it is freed with the last of these */
     uint64_t settled_columns; /* those that have kept their meaning since table_settle_columns */
+
+    /* How much of a block to prefetch, as of a version of the grid's tree. */
+    uint32_t typical_block_size, measured_version;
 };
+
+void sheet_measure(struct sheet *sheet);
 
 struct table_field {
     uint8_t length;

@@ -8,6 +8,7 @@
 
 enum {
     FANOUT = 64,
+    PROBES_TOGETHER = 4,
     /* A root grows by this much at a time, since in a small tree it is much of the memory. */
     ROOT_STEP = 2,
 };
@@ -72,13 +73,16 @@ static void node_remove(struct tree_node *node, unsigned index)
     node->fences[node->count] = UINT64_MAX;
 }
 
-/* The last fence that is not above the id. Which way each step goes cannot be predicted, so none is a branch.
- */
+/* Halves the fences that are left. Which half it is cannot be predicted, so this must not be a branch. */
+static ALWAYS_INLINE const uint64_t *search_step(const uint64_t *fence, size_t left, uint64_t id)
+{
+    return EITHER_WAY(fence[left / 2] <= id) ? fence + left / 2 : fence;
+}
+
+/* The last fence that is not above the id. */
 static ALWAYS_INLINE const uint64_t *search_among(const uint64_t *fence, size_t capacity, uint64_t id)
 {
-#pragma GCC unroll 6
-    for (size_t left = capacity; left > 1; left -= left / 2)
-        fence = EITHER_WAY(fence[left / 2] <= id) ? fence + left / 2 : fence;
+    UNROLL for (size_t left = capacity; left > 1; left -= left / 2) fence = search_step(fence, left, id);
     return fence;
 }
 
@@ -101,20 +105,54 @@ NEVER_INLINE struct block **tree_slot(const struct tree *tree, uint64_t id)
     return (struct block **)slot;
 }
 
+/* A search is a chain of loads, each waiting for the last. Several in step keep the processor busy. */
+static ALWAYS_INLINE void search_together(struct tree_probe probes[PROBES_TOGETHER], size_t capacity)
+{
+    const uint64_t *fences[PROBES_TOGETHER];
+    UNROLL for (size_t i = 0; i < PROBES_TOGETHER; i++) fences[i] =
+        (*(const struct tree_node **)probes[i].slot)->fences;
+    UNROLL for (size_t left = capacity; left > 1; left -= left / 2)
+    {
+        UNROLL for (size_t i = 0; i < PROBES_TOGETHER; i++) fences[i] =
+            search_step(fences[i], left, probes[i].id);
+    }
+    UNROLL for (size_t i = 0; i < PROBES_TOGETHER; i++)
+    {
+        probes[i].slot = (struct block **)(fences[i] + capacity);
+        cache_fetch(probes[i].slot);
+    }
+}
+
+/* All are in one tree, none is for the highest id, and their number is a multiple of PROBES_TOGETHER. */
+static void probe_together(struct tree_probe probes[], size_t count)
+{
+    const struct tree *tree = probes->tree;
+    for (size_t i = 0; i < count; i += PROBES_TOGETHER)
+        search_together(probes + i, tree->root->capacity);
+    for (unsigned level = tree->height - 1; level > 0; level--) {
+        for (size_t i = 0; i < count; i += PROBES_TOGETHER)
+            search_together(probes + i, FANOUT);
+    }
+}
+
 void tree_probe(struct tree_probe probes[], size_t count)
 {
+    size_t together = 0;
     unsigned height = 0;
     for (size_t i = 0; i < count; i++) {
         probes[i].slot = (struct block **)&probes[i].tree->root;
-        height = MAX(height, probes[i].tree->height);
+        together += together == i && probes[i].tree == probes->tree && probes[i].id != UINT64_MAX;
     }
+    together -= together % PROBES_TOGETHER;
+    if (together > 0)
+        probe_together(probes, together);
+
+    for (size_t i = together; i < count; i++)
+        height = MAX(height, probes[i].tree->height);
     for (unsigned level = height; level > 0; level--) {
-        for (struct tree_probe *probe = probes; probe < probes + count; probe++) {
-            if (probe->tree->height < level)
-                continue;
-            const struct tree_node *node = *(void **)probe->slot;
-            probe->slot = (struct block **)node_child(node, probe->id);
-            cache_fetch(probe->slot);
+        for (struct tree_probe *probe = probes + together; probe < probes + count; probe++) {
+            if (probe->tree->height >= level)
+                cache_fetch(probe->slot = (struct block **)node_child(*(void **)probe->slot, probe->id));
         }
     }
 }
