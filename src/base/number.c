@@ -73,7 +73,9 @@ inline bool digits_to_u64(struct bytes digits, uint64_t *value)
 
 bool bytes_to_i64(struct bytes text, int64_t *value)
 {
-    bool negative = text.length > 0 && text.data[0] == '-';
+    if (text.length == 0 || text.data[0] > '9')
+        return false;
+    bool negative = text.data[0] == '-';
     struct bytes digits = bytes_slice(text, negative, text.length);
     uint64_t magnitude;
     if (!digits_to_u64(digits, &magnitude) || (digits.data[0] == '0' && text.length > 1) ||

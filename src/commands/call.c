@@ -9,7 +9,7 @@ NEVER_INLINE struct key *call_resolve_key(struct call *call, size_t index)
     const struct command *command = &call->known->command;
     struct key_range range = command_counted_keys(command, call->args, call->count);
     if (range.count == 0 || index < range.first)
-        range = command_fixed_keys(command, call->count);
+        range = key_spec_range(command->keys, call->count);
     size_t end = range.first + range.count * range.step;
     size_t count = index >= range.first && index < end ? (end - index + range.step - 1) / range.step : 1;
 

@@ -31,7 +31,7 @@ struct key *call_resolve_key(struct call *call, size_t index);
 static ALWAYS_INLINE struct key *call_key(struct call *call, size_t index)
 {
     size_t rank = (index - call->ready_range.first) >> (call->ready_range.step - 1);
-    if (LIKELY(rank < call->ready_range.count && call->ready_keys[rank].name.data == call->args[index].data))
+    if (LIKELY(rank < call->ready_range.count))
         return &call->ready_keys[rank];
     return call_resolve_key(call, index);
 }

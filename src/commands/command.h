@@ -102,9 +102,8 @@ struct key_range {
 };
 
 /* The keys in the spec's range; and those that it counts, which are none if the count is not valid. */
-static inline struct key_range command_fixed_keys(const struct command *command, size_t argument_count)
+static inline struct key_range key_spec_range(struct key_spec spec, size_t argument_count)
 {
-    struct key_spec spec = command->keys;
     size_t last = (size_t)(spec.last < 0 ? (ptrdiff_t)argument_count + spec.last : spec.last);
     if (spec.first == 0 || last >= argument_count || last < (size_t)spec.first)
         return (struct key_range){.step = 1};

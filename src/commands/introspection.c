@@ -257,7 +257,7 @@ static enum status reply_keys(struct call *call, bool with_flags)
         return reply_error(call->reply, "ERR The command has no key arguments");
     if (!command_takes(command, count))
         return reply_error(call->reply, "ERR Invalid number of arguments specified for command");
-    struct key_range ranges[] = {command_fixed_keys(command, count),
+    struct key_range ranges[] = {key_spec_range(command->keys, count),
                                  command_counted_keys(command, arguments, count)};
     if (is_sort(known) && command->flags & COMMAND_WRITE)
         ranges[1] = sort_destination(arguments, count);

@@ -5,7 +5,7 @@
 #include "commands/blocking.h"
 
 enum {
-    SLICE_US = 200
+    SLICE_US = 50
 };
 
 /* The elements are kept apart from the client's output, since their count has to go first, and pushes may be

@@ -63,7 +63,7 @@ static NEVER_INLINE struct heading parse_any_heading(struct request_parser *pars
              value > (is_array ? UNAUTHENTICATED_MAX_ARGUMENTS : UNAUTHENTICATED_MAX_BULK))
         invalid(parser, is_array ? "unauthenticated multibulk length" : "unauthenticated bulk length");
     else
-        return (struct heading){line_end + 2, value};
+        return (struct heading){line_end + 2, MAX(value, 0)};
     return (struct heading){0};
 }
 
@@ -134,8 +134,9 @@ enum request_outcome request_parse(struct request_parser *parser, struct request
 
     /* An argument takes at least six bytes, so a count that was only claimed costs no memory. */
     const char *at = heading.next;
-    size_t count = (size_t)MAX(heading.value, 0), left = count;
-    VECTOR_RESERVE(&parser->arguments, MIN(count, input->length / 4) + 1);
+    size_t count = (size_t)heading.value, left = count;
+    if (UNLIKELY(parser->arguments.count + count >= parser->arguments.capacity))
+        VECTOR_RESERVE(&parser->arguments, MIN(count, input->length / 4) + 1);
     enum request_outcome outcome =
         parse_bulks(parser, &at, end, &left, parser->arguments.items + parser->arguments.count);
     if (LIKELY(outcome == REQUEST_PARSED)) {

@@ -15,10 +15,9 @@ void batch_init(struct batch *batch, struct instance *instance, const struct reg
     batch->registry = registry;
     batch->call =
         (struct call){.store = instance->store, .instance = instance, .registry = registry, .may_wait = true};
-    batch->request_count = batch->key_count = batch->client_count = batch->input_used = 0;
+    batch->request_count = batch->key_estimate = batch->client_count = batch->input_used = 0;
     batch->parser.arguments = (bytes_vector){0};
     batch->parser.inline_used = 0;
-    batch->names_members = false;
     batch->last_known = NULL;
 }
 
@@ -77,32 +76,47 @@ static const struct request *run_client(struct batch *batch, const struct reques
     return request;
 }
 
-static void prefetch(struct batch *batch)
+/* Done for the whole window at once, since only now do the arguments stay where they are. */
+static HOT_PATH void resolve_keys(struct batch *batch)
 {
-    /* Only now do the arguments stay where they are. */
-    for (const struct request *request = batch->requests;
-         batch->names_members && request < batch->requests + batch->request_count; request++) {
-        size_t at = request->key_range.count ? (size_t)request->known->command.keys.member_at : 0;
-        if (at > 0 && at < request->argument_count)
-            request->keys->member = &batch->parser.arguments.items[request->first_argument + at];
+    struct store *store = batch->instance->store;
+    struct key *key = batch->keys;
+    for (struct request *request = batch->requests; request < batch->requests + batch->request_count;
+         request++) {
+        const struct bytes *arguments = batch->parser.arguments.items + request->first_argument;
+        const struct key_spec *spec = request->known ? &request->known->command.keys : &(struct key_spec){0};
+        unsigned database = request->client->database;
+        request->keys = key;
+        /* Most commands have one key, right after the name. */
+        if (LIKELY(spec->last == 1 && request->argument_count > (size_t)MAX(spec->member_at, 1) &&
+                   key < batch->keys + BATCH_KEYS)) {
+            request->key_range = (struct key_range){1, 1, 1};
+            store_resolve(store, database, arguments[1], key);
+            key++->member = spec->member_at ? &arguments[spec->member_at] : NULL;
+            continue;
+        }
+        struct key_range range = key_spec_range(*spec, request->argument_count);
+        range.count = MIN(range.count, (size_t)(batch->keys + BATCH_KEYS - key));
+        request->key_range = range;
+        for (size_t i = 0; i < range.count; i++)
+            store_resolve(store, database, arguments[range.first + i * range.step], key++);
     }
-    batch->names_members = false;
-    store_prefetch(batch->keys, batch->key_count);
+    if (key > batch->keys + 1)
+        store_prefetch(batch->keys, (size_t)(key - batch->keys));
 }
 
 static NEVER_INLINE void run_window(struct batch *batch)
 {
     if (batch->request_count > 0) {
         store_set_time(batch->instance->store, clock_unix_ms());
-        if (batch->key_count > 1)
-            prefetch(batch);
+        resolve_keys(batch);
         struct stopwatch stopwatch = {batch->instance, clock_steady_ns()};
         for (const struct request *request = batch->requests;
              request < batch->requests + batch->request_count;)
             request = run_client(batch, request, &stopwatch);
         stopwatch_lap(&stopwatch);
     }
-    batch->request_count = batch->key_count = 0;
+    batch->request_count = batch->key_estimate = 0;
     batch->parser.arguments.count = batch->parser.inline_used = 0;
     if (batch->parser.arguments.capacity > 64 * KIB)
         VECTOR_FREE(&batch->parser.arguments);
@@ -119,23 +133,18 @@ static ALWAYS_INLINE void add_request(struct batch *batch, struct client *client
         known = registry_lookup(batch->registry, arguments, count);
         batch->last_known = known && !known->parent && known->subcommand_count == 0 ? known : NULL;
     }
-    struct key_range range =
-        known ? command_fixed_keys(&known->command, count) : (struct key_range){.step = 1};
-    range.count = MIN(range.count, BATCH_KEYS - batch->key_count);
-
-    struct key *keys = batch->keys + batch->key_count;
-    for (size_t i = 0; i < range.count; i++)
-        store_resolve(batch->instance->store, client->database, arguments[range.first + i * range.step],
-                      &keys[i]);
-    batch->key_count += range.count;
-    batch->names_members |= known && known->command.keys.member_at;
-    batch->requests[batch->request_count++] =
-        (struct request){client, known, text, first_argument, count, keys, range};
+    struct request *request = &batch->requests[batch->request_count++];
+    request->client = client;
+    request->known = known;
+    request->text = text;
+    request->first_argument = first_argument;
+    request->argument_count = count;
+    batch->key_estimate += known && known->command.keys.last < 0 ? count - 1 : 1;
 }
 
 static bool window_is_full(const struct batch *batch)
 {
-    return batch->request_count == BATCH_REQUESTS || batch->key_count > BATCH_KEYS * 3 / 4 ||
+    return batch->request_count == BATCH_REQUESTS || batch->key_estimate > BATCH_KEYS * 3 / 4 ||
            batch->parser.inline_used > REQUEST_MAX_LINE;
 }
 
@@ -171,7 +180,7 @@ static HOT_PATH bool take_requests(struct batch *batch, struct client *client)
             return outcome == REQUEST_INCOMPLETE;
         }
         if (LIKELY(parser->arguments.count > first_argument))
-            add_request(batch, client, bytes_head(text, text.length - connection->unparsed.length),
+            add_request(batch, client, bytes_slice(text, 0, text.length - connection->unparsed.length),
                         first_argument);
 
         /* What follows a password may be larger than what came before it. */

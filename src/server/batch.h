@@ -28,9 +28,8 @@ struct batch {
     const struct registry *registry;
     struct call call;
 
-    size_t request_count, key_count, client_count, input_used;
+    size_t request_count, key_estimate, client_count, input_used;
     const struct known_command *last_known;
-    bool names_members; /* some request does */
     struct request requests[BATCH_REQUESTS];
     struct key keys[BATCH_KEYS];
     struct client *clients[BATCH_CLIENTS]; /* those whose input has been parsed, but perhaps not run */

@@ -66,7 +66,7 @@ static ALWAYS_INLINE void find_rows(struct key *const keys[], const struct tree_
     }
 }
 
-HOT_PATH void store_prefetch(struct key keys[], size_t count)
+HOT_PATH NEVER_INLINE void store_prefetch(struct key keys[], size_t count)
 {
     struct tree_probe probes[STORE_PREFETCH_KEYS];
     struct key *rows[STORE_PREFETCH_KEYS], *ordinary[STORE_PREFETCH_KEYS];

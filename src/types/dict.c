@@ -1,7 +1,8 @@
 /* Invariants:
  *  1. A segment of depth d holds the hashes that share their top d bits, and has 2^(dict depth - d) routes.
  *  2. Its slots that are in use ascend by tag, and none has an empty slot between it and its home.
- *  3. Its last slot is empty, and an empty slot compares above any other, so a probe needs no bound.
+ *  3. Its last PROBE_SLOTS slots are empty, and an empty slot compares above any other, so a probe needs no
+ * bound.
  */
 #include "types/dict.h"
 
@@ -18,6 +19,7 @@ enum {
     /* Two segments merge once they hold this few together. */
     MERGE_ENTRIES = MAX_ENTRIES / 3,
     OVERFLOW_SLOTS = 8,
+    PROBE_SLOTS = 4,
 };
 
 static const dict_slot EMPTY = UINT64_MAX;
@@ -75,9 +77,13 @@ static dict_slot *home_slot(struct dict_route route, uint64_t tag)
 static ALWAYS_INLINE dict_slot *seek(struct dict_route route, uint64_t tag)
 {
     dict_slot *slot = home_slot(route, tag);
-    while (*slot < tag << TAG_SHIFT)
-        slot++;
-    return slot;
+    /* Whatever lies past an empty slot has a higher tag. How far it is cannot be predicted, so count. */
+    for (;; slot += PROBE_SLOTS) {
+        size_t lower = 0;
+        UNROLL for (size_t i = 0; i < PROBE_SLOTS; i++) lower += slot[i] < tag << TAG_SHIFT;
+        if (LIKELY(lower < PROBE_SLOTS))
+            return slot + lower;
+    }
 }
 
 static bool has_tag(const dict_slot *slot, uint64_t tag)
@@ -158,7 +164,7 @@ static void build_segment(struct dict *dict, uint64_t position, unsigned depth, 
     size_t homes = MIN(MAX(count + count / 2 + 2, MIN_HOMES), MAX_HOMES), end = 0;
     for (size_t i = 0; i < count; i++)
         end = MAX(end, home_of(slots[i] >> TAG_SHIFT, homes)) + 1;
-    size_t size = segment_size(MAX(homes, end + 1) + MIN(homes / 4, OVERFLOW_SLOTS));
+    size_t size = segment_size(MAX(homes, end + 1) + MIN(homes / 4, OVERFLOW_SLOTS) + PROBE_SLOTS);
 
     struct segment *segment = bulk_allocate(size);
     *segment = (struct segment){(uint32_t)count, (uint32_t)((size - sizeof *segment) / sizeof(dict_slot))};
@@ -267,7 +273,7 @@ dict_slot *dict_insert(struct dict *dict, struct entry *entry, uint64_t hash)
         dict_slot *slot = seek(route, tag), *gap = slot;
         while (*gap != EMPTY)
             gap++;
-        if (segment->count >= route.homes * 4 / 5 || gap == &segment->slots[segment->length - 1])
+        if (segment->count >= route.homes * 4 / 5 || gap == &segment->slots[segment->length - PROBE_SLOTS])
             continue;
 
         memmove(slot + 1, slot, (size_t)(gap - slot) * sizeof *slot);
@@ -408,8 +414,8 @@ size_t dict_next(const struct dict *dict, struct cursor *cursor, size_t wanted,
     return count;
 }
 
-size_t dict_next_entries(const struct dict *dict, struct cursor *cursor, size_t wanted,
-                         struct entry *entries[DICT_STEP_SLOTS])
+HOT_PATH size_t dict_next_entries(const struct dict *dict, struct cursor *cursor, size_t wanted,
+                                  struct entry *entries[DICT_STEP_SLOTS])
 {
     dict_slot *slots[DICT_STEP_SLOTS];
     size_t count = dict_next(dict, cursor, wanted, slots);

@@ -52,7 +52,8 @@ dict_slot *dict_find(const struct dict *dict, struct bytes key, uint64_t hash);
 struct entry *dict_get(const struct dict *dict, struct bytes key);
 
 /* Three steps that bring in what dict_find will read. Leave some time after each; a dict that is much used
- * can do without the first. The last returns the entry that is likely to be the key's, or NULL. */
+ * can do without the first. The last returns the entry that is likely to be the key's, or NULL if the key is
+ * surely missing. */
 void dict_prefetch_route(const struct dict *dict, uint64_t hash);
 void dict_prefetch_slot(const struct dict *dict, uint64_t hash);
 const struct entry *dict_prefetch_entry(const struct dict *dict, uint64_t hash);

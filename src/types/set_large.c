@@ -29,7 +29,8 @@ bool large_set_free_some(struct large_set *set)
 /* Where a member belongs. */
 struct target {
     bool is_id;
-    uint64_t code; /* the id, or the hash of the text */
+    bool is_missing; /* known to be, from its slots alone */
+    uint64_t code;   /* the id, or the hash of the text */
 };
 
 /* Finds the blocks of some ids, in a grid that is not empty, and starts to load them. */
@@ -40,7 +41,7 @@ static void locate_ids(const struct grid *grid, struct tree_probe probes[], size
         block_prefetch(*probes[i].slot);
 }
 
-static NEVER_INLINE void prefetch(const struct large_set *set, const struct target targets[], size_t count)
+static HOT_PATH void prefetch(const struct large_set *set, struct target targets[], size_t count)
 {
     struct tree_probe probes[SET_STEP_MEMBERS];
     size_t id_count = 0;
@@ -53,7 +54,7 @@ static NEVER_INLINE void prefetch(const struct large_set *set, const struct targ
     locate_ids(&set->ids, probes, id_count);
     for (size_t i = 0; i < count; i++) {
         if (!targets[i].is_id)
-            dict_prefetch_entry(&set->texts, targets[i].code);
+            targets[i].is_missing = !dict_prefetch_entry(&set->texts, targets[i].code);
     }
 }
 
@@ -64,6 +65,7 @@ static ALWAYS_INLINE void aim(const struct large_set *set, const struct bytes me
     cache_fetch(set);
     cache_fetch(&set->texts.depth);
     for (size_t i = 0; i < count; i++) {
+        targets[i].is_missing = false;
         targets[i].is_id = set_parse_id(members[i], &targets[i].code);
         if (!targets[i].is_id)
             targets[i].code = digest_keyed(members[i]);
@@ -82,13 +84,15 @@ static ALWAYS_INLINE bool find_id(const struct grid *grid, uint64_t id, struct g
     return block_find(*place->slot, id, &place->row);
 }
 
-void large_set_probe(const struct large_set *set, const struct bytes members[], size_t count, bool found[])
+HOT_PATH void large_set_probe(const struct large_set *set, const struct bytes members[], size_t count,
+                              bool found[])
 {
     struct target targets[SET_STEP_MEMBERS];
     aim(set, members, count, targets);
     for (size_t i = 0; i < count; i++)
-        found[i] = targets[i].is_id ? find_id(&set->ids, targets[i].code, &(struct grid_place){0})
-                                    : dict_find(&set->texts, members[i], targets[i].code) != NULL;
+        found[i] = targets[i].is_id
+                       ? find_id(&set->ids, targets[i].code, &(struct grid_place){0})
+                       : !targets[i].is_missing && dict_find(&set->texts, members[i], targets[i].code);
 }
 
 /* Marks those of some ascending ids that are in the block. */
