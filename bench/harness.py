@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import statistics
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -59,6 +60,20 @@ class Harness:
         """A yielding generator gives way at once to another, and so does not show in its latencies."""
         policy = ["chrt", "--idle", "0"] if yielding else []
         return Generator([*pinned(self.load_core), *policy, os.fspath(self.load_path)], command, options)
+
+    @contextlib.contextmanager
+    def awake(self) -> Iterator[None]:
+        """Keeps the cores from idling, with loops that give way to anything else. A virtual machine's idle
+        core can take many milliseconds to wake, which would pass for a stall of the server."""
+        loops = [subprocess.Popen([*pinned(core), "chrt", "--idle", "0", "sh", "-c",
+                                   "while kill -0 $PPID; do :; done"])
+                 for core in (self.server_core, self.load_core)]
+        try:
+            yield
+        finally:
+            for loop in loops:
+                loop.kill()
+                loop.wait()
 
     def send(self, server: Server, command: str, options: Options) -> Sample:
         with self.generator(command, *options) as generator:

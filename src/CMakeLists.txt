@@ -1,5 +1,5 @@
 # Everything below the server and its commands, which the tool and the unit tests use too.
-file(GLOB core_sources CONFIGURE_DEPENDS base/*.c types/*.c table/*.c log/*.c store/*.c persist/*.c net/*.c)
+file(GLOB core_sources CONFIGURE_DEPENDS base/*.c grid/*.c types/*.c table/*.c log/*.c store/*.c persist/*.c net/*.c)
 add_library(core STATIC ${core_sources})
 target_link_libraries(core PUBLIC m)
 

@@ -117,7 +117,8 @@ def stall_row(cause: str, target_ms: float | None = 5) -> Row:
 
 def probe(harness: Harness, server: Server, action: Callable[[Server], object]) -> Sample:
     """What another client sees of the action."""
-    with harness.generator("PING", "--rows", 1, "--ahead", 0, "--connections", 1) as generator, \
+    with harness.awake(), \
+            harness.generator("PING", "--rows", 1, "--ahead", 0, "--connections", 1) as generator, \
             generator.in_background(server, "--rate", PROBES_PER_SECOND) as sample:
         time.sleep(0.1)
         action(server)

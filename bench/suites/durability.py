@@ -137,7 +137,8 @@ class Scenario:
             return {key: busy[key] for key in ("p999_ms", "worst_ms")} | {
                 f"calm_{key}": value for key, value in calm.items()}
 
-        outcome = self.harness.alternate(servers, measure)
+        with self.harness.awake():
+            outcome = self.harness.alternate(servers, measure)
         if samples := outcome.rounds.get(SUANPAN):
             self.tail.target_limit = 1.5 * statistics.median(sample["calm_p999_ms"] for sample in samples)
         self.harness.record(self.calm_tail, outcome, "calm_p999_ms")

@@ -51,6 +51,23 @@ enum status call_sample_count(struct call *call, size_t index, bool with_values,
     return STATUS_OK;
 }
 
+enum status call_pop_options(struct call *call, size_t first, const char *const ends[2],
+                             struct pop_options *options)
+{
+    int64_t keys, most = 1;
+    *options = (struct pop_options){0};
+    if (!bytes_to_i64(call->args[first], &keys) || keys < 1)
+        return reply_error(call->reply, "ERR numkeys should be greater than 0");
+    size_t at = first + 1 + (size_t)keys;
+    if (at >= call->count || !(call_is(call, at, ends[0]) || call_is(call, at, ends[1])))
+        return STATUS_SYNTAX;
+    bool has_count = at + 2 < call->count && call_is(call, at + 1, "count");
+    if (has_count && (!bytes_to_i64(call->args[at + 2], &most) || most < 1))
+        return reply_error(call->reply, "ERR count should be greater than 0");
+    *options = (struct pop_options){{first + 1, (size_t)keys, 1}, call_is(call, at, ends[1]), (uint64_t)most};
+    return call->count == at + (has_count ? 3 : 1) ? STATUS_OK : STATUS_SYNTAX;
+}
+
 enum status call_scan_cursor(struct call *call, size_t index, struct scan_options *options)
 {
     *options = (struct scan_options){.count = 10};

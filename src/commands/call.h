@@ -56,6 +56,16 @@ MUST_USE enum status call_database(struct call *call, size_t index, unsigned *da
 /* The count of HRANDFIELD and its kin, where a negative one allows repeats. */
 MUST_USE enum status call_sample_count(struct call *call, size_t index, bool with_values, int64_t *count);
 
+/* The arguments of LMPOP and its kin, from the number of keys on. `ends` are the words for the two ends. */
+struct pop_options {
+    struct key_range keys;
+    bool at_second_end;
+    uint64_t most;
+};
+
+MUST_USE enum status call_pop_options(struct call *call, size_t first, const char *const ends[2],
+                                      struct pop_options *options);
+
 /* The arguments of SCAN and its kin. */
 struct scan_options {
     uint64_t cursor;

@@ -175,18 +175,11 @@ static enum status brpop(struct call *call)
 /* The arguments of LMPOP, from the number of keys on. */
 static enum status read_pop_request(struct call *call, size_t index, struct pop_request *request)
 {
-    uint64_t keys;
-    TRY(read_count(call, index, 1, "numkeys should be greater than 0", &keys));
-    if (keys >= call->count - index - 1)
-        return STATUS_SYNTAX;
-    *request = (struct pop_request){{index + 1, keys, 1}, .most = 1, .in_array = true};
-    index += 1 + keys;
-    TRY(read_end(call, index++, &request->end));
-    if (index + 1 < call->count && call_is(call, index, "count")) {
-        TRY(read_count(call, index + 1, 1, "count should be greater than 0", &request->most));
-        index += 2;
-    }
-    return index == call->count ? STATUS_OK : STATUS_SYNTAX;
+    struct pop_options options;
+    TRY(call_pop_options(call, index, (const char *const[]){"left", "right"}, &options));
+    *request = (struct pop_request){options.keys, .end = options.at_second_end ? LIST_RIGHT : LIST_LEFT,
+                                    .most = options.most, .in_array = true};
+    return STATUS_OK;
 }
 
 static enum status lmpop(struct call *call)

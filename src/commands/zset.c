@@ -249,17 +249,10 @@ static enum status bzpopmax(struct call *call)
 /* The arguments of ZMPOP, from the number of keys on. */
 static enum status read_choice(struct call *call, size_t first, struct choice *choice)
 {
-    int64_t keys, most = 1;
-    if (!bytes_to_i64(call->args[first], &keys) || keys < 1)
-        return reply_error(call->reply, "ERR numkeys should be greater than 0");
-    size_t at = first + 1 + (size_t)keys;
-    if (at >= call->count || !(call_is(call, at, "min") || call_is(call, at, "max")))
-        return STATUS_SYNTAX;
-    bool has_count = at + 2 < call->count && call_is(call, at + 1, "count");
-    if (has_count && (!bytes_to_i64(call->args[at + 2], &most) || most < 1))
-        return reply_error(call->reply, "ERR count should be greater than 0");
-    *choice = (struct choice){{first + 1, (size_t)keys, 1}, call_is(call, at, "max"), (size_t)most};
-    return call->count == at + (has_count ? 3 : 1) ? STATUS_OK : STATUS_SYNTAX;
+    struct pop_options options;
+    TRY(call_pop_options(call, first, (const char *const[]){"min", "max"}, &options));
+    *choice = (struct choice){options.keys, options.at_second_end, options.most};
+    return STATUS_OK;
 }
 
 static enum status zmpop(struct call *call)

@@ -9,13 +9,14 @@
 
 #include "base/buffer.h"
 #include "base/vector.h"
-#include "log/list_records.h"
-#include "log/set_records.h"
-#include "log/zset_records.h"
 #include "table/pattern.h"
 
 enum record_scope {
-    SCOPE_KEY,
+    SCOPE_KEY, /* a string, or a key of any type */
+    SCOPE_HASH,
+    SCOPE_LIST,
+    SCOPE_SET,
+    SCOPE_ZSET,
     SCOPE_TABLE, /* the key is a pattern */
     SCOPE_NONE,  /* there is no key */
 };
@@ -32,9 +33,9 @@ enum record_scope {
     /* offset; bytes */                                                                                     \
     X(STRING_RANGE, 5, SCOPE_KEY, 1, 1)                                                                     \
     /* fields and values */                                                                                 \
-    X(HASH_SET, 6, SCOPE_KEY, 0, -2)                                                                        \
+    X(HASH_SET, 6, SCOPE_HASH, 0, -2)                                                                       \
     /* fields */                                                                                            \
-    X(HASH_DELETE, 7, SCOPE_KEY, 0, -1)                                                                     \
+    X(HASH_DELETE, 7, SCOPE_HASH, 0, -1)                                                                    \
     X(FLUSHDB, 8, SCOPE_NONE, 0, 0)                                                                         \
     X(FLUSHALL, 9, SCOPE_NONE, 0, 0)                                                                        \
     /* the other database */                                                                                \
@@ -51,7 +52,32 @@ enum record_scope {
     X(SNAPSHOT_START, 16, SCOPE_NONE, 0, 0)                                                                 \
     /* The last record of a snapshot: the log position from which it is whole. */                           \
     X(SNAPSHOT_END, 17, SCOPE_NONE, 1, 0)                                                                   \
-    LIST_RECORDS(X) SET_RECORDS(X) ZSET_RECORDS(X)
+    /* A change to a list applies only at its revision, and takes the list to the next. */                  \
+    /* revision, end; members */                                                                            \
+    X(LIST_PUSH, 20, SCOPE_LIST, 2, -1)                                                                     \
+    /* revision, end, count */                                                                              \
+    X(LIST_POP, 21, SCOPE_LIST, 3, 0)                                                                       \
+    /* revision, and the first index and count of what is kept */                                           \
+    X(LIST_TRIM, 22, SCOPE_LIST, 3, 0)                                                                      \
+    /* revision, index; member */                                                                           \
+    X(LIST_INSERT, 23, SCOPE_LIST, 2, 1)                                                                    \
+    X(LIST_SET, 24, SCOPE_LIST, 2, 1)                                                                       \
+    /* revision, the end to start from, how many to remove; what they equal */                              \
+    X(LIST_REMOVE, 25, SCOPE_LIST, 3, 1)                                                                    \
+    /* Parts of a copy, which come after a DELETE. They add on the right and set the revision. */           \
+    /* revision; members */                                                                                 \
+    X(LIST_COPY_TEXT, 26, SCOPE_LIST, 1, -1)                                                                \
+    /* revision; bodies of packs of integers */                                                             \
+    X(LIST_COPY_PACKS, 27, SCOPE_LIST, 1, -1)                                                               \
+    /* members */                                                                                           \
+    X(SET_ADD, 34, SCOPE_SET, 0, -1)                                                                        \
+    X(SET_REMOVE, 35, SCOPE_SET, 0, -1)                                                                     \
+    /* Integers to add, as blocks with no columns. An id is the integer with its top bit flipped. */        \
+    X(SET_BLOCKS, 36, SCOPE_SET, 0, -1)                                                                     \
+    /* members, each with its score: see store/zset_record.h */                                             \
+    X(ZSET_SET, 44, SCOPE_ZSET, 0, -1)                                                                      \
+    /* members, whose scores are zero */                                                                    \
+    X(ZSET_DELETE, 45, SCOPE_ZSET, 0, -1)
 
 enum record_kind {
 #define X(name, code, scope, numbers, items) RECORD_##name = (code),
@@ -74,6 +100,11 @@ struct record_shape {
 
 /* NULL if the code is no kind of record. */
 const struct record_shape *record_shape(unsigned kind);
+
+static inline bool record_scope_is_key(enum record_scope scope)
+{
+    return scope < SCOPE_TABLE;
+}
 
 /* What comes before a record's items. */
 struct record_head {

@@ -6,7 +6,7 @@
 #include "store/tables.h"
 
 static bool apply_to_key(struct store *store, struct key *key, const struct record_head *head,
-                         const struct bytes items[], size_t count)
+                         const struct bytes items[])
 {
     int64_t number = head->numbers[0];
     size_t ignored;
@@ -27,14 +27,8 @@ static bool apply_to_key(struct store *store, struct key *key, const struct reco
         return true;
     case RECORD_STRING_RANGE:
         return store_set_range(store, key, (uint64_t)number, items[0], EVENT_NONE, &ignored) == STATUS_OK;
-    case RECORD_HASH_SET:
-    case RECORD_HASH_DELETE:
-        return hash_records.apply(store, key, head, items, count);
     default:
-        return (head->kind >= 44   ? &zset_records
-                : head->kind >= 34 ? &set_records
-                                   : &list_records)
-            ->apply(store, key, head, items, count);
+        return false;
     }
 }
 
@@ -151,6 +145,11 @@ static bool apply_keyless(struct replay *replay, const struct record_head *head)
 
 static bool apply(struct replay *replay, const struct record *record, struct key *key)
 {
+    static const struct collection_methods *const collections[] = {[SCOPE_HASH] = &hash_records,
+                                                                   [SCOPE_LIST] = &list_records,
+                                                                   [SCOPE_SET] = &set_records,
+                                                                   [SCOPE_ZSET] = &zset_records};
+
     bytes_vector *items = &replay->items;
     items->count = 0;
     VECTOR_RESERVE(items, record->item_count + 1);
@@ -159,15 +158,16 @@ static bool apply(struct replay *replay, const struct record *record, struct key
         if (items->items[items->count++].length > ENTRY_MAX_LENGTH)
             return false;
     }
-    switch (record_shape(record->head.kind)->scope) {
-    case SCOPE_KEY:
-        return key->name.length <= ENTRY_MAX_LENGTH &&
-               apply_to_key(replay->store, key, &record->head, items->items, items->count);
-    case SCOPE_TABLE:
-        return apply_to_table(replay->store, &record->head, items->items, items->count);
-    default:
+    enum record_scope scope = record_shape(record->head.kind)->scope;
+    if (scope == SCOPE_NONE)
         return apply_keyless(replay, &record->head);
-    }
+    if (scope == SCOPE_TABLE)
+        return apply_to_table(replay->store, &record->head, items->items, items->count);
+    if (key->name.length > ENTRY_MAX_LENGTH)
+        return false;
+    if (scope == SCOPE_KEY)
+        return apply_to_key(replay->store, key, &record->head, items->items);
+    return collections[scope]->apply(replay->store, key, &record->head, items->items, items->count);
 }
 
 bool replay_some(struct replay *replay, struct record_reader *reader, struct failure *failure)

@@ -57,8 +57,8 @@ static ALWAYS_INLINE void put_cell(struct store *store, struct key *key, int64_t
 }
 
 /* Sets a key, in whatever form it was found, by way of an entry. */
-static NEVER_INLINE void put_entry(struct store *store, struct key *key, struct bytes value, int64_t deadline_ms,
-                      enum event event)
+static NEVER_INLINE void put_entry(struct store *store, struct key *key, struct bytes value,
+                                   int64_t deadline_ms, enum event event)
 {
     bool is_new = key->type == TYPE_NONE;
     if (key->type == TYPE_STRING && key->slot) {

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "table/grid.h"
+#include "grid/grid.h"
 #include "table/pattern.h"
 #include "types/entry.h"
 

@@ -2,7 +2,7 @@
  * set type and its records. Command thread only. */
 #pragma once
 
-#include "table/grid.h"
+#include "grid/grid.h"
 #include "types/dict.h"
 #include "types/set.h"
 

@@ -1,7 +1,7 @@
 /* What can be asked of an entry's value whatever its type. Command thread only. */
 #pragma once
 
-#include "table/grid.h"
+#include "grid/grid.h"
 #include "types/dict.h"
 
 /* As TYPE and OBJECT ENCODING say them. */

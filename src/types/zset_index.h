@@ -2,7 +2,7 @@
  * thread only. */
 #pragma once
 
-#include "table/grid.h"
+#include "grid/grid.h"
 #include "types/dict.h"
 #include "types/zset_member.h"
 

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from support.events import events_of
 from support.resp import INT64_MAX, INT64_MIN, to_bytes
 from support.wait import wait_until
 
@@ -189,11 +190,4 @@ def test_events_come_as_in_redis(server, oracle):
         SMOVE b c 1; SINTERSTORE d a a; SUNIONSTORE d a c; SDIFFSTORE e d none; SINTERSTORE e a c;
         SINTERSTORE e a c; SPOP d 0; SPOP d; SPOP d 1; SPOP d; SPOP a 5; SREM c 1; SCARD none; SPOP none"""
 
-    def events(host):
-        client, listener = host.client(), host.client()
-        client("CONFIG", "SET", "notify-keyspace-events", "EAnm")
-        listener("PSUBSCRIBE", "*")
-        client.load([*map(str.split, script.split(";")), ("PUBLISH", "end", "")])
-        return list(iter(lambda: listener.read()[2:], [b"end", b""]))
-
-    assert events(server) == events(oracle)
+    assert events_of(server, script) == events_of(oracle, script)

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from support.events import events_of
 from support.resp import NULL_ARRAY, as_dict
 from support.waiting import block
 
@@ -142,11 +143,4 @@ def test_events_come_as_in_redis(server, oracle):
         ZREMRANGEBYSCORE b 99 99; ZREMRANGEBYSCORE b 0 99; ZREMRANGEBYLEX c - +; ZCARD none;
         ZPOPMAX none"""
 
-    def events(host):
-        client, listener = host.client(), host.client()
-        client("CONFIG", "SET", "notify-keyspace-events", "EAnm")
-        listener("PSUBSCRIBE", "*")
-        client.load([*map(str.split, script.split(";")), ("PUBLISH", "end", "")])
-        return list(iter(lambda: listener.read()[2:], [b"end", b""]))
-
-    assert events(server) == events(oracle)
+    assert events_of(server, script) == events_of(oracle, script)

@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "table/grid.h"
+#include "grid/grid.h"
 
 #include <stdlib.h>
 

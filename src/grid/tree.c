@@ -1,4 +1,4 @@
-#include "table/tree.h"
+#include "grid/tree.h"
 
 #include "base/cache.h"
 #include "base/memory.h"

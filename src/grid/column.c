@@ -1,4 +1,4 @@
-#include "table/column.h"
+#include "grid/column.h"
 
 enum {
     MAX_NIBBLES = 16

@@ -1,4 +1,4 @@
-#include "table/grid.h"
+#include "grid/grid.h"
 
 #include "base/memory.h"
 #include "base/random.h"

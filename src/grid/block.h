@@ -13,7 +13,7 @@
 #pragma once
 
 #include "base/cache.h"
-#include "table/column.h"
+#include "grid/column.h"
 
 enum {
     BLOCK_ROWS = COLUMN_ROWS,

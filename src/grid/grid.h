@@ -4,8 +4,8 @@
 #pragma once
 
 #include "base/cursor.h"
-#include "table/block.h"
-#include "table/tree.h"
+#include "grid/block.h"
+#include "grid/tree.h"
 
 /* A zeroed grid is empty. Nothing points back at it, so it can be moved. */
 struct grid {

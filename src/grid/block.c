@@ -1,4 +1,4 @@
-#include "table/block.h"
+#include "grid/block.h"
 
 #include "base/memory.h"
 
