@@ -66,8 +66,10 @@ bool glob_matches(struct bytes pattern, struct bytes text, bool ignore_case)
 
 struct bytes glob_literal_prefix(struct bytes pattern)
 {
+    static const char special[] = {'*', '?', '[', '\\'};
+
     size_t length = 0;
-    while (length < pattern.length && !memchr("*?[\\", pattern.data[length], 4))
+    while (length < pattern.length && !memchr(special, pattern.data[length], sizeof special))
         length++;
     return bytes_head(pattern, length);
 }

@@ -6,7 +6,8 @@
 #include "commands/transaction.h"
 
 enum {
-    LONG_REPLY_BYTES = 16 * 1024
+    LONG_REPLY_BYTES = 16 * 1024,
+    SLOW_NS = 100 * 1000,
 };
 
 void stopwatch_lap(struct stopwatch *stopwatch)
@@ -153,10 +154,12 @@ bool dispatch_again(struct call *call, size_t size)
 {
     size_t start = reply_length(call->reply);
     /* Another engine may have started it. */
-    enum status status = call->known ? STATUS_OK : refuse_unknown(call);
-    bool writes = call->known && call->known->command.flags & COMMAND_WRITE;
-    if (writes)
-        status = dispatch_admit(call, size);
+    if (!call->known) {
+        refuse_unknown(call);
+        return true;
+    }
+    bool writes = call->known->command.flags & COMMAND_WRITE;
+    enum status status = writes ? dispatch_admit(call, size) : STATUS_OK;
     if (status == STATUS_NOT_YET)
         return false;
     bool ended = true;
@@ -222,6 +225,15 @@ static NEVER_INLINE void follow_up(struct call *call, size_t start, struct stopw
     }
 }
 
+/* The store's clock is set once for a window of requests, and again after one that was slow. */
+static void lap_and_keep_time(struct stopwatch *stopwatch, struct store *store)
+{
+    int64_t started_ns = stopwatch->started_ns;
+    stopwatch_lap(stopwatch);
+    if (stopwatch->started_ns - started_ns >= SLOW_NS)
+        store_set_time(store, clock_unix_ms());
+}
+
 /* Runs a command that has been admitted. */
 static ALWAYS_INLINE bool run_request(struct call *call, size_t start, struct stopwatch *stopwatch,
                                       bool careful)
@@ -243,9 +255,9 @@ static ALWAYS_INLINE bool run_request(struct call *call, size_t start, struct st
         /* The time of the run is this one's. */
         stopwatch->first = trace_of(call);
         stopwatch->ended = ended;
-        stopwatch_lap(stopwatch);
+        lap_and_keep_time(stopwatch, call->store);
     } else if (!is_brief) {
-        stopwatch_lap(stopwatch);
+        lap_and_keep_time(stopwatch, call->store);
         /* No brief command sets a mode or raises a concern that bears on its own reply. */
         if (!careful && ended)
             follow_up(call, start, stopwatch);

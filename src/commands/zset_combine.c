@@ -114,9 +114,10 @@ static bool source_find(const struct source *source, struct zset_member member, 
         return found;
     }
     struct zset_lookup lookup;
-    if (zset_find(source->value, member, &lookup))
-        *score = lookup.score;
-    return lookup.found;
+    if (!zset_find(source->value, member, &lookup))
+        return false;
+    *score = lookup.score;
+    return true;
 }
 
 static bool has_enough(const struct combination *combination)

@@ -22,7 +22,8 @@ static struct plan plan_widths(const uint64_t codes[], unsigned count)
         counts[nibbles_needed(codes[i])]++;
 
     /* Only a length that occurs is worth a class; fitting[i] codes need at most lengths[i] nibbles. */
-    unsigned lengths[MAX_NIBBLES + 1] = {0}, fitting[MAX_NIBBLES + 1], distinct = 0, sum = 0, tightest = 0;
+    unsigned lengths[MAX_NIBBLES + 1] = {0}, fitting[MAX_NIBBLES + 1] = {0}, distinct = 0, sum = 0,
+                                   tightest = 0;
     for (unsigned length = 0; sum < count; length++) {
         sum += counts[length];
         tightest += counts[length] * length;

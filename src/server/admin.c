@@ -42,8 +42,6 @@ static enum status debug_sleep(struct call *call)
     if (!bytes_to_long_double(call->args[2], &seconds) || seconds < 0 || seconds > 3600)
         return STATUS_NOT_FLOAT;
     usleep((useconds_t)(seconds * 1e6L));
-    if (call->may_wait)
-        store_set_time(call->store, clock_unix_ms());
     return reply_ok(call->reply);
 }
 

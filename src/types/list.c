@@ -187,12 +187,14 @@ static uint64_t search_index(const struct entry *list, const struct list_search 
 
 static void search_more(const struct entry *list, struct list_search *search, size_t count)
 {
-    struct scalar members[SEARCH_STEP_MEMBERS], wanted = scalar_parse(search->text);
+    struct scalar members[SEARCH_STEP_MEMBERS];
+    int64_t integer;
+    bool is_integer = bytes_to_i64(search->text, &integer);
     list_read(list, search_index(list, search, search->examined, count), count, members);
     for (size_t i = 0; i < count; i++) {
         struct scalar member = members[search->from == LIST_LEFT ? i : count - 1 - i];
         bool equal = member.data ? bytes_equal((struct bytes){member.data, member.length}, search->text)
-                                 : !wanted.data && member.integer == wanted.integer;
+                                 : is_integer && member.integer == integer;
         search->matches |= (uint64_t)equal << i;
     }
     search->matches_start = search->examined;

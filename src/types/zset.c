@@ -230,6 +230,7 @@ static void put_in_page(struct entry **entry, const struct zset_lookup *lookup, 
 
 void zset_put(struct entry **zset, struct zset_lookup *lookup, double score)
 {
+    ASSERT(*zset);
     if (score == 0)
         score = 0; /* not -0 */
     if (!lookup->found && !index_of(*zset)) {

@@ -174,9 +174,9 @@ void page_read(const struct page *restrict page, unsigned first, unsigned count,
 /* Members come out normal, so a page whose text has left it goes back to holding ids. */
 static void unpack(const struct page *page, unsigned first, unsigned count, struct page_row rows[restrict])
 {
-    for (unsigned row = first; row < first + count; row++)
-        rows[row - first] = (struct page_row){page_order(page, row), zset_member_normal(member_of(page, row)),
-                                              shared_of(page, row), page_tags(page)[row]};
+    for (unsigned i = 0, row = first; i < count; i++, row++)
+        rows[i] = (struct page_row){page_order(page, row), zset_member_normal(member_of(page, row)),
+                                    shared_of(page, row), page_tags(page)[row]};
 }
 
 /* Puts the values in the middle of what their codes can hold, which leaves room at both ends. It may wrap. */

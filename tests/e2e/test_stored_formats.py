@@ -47,7 +47,8 @@ def contents(client):
         for key in client("KEYS", "*"):
             kind = client("TYPE", key)
             value = client(READS[kind][0], key, *READS[kind][1:])
-            found[database, key] = {"hash": as_dict, "set": set}.get(kind, list)(value), client("PEXPIRETIME", key)
+            comparable = {"hash": as_dict, "set": set}.get(kind, list)
+            found[database, key] = comparable(value), client("PEXPIRETIME", key)
     return found
 
 

@@ -30,8 +30,8 @@ static void check_integer(int64_t value)
 
     char plain[VARINT_MAX_SIZE], wide[VARINT_MAX_SIZE];
     struct bytes encoded = {plain, (size_t)(varint_write(plain, (uint64_t)value) - plain)};
-    assert_true(bytes_equal(encoded,
-                            (struct bytes){wide, (size_t)(varint_write_wide(wide, (uint64_t)value) - wide)}));
+    assert_int_equal(varint_write_wide(wide, (uint64_t)value) - wide, encoded.length);
+    assert_memory_equal(wide, plain, encoded.length);
     uint64_t decoded = 0;
     assert_true(varint_take(&encoded, &decoded));
     assert_int_equal(decoded, value);
