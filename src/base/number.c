@@ -126,17 +126,30 @@ static NEVER_INLINE char *format_large(char *to, uint64_t value)
     return format_eight(to, value % HUNDRED_MILLION);
 }
 
+/* The text of each number below 1,000, with its length in the top byte. */
+#define SMALL(n)                                            \
+    ((n) < 10    ? 0x01000030U + (n)                        \
+     : (n) < 100 ? 0x02003030U + (n) / 10 + ((n) % 10 << 8) \
+                 : 0x03303030U + (n) / 100 + ((n) / 10 % 10 << 8) + ((n) % 10 << 16))
+#define FROM_TEN(n)                                                                           \
+    SMALL(n), SMALL((n) + 1), SMALL((n) + 2), SMALL((n) + 3), SMALL((n) + 4), SMALL((n) + 5), \
+        SMALL((n) + 6), SMALL((n) + 7), SMALL((n) + 8), SMALL((n) + 9)
+#define FROM_HUNDRED(n)                                                                          \
+    FROM_TEN(n), FROM_TEN((n) + 10), FROM_TEN((n) + 20), FROM_TEN((n) + 30), FROM_TEN((n) + 40), \
+        FROM_TEN((n) + 50), FROM_TEN((n) + 60), FROM_TEN((n) + 70), FROM_TEN((n) + 80), FROM_TEN((n) + 90)
+static const uint32_t SMALL_NUMBERS[1000] = {
+    FROM_HUNDRED(0),   FROM_HUNDRED(100), FROM_HUNDRED(200), FROM_HUNDRED(300), FROM_HUNDRED(400),
+    FROM_HUNDRED(500), FROM_HUNDRED(600), FROM_HUNDRED(700), FROM_HUNDRED(800), FROM_HUNDRED(900)};
+
 char *format_u64(char to[INTEGER_TEXT_SIZE], uint64_t value)
 {
     if (value >= 1000)
         return format_large(to, value);
 
     /* Most counts and lengths are this small, and their number of digits is unpredictable: no branch. */
-    uint32_t small = (uint32_t)value, hundreds = small * 41 >> 12, tens = small * 205 >> 11;
-    uint32_t word = hundreds | (tens - hundreds * 10) << 8 | (small - tens * 10) << 16;
-    unsigned zeros = (unsigned)(small < 10) + (small < 100);
-    save_u32(to, (word | 0x303030) >> zeros * 8);
-    return to + 3 - zeros;
+    uint32_t word = SMALL_NUMBERS[value];
+    save_u32(to, word);
+    return to + (word >> 24);
 }
 
 char *format_i64(char to[INTEGER_TEXT_SIZE], int64_t value)

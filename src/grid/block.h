@@ -72,12 +72,22 @@ static ALWAYS_INLINE bool block_has_cell(const struct block *block, unsigned row
 }
 
 /* False if the cell is absent. */
-static ALWAYS_INLINE bool block_get(const struct block *block, unsigned row, unsigned column, int64_t *value)
+static ALWAYS_INLINE bool block_cell(const struct block *block, unsigned row, unsigned column,
+                                     struct cell *cell)
 {
     if (!block_has_column(block, column))
         return false;
     struct column opened = block_column(block, column);
-    return column_get(&opened, row, value);
+    return column_find(&opened, row, cell);
+}
+
+static ALWAYS_INLINE bool block_get(const struct block *block, unsigned row, unsigned column, int64_t *value)
+{
+    struct cell cell;
+    if (!block_cell(block, row, column, &cell))
+        return false;
+    *value = cell.value;
+    return true;
 }
 
 /* The rows that have a cell in any of the given columns. Both are sets of bits. */

@@ -84,14 +84,32 @@ static ALWAYS_INLINE int64_t column_value(const struct column *column, uint64_t 
     return (int64_t)((uint64_t)unzigzag(code) + load_u64(column->start + COLUMN_HEADER_SIZE));
 }
 
-static ALWAYS_INLINE bool column_get(const struct column *column, unsigned row, int64_t *value)
+/* A cell that is present. Any change to its block but cell_overwrite ends its use. */
+struct cell {
+    int64_t value;
+    uint8_t *codes; /* NULL if its code is not simply its value */
+    unsigned at, width;
+};
+
+static ALWAYS_INLINE bool column_find(const struct column *column, unsigned row, struct cell *cell)
 {
     unsigned class = column_class(column, row);
     if (class == 0)
         return false;
-    unsigned at = column_bits(column, bits_below(row));
-    *value = column_value(column, bits_read(column->codes, at, column_width(column, class)));
+    unsigned at = column_bits(column, bits_below(row)), width = column_width(column, class);
+    *cell = (struct cell){column_value(column, bits_read(column->codes, at, width)),
+                          column->format & COLUMN_BASED ? NULL : column->codes, at, width};
     return true;
+}
+
+/* A short cut for most increments. False, with nothing changed, if the value does not fit where the cell is.
+ */
+static ALWAYS_INLINE bool cell_overwrite(const struct cell *cell, int64_t value)
+{
+    bool fits = cell->codes && cell->width < 57 && (uint64_t)value >> cell->width == 0;
+    if (fits)
+        bits_write(cell->codes, cell->at, cell->width, (uint64_t)value);
+    return fits;
 }
 
 void column_unpack(const struct column *column, struct cells *cells);

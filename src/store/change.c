@@ -89,8 +89,9 @@ struct cell_pair {
 static ALWAYS_INLINE struct cell_pair cells_of(struct store *store, struct key *key)
 {
     uint64_t mixed = key->table ? (key->id + (uintptr_t)key->table) * 0x9e3779b97f4a7c15U : key_hash(key);
-    return (struct cell_pair){&store->changed_at[(mixed >> 50) % UNSETTLED_CELLS],
-                              &store->changed_at[(mixed >> 36) % UNSETTLED_CELLS]};
+    /* Both lie in one line of the cache. */
+    size_t first = (mixed >> 50) % UNSETTLED_CELLS;
+    return (struct cell_pair){&store->changed_at[first], &store->changed_at[first ^ (mixed >> 46 & 15)]};
 }
 
 bool change_is_unsettled(struct store *store, struct key *key)

@@ -52,17 +52,28 @@ static NEVER_INLINE void approach_values(struct key *const keys[], const struct 
     }
 }
 
+static ALWAYS_INLINE void fetch_block(const struct key *key, const struct tree_probe *probe)
+{
+    const char *block = (const char *)*probe->slot;
+    size_t size = key->table->sheet->typical_block_size;
+    /* A block of one counter takes three lines or four. */
+    cache_fetch(block);
+    cache_fetch(block + CACHE_LINE_SIZE);
+    cache_fetch(block + size);
+    for (size_t offset = 2 * (size_t)CACHE_LINE_SIZE; offset < size; offset += CACHE_LINE_SIZE)
+        cache_fetch(block + offset);
+}
+
 /* A search is a long chain of steps, so those of several rows are best made back to back. */
 static ALWAYS_INLINE void find_rows(struct key *const keys[], const struct tree_probe probes[], size_t count)
 {
-    for (size_t i = 0; i < count + ROWS_AHEAD; i++) {
-        if (i < count)
-            cache_fetch_range(*probes[i].slot, keys[i]->table->sheet->typical_block_size);
-        if (i < ROWS_AHEAD)
-            continue;
-        struct key *key = keys[i - ROWS_AHEAD];
-        key->place.slot = probes[i - ROWS_AHEAD].slot;
-        key->has_row = block_find(*key->place.slot, key->id, &key->place.row);
+    for (size_t i = 0; i < MIN(count, ROWS_AHEAD); i++)
+        fetch_block(keys[i], &probes[i]);
+    for (size_t i = 0; i < count; i++) {
+        if (i + ROWS_AHEAD < count)
+            fetch_block(keys[i + ROWS_AHEAD], &probes[i + ROWS_AHEAD]);
+        keys[i]->place.slot = probes[i].slot;
+        keys[i]->has_row = block_find(*probes[i].slot, keys[i]->id, &keys[i]->place.row);
     }
 }
 
@@ -112,8 +123,8 @@ static ALWAYS_INLINE bool find_row(struct key *key)
     if (UNLIKELY(!key->place.slot || key->tree_version != grid->tree.version ||
                  key->row_version != grid->row_version))
         find_place(key, grid);
-    return key->has_row &&
-           (table->type == TYPE_HASH || grid_get(key->place, table->value_column, &key->integer));
+    return key->has_row && (table->type == TYPE_HASH ||
+                            block_cell(*key->place.slot, key->place.row, table->value_column, &key->cell));
 }
 
 static NEVER_INLINE void resolve_again(struct store *store, struct key *key)

@@ -88,7 +88,7 @@ struct key {
     bool has_row; /* perhaps only a sibling's */
     struct grid_place place;
     dict_slot *slot;
-    int64_t integer; /* the value of a string that is a row */
+    struct cell cell; /* of a string that is a row */
 };
 
 /* Empty, and ready for replay. */

@@ -5,7 +5,7 @@
 
 struct scalar store_string(const struct key *key)
 {
-    return key->slot ? scalar_of_bytes(entry_value(key_entry(key))) : scalar_of_integer(key->integer);
+    return key->slot ? scalar_of_bytes(entry_value(key_entry(key))) : scalar_of_integer(key->cell.value);
 }
 
 enum status store_get(struct store *store, struct key *key, struct scalar *value)
@@ -46,13 +46,19 @@ static ALWAYS_INLINE bool takes_cell(const struct key *key)
     return is_string_row(key) || (key->type == TYPE_NONE && row_is_welcome(key, TYPE_STRING));
 }
 
-static ALWAYS_INLINE void put_cell(struct store *store, struct key *key, int64_t value)
+static NEVER_INLINE void place_cell(struct store *store, struct key *key, int64_t value)
 {
     if (key->type == TYPE_NONE) {
         row_create(key);
         change_queue_event(store, key, EVENT_NEW);
     }
     grid_set(table_grid(key->table), key->place, key->table->value_column, value);
+}
+
+static ALWAYS_INLINE void put_cell(struct store *store, struct key *key, int64_t value)
+{
+    if (key->type == TYPE_NONE || !cell_overwrite(&key->cell, value))
+        place_cell(store, key, value);
     change_log_cell(store, key, key->table->value_column, value);
 }
 

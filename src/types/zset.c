@@ -242,6 +242,7 @@ void zset_put(struct entry **zset, struct zset_lookup *lookup, double score)
             entry_set_object(zset, ZSET_TREE, create_object(packed_page(*zset)));
         }
     }
+    ASSERT(*zset);
     if (is_large(*zset))
         put_in_tree(entry_object(*zset), lookup, score);
     else
