@@ -3,6 +3,7 @@
  *  2. Its slots that are in use ascend by tag, and none has an empty slot between it and its home.
  *  3. Its last PROBE_SLOTS slots are empty, and an empty slot compares above any other, so a probe needs no
  * bound.
+ *  4. Few slots share a tag, however unevenly entries are removed, so a step of a walk can end between tags.
  */
 #include "types/dict.h"
 
@@ -18,6 +19,8 @@ enum {
     MAX_ENTRIES = MAX_HOMES * 4 / 5,
     /* Two segments merge once they hold this few together. */
     MERGE_ENTRIES = MAX_ENTRIES / 3,
+    /* And if no more than this many would share a tag, which is a bit shorter afterwards. */
+    MERGE_SAME_TAGS = 4,
     OVERFLOW_SLOTS = 8,
     PROBE_SLOTS = 4,
 };
@@ -183,15 +186,14 @@ static void free_segment(struct dict *dict, struct segment *segment)
     bulk_free(segment, segment_size(segment->length));
 }
 
-/* Frees a segment, having copied out its slots. `slots` has room for one more than that. */
-static size_t dissolve_segment(struct dict *dict, struct segment *segment, dict_slot slots[])
+/* Copies out the slots that are in use. `slots` has room for one more than that. */
+static size_t gather_slots(const struct segment *segment, dict_slot slots[])
 {
     size_t count = 0;
     for (size_t i = 0; i < segment->length; i++) {
         slots[count] = segment->slots[i];
         count += segment->slots[i] != EMPTY;
     }
-    free_segment(dict, segment);
     return count;
 }
 
@@ -245,7 +247,8 @@ static NEVER_INLINE void rebuild(struct dict *dict, uint64_t position)
 {
     struct dict_route route = route_of(dict, position);
     dict_slot slots[MAX_ENTRIES + 1];
-    size_t count = dissolve_segment(dict, segment_of(route), slots);
+    size_t count = gather_slots(segment_of(route), slots);
+    free_segment(dict, segment_of(route));
     if (count == MAX_ENTRIES)
         split(dict, position, route.depth, slots, count);
     else
@@ -304,10 +307,15 @@ static bool merge(struct dict *dict, uint64_t position, unsigned depth)
         return false;
 
     dict_slot slots[MERGE_ENTRIES + 1];
-    size_t lower = dissolve_segment(dict, segment_of(low), slots);
-    size_t count = lower + dissolve_segment(dict, segment_of(high), slots + lower);
-    for (size_t i = 0; i < count; i++)
+    size_t lower = gather_slots(segment_of(low), slots);
+    size_t count = lower + gather_slots(segment_of(high), slots + lower);
+    for (size_t i = 0; i < count; i++) {
         slots[i] = with_tag(slots[i], ((uint64_t)(i >= lower) << TAG_BITS | slots[i] >> TAG_SHIFT) >> 1);
+        if (i >= MERGE_SAME_TAGS && slots[i] >> TAG_SHIFT == slots[i - MERGE_SAME_TAGS] >> TAG_SHIFT)
+            return false;
+    }
+    free_segment(dict, segment_of(low));
+    free_segment(dict, segment_of(high));
     build_segment(dict, position, depth - 1, slots, count);
     return true;
 }

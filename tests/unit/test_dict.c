@@ -86,10 +86,27 @@ TEST(a_dict_agrees_with_a_model_and_gives_its_memory_back)
     free(present);
 }
 
+/* As mass expiry does. What is left lies in an ever smaller part of the hashes. */
+TEST(removing_in_the_order_of_the_walk_leaves_steps_short)
+{
+    struct dict dict = {0};
+    for (int64_t i = 0; i < 2500000; i++)
+        set_present(&dict, i, false, true);
+    for (struct cursor cursor = {0}; !cursor.done;) {
+        struct entry *entries[DICT_STEP_SLOTS];
+        size_t count = dict_next_entries(&dict, &cursor, 1, entries);
+        assert_in_range(count, 0, 8);
+        for (size_t i = 0; i < count; i++)
+            set_present(&dict, number_of(entries[i]), true, false);
+    }
+    assert_null(dict.directory);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_walk_visits_what_stays_exactly_once_while_the_dict_grows_and_shrinks),
+        cmocka_unit_test(removing_in_the_order_of_the_walk_leaves_steps_short),
         cmocka_unit_test(a_dict_agrees_with_a_model_and_gives_its_memory_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
