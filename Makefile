@@ -30,6 +30,7 @@ test:
 # The seeded tests of `make test`, for far longer.
 soak: all
 	@scripts/install-packages test
+	cmake -S . -B build -G Ninja
 	cmake --build build --target unit-tests
 	SEEDS=20 build/tests/unit/test_durability
 	$(PYTHON) -m pytest -q -s --build build tests/e2e/test_kill_rounds.py --kill-rounds 1000

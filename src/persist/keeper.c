@@ -325,7 +325,7 @@ int keeper_save_now(struct keeper *keeper)
 double keeper_recovery_seconds(const struct keeper *keeper)
 {
     /* Measured on the machine of docs/benchmarks.md, with the files in the page cache. */
-    const double seconds_a_byte = 1.2e-9, seconds_a_record = 170e-9;
+    const double seconds_a_byte = 1.5e-9, seconds_a_record = 190e-9;
     uint64_t bytes = keeper->last.bytes + log_end(&keeper->log) - keeper->last.position;
     uint64_t records =
         keeper->last.records + (keeper->log.mode == LOG_ON ? keeper_unsaved_changes(keeper) : 0);

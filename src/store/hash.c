@@ -189,7 +189,15 @@ static void emit(struct record_writer *records, struct record_head *head, const 
                  struct cursor *cursor)
 {
     struct hash_pair pairs[HASH_STEP_PAIRS];
-    size_t count = hash_next(entry, cursor, HASH_STEP_PAIRS, pairs);
+    struct cursor start = *cursor;
+    size_t count = hash_next(entry, cursor, HASH_STEP_PAIRS, pairs), bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += pairs[i].field.length + pairs[i].value.length;
+    /* Long values go one at a time. */
+    if (bytes > 64 * KIB) {
+        *cursor = start;
+        count = hash_next(entry, cursor, 1, pairs);
+    }
     head->kind = RECORD_HASH_SET;
     record_begin(records, head);
     for (size_t i = 0; i < count; i++) {

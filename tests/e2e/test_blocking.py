@@ -91,6 +91,13 @@ def test_a_write_pause_holds_back_writes_and_lets_reads_through(server, client):
     assert (transaction.read(), writer.read(), publisher.read()) == ([1], 2, 0)
 
 
+def test_a_pause_hides_expired_keys_from_reads_but_not_from_a_running_transaction(client):
+    client.load([("DEBUG", "SET-ACTIVE-EXPIRE", 0), ("SET", "a", 5, "PXAT", 1), ("SET", "b", 5, "PXAT", 1)])
+    replies = client.pipeline([("MULTI",), ("CLIENT", "PAUSE", 100_000, "WRITE"), ("INCR", "a"), ("EXEC",)])
+    assert replies[-1] == ["OK", 1]
+    assert client.pipeline([("GET", "a"), ("GET", "b"), ("DBSIZE",)]) == [b"1", None, 2]
+
+
 def test_a_full_pause_ends_by_itself(client):
     before, _, after = client.pipeline([("TIME",), ("CLIENT", "PAUSE", 50), ("TIME",)])
     assert (int(after[0]) - int(before[0])) * 10 ** 6 + int(after[1]) - int(before[1]) >= 49_000
