@@ -1,7 +1,8 @@
 # Everything below the server and its commands, which the tool and the unit tests use too.
 file(GLOB core_sources CONFIGURE_DEPENDS base/*.c grid/*.c types/*.c table/*.c log/*.c store/*.c persist/*.c net/*.c)
 add_library(core STATIC ${core_sources})
-target_link_libraries(core PUBLIC m)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+target_link_libraries(core PUBLIC m PkgConfig::ZSTD)
 
 # What the host offers to that code: the functions that base/ marks EXPORTED.
 file(GLOB services_sources CONFIGURE_DEPENDS host/*.c)

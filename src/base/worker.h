@@ -6,11 +6,17 @@
 
 #include "base/macros.h"
 
+/* X(name, its thread's name) */
+#define WORKER_LIST(X)        \
+    X(LOG_WRITE, "log-write") \
+    X(LOG_SYNC, "log-sync")   \
+    X(SNAPSHOT, "snapshot")   \
+    X(RETENTION, "retention")
+
 enum worker {
-    WORKER_LOG_WRITE,
-    WORKER_LOG_SYNC,
-    WORKER_SNAPSHOT,
-    WORKER_RETENTION,
+#define X(name, text) WORKER_##name,
+    WORKER_LIST(X)
+#undef X
     WORKER_COUNT,
 };
 

@@ -43,7 +43,11 @@ static void *run_thread(void *argument)
 
 static void create_thread(enum worker worker)
 {
-    static const char *const names[WORKER_COUNT] = {"log-write", "log-sync", "snapshot", "retention"};
+    static const char *const names[WORKER_COUNT] = {
+#define X(name, text) text,
+        WORKER_LIST(X)
+#undef X
+    };
 
     struct thread *thread = &threads[worker];
     worker_signal_fd();

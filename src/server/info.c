@@ -1,4 +1,6 @@
 /* INFO. Fields that Redis has keep its names and meanings, since tools read them. */
+#include "server/info.h"
+
 #include "base/clock.h"
 #include "server/server.h"
 
@@ -7,35 +9,6 @@
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
-
-static void add_number(struct buffer *text, const char *name, int64_t value)
-{
-    buffer_printf(text, "%s:%" PRId64 "\r\n", name, value);
-}
-
-static void add_count(struct buffer *text, const char *name, uint64_t value)
-{
-    add_number(text, name, (int64_t)value);
-}
-
-static void add_decimal(struct buffer *text, const char *name, double value)
-{
-    buffer_printf(text, "%s:%.2f\r\n", name, value);
-}
-
-/* Up to any line end in it. */
-static void add_text(struct buffer *text, const char *name, const char *value)
-{
-    buffer_printf(text, "%s:%.*s\r\n", name, (int)strcspn(value, "\r\n"), value);
-}
-
-static void add_size(struct buffer *text, const char *name, uint64_t bytes)
-{
-    add_count(text, name, bytes);
-    unsigned power = MIN(bits_needed(bytes >> 1) / 10, 5);
-    buffer_printf(text, "%s_human:%.*f%c\r\n", name, power ? 2 : 0,
-                  (double)bytes / (double)((uint64_t)1 << 10 * power), "BKMGTP"[power]);
-}
 
 static void server_section(const struct server *server, struct buffer *text)
 {

@@ -187,6 +187,13 @@ static void *open_server(int argc, char **argv, int signal_fd)
     return NULL;
 }
 
+static void run_job(enum worker worker, void *job)
+{
+    switch (worker) {
+    default:
+        keeper_run_job(worker, job);
+    }
+}
+
 EXPORTED extern const struct engine suanpan_engine;
-const struct engine suanpan_engine = {ENGINE_FINGERPRINT, open_server, loop_run, close_server,
-                                      keeper_run_job};
+const struct engine suanpan_engine = {ENGINE_FINGERPRINT, open_server, loop_run, close_server, run_job};
