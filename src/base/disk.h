@@ -49,3 +49,12 @@ EXPORTED MUST_USE int disk_sync(int fd);
 EXPORTED MUST_USE int disk_sync_folder(int folder);
 EXPORTED MUST_USE int disk_rename(int folder, const char *from, const char *to);
 EXPORTED int disk_remove(int folder, const char *name);
+
+/* Folders within a folder. With DISK_CREATE, one that is missing is made. */
+EXPORTED MUST_USE int disk_open_subfolder(int folder, const char *name, enum disk_access access,
+                                          int *subfolder);
+EXPORTED MUST_USE int disk_remove_subfolder(int folder, const char *name);
+
+/* Gives a file a name in another folder: in place of its own, or as well. */
+EXPORTED MUST_USE int disk_move(int folder, const char *name, int to_folder, const char *to);
+EXPORTED MUST_USE int disk_link(int folder, const char *name, int to_folder, const char *to);

@@ -6,6 +6,7 @@
 
 static const char *const LEVELS[] = {"debug", "verbose", "notice", "warning", "nothing", NULL};
 static const char *const FSYNC_POLICIES[] = {"everysec", "always", "no", NULL};
+static const char *const ONLY_YES[] = {"yes", NULL};
 
 #define AT(member) offsetof(struct settings, member)
 
@@ -23,7 +24,7 @@ static const struct setting SETTINGS[] = {
     {"proto-max-bulk-len", SETTING_SIZE, AT(proto_max_bulk_len), "512mb", 0, MIB, 512 * MIB},
     {"client-query-buffer-limit", SETTING_SIZE, AT(client_query_buffer_limit), "1gb", 0, MIB, INT64_MAX},
     {"client-output-buffer-limit", SETTING_OUTPUT_LIMITS, AT(client_output_buffer_limit),
-     "normal 0 0 0 replica 256mb 64mb 60 pubsub 32mb 8mb 60"},
+     "normal 0 0 0 replica 16mb 1mb 10 pubsub 32mb 8mb 60"},
     {"notify-keyspace-events", SETTING_EVENT_CLASSES, AT(notify_keyspace_events), ""},
     {"slowlog-log-slower-than", SETTING_INTEGER, AT(slowlog_log_slower_than), "10000", 0, -1, INT64_MAX},
     {"slowlog-max-len", SETTING_INTEGER, AT(slowlog_max_len), "128", 0, 0, INT64_MAX},
@@ -46,6 +47,31 @@ static const struct setting SETTINGS[] = {
     {"snapshot-after-log", SETTING_SIZE, AT(snapshot_after_log), "1gb", 0, 0, INT64_MAX},
     {"snapshot-rate", SETTING_SIZE, AT(snapshot_rate), "200mb", 0, 0, INT64_MAX},
     {"snapshot-deadline", SETTING_DEADLINE, AT(snapshot_deadline), ""},
+
+    {"replicaof", SETTING_WORDS, AT(replicaof), "", SETTING_AT_START, .alias = "slaveof"},
+    {"masterauth", SETTING_TEXT, AT(masterauth), "", SETTING_SECRET},
+    {"masteruser", SETTING_TEXT, AT(masteruser), ""},
+    {"replication-rate", SETTING_SIZE, AT(replication_rate), "256mb", 0, 0, INT64_MAX},
+    {"sync-replicas", SETTING_INTEGER, AT(sync_replicas), "0", 0, 0, INT_MAX},
+    {"sync-replicas-timeout", SETTING_INTEGER, AT(sync_replicas_timeout), "5000", 0, 1, INT_MAX},
+    {"min-replicas-to-write", SETTING_INTEGER, AT(min_replicas_to_write), "0", 0, 0, INT_MAX,
+     .alias = "min-slaves-to-write"},
+    {"min-replicas-max-lag", SETTING_INTEGER, AT(min_replicas_max_lag), "10", 0, 0, INT_MAX,
+     .alias = "min-slaves-max-lag"},
+    {"repl-timeout", SETTING_INTEGER, AT(repl_timeout), "60", 0, 2, INT_MAX},
+    {"repl-ping-replica-period", SETTING_INTEGER, AT(repl_ping_replica_period), "1", 0, 1, INT_MAX,
+     .alias = "repl-ping-slave-period"},
+    {"shutdown-timeout", SETTING_INTEGER, AT(shutdown_timeout), "10", 0, 0, INT_MAX},
+    {"replica-read-only", SETTING_CHOICE, AT(replica_read_only), "yes", .choices = ONLY_YES,
+     .alias = "slave-read-only"},
+    {"replica-serve-stale-data", SETTING_BOOL, AT(replica_serve_stale_data), "yes",
+     .alias = "slave-serve-stale-data"},
+    {"replica-priority", SETTING_INTEGER, AT(replica_priority), "100", 0, 0, INT_MAX,
+     .alias = "slave-priority"},
+    {"replica-announced", SETTING_BOOL, AT(replica_announced), "yes"},
+    {"replica-announce-ip", SETTING_TEXT, AT(replica_announce_ip), "", .alias = "slave-announce-ip"},
+    {"replica-announce-port", SETTING_INTEGER, AT(replica_announce_port), "0", 0, 0, 65535,
+     .alias = "slave-announce-port"},
 
     {"hash-max-listpack-entries", SETTING_INTEGER, AT(hash_max_listpack_entries), "512", SETTING_NO_EFFECT, 0,
      INT64_MAX, .alias = "hash-max-ziplist-entries"},

@@ -68,6 +68,15 @@ struct settings {
     int64_t snapshot_rate, snapshot_after_log;
     struct snapshot_deadline snapshot_deadline;
 
+    char *replicaof, *masterauth, *masteruser, *replica_announce_ip;
+    int64_t replica_announce_port, replica_priority;
+    bool replica_announced, replica_serve_stale_data;
+    enum {
+        READ_ONLY_ALWAYS
+    } replica_read_only;
+    int64_t replication_rate, repl_timeout, repl_ping_replica_period, shutdown_timeout;
+    int64_t min_replicas_to_write, min_replicas_max_lag, sync_replicas, sync_replicas_timeout;
+
     /* Redis's encoding knobs, which are only kept to be shown. */
     int64_t hash_max_listpack_entries, hash_max_listpack_value, list_max_listpack_size, list_compress_depth,
         set_max_intset_entries, set_max_listpack_entries, set_max_listpack_value, zset_max_listpack_entries,

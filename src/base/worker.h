@@ -11,6 +11,9 @@
     X(LOG_WRITE, "log-write") \
     X(LOG_SYNC, "log-sync")   \
     X(SNAPSHOT, "snapshot")   \
+    X(FEED, "feed")           \
+    X(CATCH_UP, "catch-up")   \
+    X(FOLLOW, "follow")       \
     X(RETENTION, "retention")
 
 enum worker {

@@ -53,8 +53,8 @@ static bool replay_file(struct replay *replay, struct archive_file *file, uint64
     struct record_reader *records = &pass.records;
     for (uint64_t tidied = replay->records; pass_next_batch(&pass);) {
         size_t skipped = MIN(start - MIN(start, records->position), records->input.length);
-        records->input = bytes_slice(records->input, skipped, records->input.length);
-        records->position += skipped;
+        if (!record_skip(records, skipped))
+            pass_reject_batch(&pass, "a record is malformed");
         for (struct failure cause; records->input.length > 0;) {
             if (!replay_some(replay, records, &cause))
                 pass_reject_batch(&pass, cause.message);

@@ -92,7 +92,7 @@ static bool plan_for(const struct archive *archive, struct cut cut, struct plan 
     failure_set(why, "no snapshot ends before it, and the log does not go back to its beginning");
     for (size_t i = archive->snapshots.count; i-- > 0;) {
         struct archive_file *snapshot = &archive->snapshots.items[i];
-        if (snapshot->id.number >= cut.position)
+        if (snapshot->id.number > cut.position)
             continue;
         if (!archive_verify(snapshot)) {
             *why = snapshot->fault;
@@ -148,7 +148,7 @@ static bool is_outrun(const struct archive *archive, const struct plan *plan, st
 {
     for (size_t i = archive->snapshots.count; i-- > 0 && &archive->snapshots.items[i] != plan->snapshot;) {
         struct archive_file *snapshot = &archive->snapshots.items[i];
-        if (snapshot->id.number >= plan->cut.position ||
+        if (snapshot->id.number > plan->cut.position ||
             (archive_verify(snapshot) && snapshot->end > plan->cut.position))
             return !timeline_snapshot_end(archive, snapshot, why);
     }

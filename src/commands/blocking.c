@@ -143,8 +143,7 @@ enum status call_await_sync(struct call *call, uint64_t position, int64_t timeou
     if (!client->blocked)
         keep_command(call, WAIT_SYNC, 0, timeout_ms);
     client->wait_token = position;
-    if (position != UINT64_MAX)
-        chain_include(&call->instance->waiting[WAIT_SYNC], &client->in_waiting);
+    chain_include(&call->instance->waiting[WAIT_SYNC], &client->in_waiting);
     return STATUS_NOT_YET;
 }
 
@@ -252,13 +251,12 @@ void blocking_advance(const struct call *outer)
         instance_unpause(instance);
     blocking_serve(outer);
 
-    const struct log *log = outer->store->log;
-    for (struct link *link = instance->waiting[WAIT_SYNC].first, *next; link; link = next) {
-        struct client *client = LINK_OWNER(link, struct client, in_waiting);
+    for (struct link *link = instance->sync_progress ? instance->waiting[WAIT_SYNC].first : NULL, *next; link;
+         link = next) {
         next = link->next;
-        if (client->wait_token <= log->synced || log->mode == LOG_OFF)
-            run_again(outer, client, true);
+        run_again(outer, LINK_OWNER(link, struct client, in_waiting), true);
     }
+    instance->sync_progress = false;
     while (instance->timers.count > 0 && deadline_at(instance, 0) <= clock_steady_us())
         blocking_interrupt(outer, instance->timers.items[0], NULL);
 
@@ -269,7 +267,7 @@ void blocking_advance(const struct call *outer)
 
 int64_t blocking_next_us(const struct instance *instance)
 {
-    if (instance->waiting[WAIT_TURN].first)
+    if (instance->waiting[WAIT_TURN].first || (instance->sync_progress && instance->waiting[WAIT_SYNC].first))
         return 0;
     int64_t next_us = instance->timers.count > 0 ? deadline_at(instance, 0) : INT64_MAX;
     return instance->concerns & CONCERN_PAUSE ? MIN(next_us, instance->pause_end_us) : next_us;

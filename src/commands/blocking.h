@@ -25,8 +25,8 @@ MUST_USE enum status call_timeout_ms(struct call *call, size_t index, int64_t *t
 /* By the steady clock. */
 int64_t deadline_us_after(int64_t timeout_ms);
 
-/* STATUS_NOT_YET: the command is run again when the log is synced that far, which for UINT64_MAX is never, or
- * when its time is up. STATUS_OK: it may not wait, or no longer. */
+/* STATUS_NOT_YET: the command is run again, with the position as its client's `wait_token`, whenever the log
+ * is synced or a replica answers, and when its time is up. STATUS_OK: it may not wait, or no longer. */
 MUST_USE enum status call_await_sync(struct call *call, uint64_t position, int64_t timeout_ms);
 
 /* For a command that may wait, and has done a slice of long work: it is run again once others have had a

@@ -77,6 +77,8 @@ static void describe_flags(struct store *store, const struct client *client, str
         bool applies;
     } flags[] = {
         {'O', client->modes & MODE_MONITOR},
+        {'S', client->modes & MODE_REPLICA},
+        {'M', client->modes & MODE_UPSTREAM},
         {'P', client->modes & MODE_SUBSCRIBED},
         {'x', client->transaction.open},
         {'b', client->wait != WAIT_NONE},
@@ -128,7 +130,7 @@ static void describe(struct store *store, const struct client *client, struct bu
 /* What CLIENT LIST and CLIENT KILL pick clients by. Zeroed, it picks all. */
 struct filter {
     bool by_class;
-    enum client_class class; /* CLIENT_CLASSES for one that no client has */
+    enum client_class class;
     uint64_t id;
     struct bytes address, local_address;
 };

@@ -29,6 +29,8 @@ struct call;
     X(IMMEDIATE, "")                                                                                         \
     /* A RESP2 client may send it while it has subscriptions. */                                             \
     X(WHILE_SUBSCRIBED, "")                                                                                  \
+    /* A replica may send it while it is sent the stream. */                                                 \
+    X(FROM_REPLICA, "")                                                                                      \
     /* It changes no key, but CLIENT PAUSE WRITE holds it back too. */                                       \
     X(PUBLISHES, "")                                                                                         \
     /* It is in the ACL category @dangerous without being ADMIN. */                                          \

@@ -96,6 +96,7 @@ static NEVER_INLINE void reject(struct call *call, enum status status, size_t st
 
 enum status dispatch_admit(struct call *call, size_t size)
 {
+    TRY(call->instance->write_gate);
     TRY(log_admit(call->store->log, size + size / 8));
     call->store->writing = true;
     return STATUS_OK;
@@ -192,7 +193,7 @@ static NEVER_INLINE bool park(struct call *call, enum client_wait wait)
     return true;
 }
 
-/* What a subscriber or a monitor may not send. */
+/* What a subscriber, a monitor or a replica may not send, and what a replica may not serve. */
 static enum status check_modes(struct call *call)
 {
     unsigned flags = call->known->command.flags;
@@ -201,14 +202,17 @@ static enum status check_modes(struct call *call)
                            "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / "
                            "RESET are allowed in this context",
                            call->known->stats->name);
-    if (call->client->modes & MODE_MONITOR && flags & (COMMAND_WRITE | COMMAND_READONLY | COMMAND_PUBLISHES))
+    if ((call->client->modes & MODE_MONITOR &&
+         flags & (COMMAND_WRITE | COMMAND_READONLY | COMMAND_PUBLISHES)) ||
+        (call->client->modes & MODE_REPLICA && !(flags & COMMAND_FROM_REPLICA)))
         return reply_error(call->reply, "ERR Replica can't interact with the keyspace");
-    return STATUS_OK;
+    return call->instance->concerns & CONCERN_STALE && !(flags & COMMAND_STALE) ? STATUS_PRIMARY_DOWN
+                                                                                : STATUS_OK;
 }
 
 static bool is_paused(const struct call *call)
 {
-    return call->instance->concerns & CONCERN_PAUSE &&
+    return call->instance->concerns & CONCERN_PAUSE && !(call->client->modes & MODE_REPLICA) &&
            (call->instance->pauses_reads || (call->known->command.flags | transaction_flags_to_run(call)) &
                                                 (COMMAND_WRITE | COMMAND_PUBLISHES));
 }
@@ -279,7 +283,11 @@ static ALWAYS_INLINE bool dispatch(struct call *call, size_t size, struct stopwa
         return park(call, WAIT_PAUSE);
     unsigned flags = status == STATUS_OK ? call->known->command.flags : 0;
     if (UNLIKELY(call->client->transaction.open) && status == STATUS_OK && !(flags & COMMAND_IMMEDIATE)) {
-        transaction_queue(call);
+        enum status gate = flags & COMMAND_WRITE ? call->instance->write_gate : STATUS_OK;
+        if (gate == STATUS_OK || gate == STATUS_NOT_YET)
+            transaction_queue(call);
+        else
+            reject(call, gate, start);
         return true;
     }
     if (flags & COMMAND_WRITE)

@@ -5,6 +5,7 @@
 #include "commands/pubsub.h"
 #include "commands/trace.h"
 #include "commands/transaction.h"
+#include "repl/replicas.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -50,6 +51,10 @@ void discard_output(struct store *store, struct output_parts *parts)
 
 void client_free(struct instance *instance, struct client *client)
 {
+    if (client->replica)
+        client->replica->connection = NULL;
+    if (instance->upstream == client)
+        instance->upstream = NULL;
     listing_end(instance->store, client);
     blocking_cancel(instance, client);
     client_stop_waiting(instance, client);
@@ -70,13 +75,16 @@ void client_has_output(struct instance *instance, struct client *client, bool te
 {
     const struct log *log = instance->store->log;
     /* What a failed log has not taken may never settle, and reads are to go on. */
-    if (tells_of_change && log && !log_error(log))
+    if (tells_of_change && log && !log_error(log) && !instance->replicas_stalled)
         client->connection.awaited = log_end(log);
     chain_include(&instance->sending, &client->in_sending);
 }
 
 void client_check_output_limit(struct instance *instance, struct client *client)
 {
+    /* The stream is read from disk only as fast as it is taken. */
+    if (client->modes & (MODE_REPLICA | MODE_UPSTREAM))
+        return;
     /* A monitor, like a subscriber, is sent what it does not ask for, so nothing else would bound its output.
      */
     enum client_class class = client->modes & MODE_MONITOR ? CLIENT_PUBSUB : client_class(client);
@@ -162,6 +170,8 @@ void client_kill(struct instance *instance, struct client *client)
 
 enum client_class client_class(const struct client *client)
 {
+    if (client->modes & (MODE_REPLICA | MODE_UPSTREAM))
+        return client->modes & MODE_REPLICA ? CLIENT_REPLICA : CLIENT_CLASSES;
     return client->modes & MODE_SUBSCRIBED ? CLIENT_PUBSUB : CLIENT_NORMAL;
 }
 

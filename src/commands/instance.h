@@ -28,6 +28,7 @@ enum concern {
     CONCERN_EVENTS = 1 << 2,
     CONCERN_MONITORS = 1 << 3,
     CONCERN_EXACT_TIMES = 1 << 4,
+    CONCERN_STALE = 1 << 5, /* a replica that is not to serve what may be old */
 };
 
 enum client_mode {
@@ -36,6 +37,8 @@ enum client_mode {
     MODE_REPLY_OFF = 1 << 2,
     MODE_SKIP_REPLY = 1 << 3, /* to the current command */
     MODE_SKIP_NEXT_REPLY = 1 << 4,
+    MODE_REPLICA = 1 << 5,  /* it is sent the stream */
+    MODE_UPSTREAM = 1 << 6, /* the link to this server's primary, which is not served */
 };
 
 enum topic_kind {
@@ -61,7 +64,7 @@ struct transaction {
 };
 
 struct client {
-    struct connection connection;
+    struct connection connection; /* first, for client_of */
     unsigned database;
     unsigned modes;
     bool authenticated;
@@ -75,6 +78,7 @@ struct client {
     struct blocked *blocked; /* the command that waits, from WAIT_KEYS on */
     struct transaction transaction;
     struct listing *listing; /* of its unfinished KEYS */
+    struct replica *replica; /* if it has said that it is one; it belongs to the instance's `replicas` */
     struct chain subscriptions[TOPIC_KINDS];
     struct reply own_pushes; /* those that its running command has caused, which follow the reply */
 
@@ -105,6 +109,13 @@ struct instance {
     bool loading;
     unsigned concerns;
 
+    /* The server keeps these as its role demands. */
+    enum status write_gate; /* what a write gets in place of being admitted, or STATUS_OK */
+    bool replicas_stalled;  /* what `sync-replicas` has not settled may never be */
+    bool sync_progress;     /* those in WAIT_SYNC may have what they wait for */
+    struct replicas *replicas;
+    struct client *upstream;
+
     struct chain clients;
     struct chain ready;               /* those with input to read or to run */
     struct chain sending;             /* those with new output, or that are to be closed */
@@ -133,6 +144,11 @@ struct instance {
 
 struct client *client_create(struct instance *instance, int fd);
 void client_free(struct instance *instance, struct client *client);
+
+static inline struct client *client_of(struct connection *connection)
+{
+    return (struct client *)connection;
+}
 
 /* Has output that will never be sent freed, a little at a time. */
 void discard_output(struct store *store, struct output_parts *parts);
@@ -193,6 +209,7 @@ static inline bool client_needs_password(const struct instance *instance, const 
     return UNLIKELY(!client->authenticated) && instance->settings.requirepass[0];
 }
 
+/* CLIENT_CLASSES for the link to the primary. */
 enum client_class client_class(const struct client *client);
 
 /* The bytes that it holds. */

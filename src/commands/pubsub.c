@@ -1,8 +1,10 @@
 #include "commands/pubsub.h"
 
 #include "base/glob.h"
+#include "base/varint.h"
 #include "commands/call.h"
 #include "commands/families.h"
+#include "repl/replicas.h"
 
 /* A channel or a pattern, for as long as it has subscribers. */
 struct topic {
@@ -68,7 +70,7 @@ static struct bytes name_of(const struct pairing *pairing)
 void pubsub_choose_events(struct instance *instance)
 {
     unsigned classes = instance->settings.notify_keyspace_events;
-    bool heard = classes & (event_class('K') | event_class('E')) &&
+    bool heard = !instance->loading && classes & (event_class('K') | event_class('E')) &&
                  instance->topics[TOPIC_CHANNEL].all.length + instance->topics[TOPIC_PATTERN].all.length > 0;
     if (!heard && !(instance->concerns & CONCERN_EVENTS))
         return;
@@ -252,7 +254,26 @@ static enum status unsubscribe_from(struct call *call, enum topic_kind kind)
 static enum status publish_to(struct call *call, enum topic_kind kind)
 {
     struct message message = {call->args[1], call->args[2], call->client};
+    if (call->instance->replicas->all.first && call->instance->write_gate != STATUS_READ_ONLY) {
+        struct buffer head = {0};
+        buffer_append_byte(&head, (char)(kind == TOPIC_SHARD));
+        buffer_commit(&head,
+                      prefixed_write(buffer_reserve(&head, prefixed_size(message.channel)), message.channel));
+        replicas_publish(call->instance->replicas, buffer_bytes(&head), message.text);
+        buffer_free(&head);
+    }
     return reply_integer(call->reply, (int64_t)broadcast(call->instance, kind, &message));
+}
+
+bool pubsub_relay(struct instance *instance, struct bytes payload)
+{
+    struct message message = {.text = bytes_slice(payload, MIN(payload.length, 1), payload.length)};
+    if (!prefixed_take(&message.text, &message.channel))
+        return false;
+    broadcast(instance, payload.data[0] ? TOPIC_SHARD : TOPIC_CHANNEL, &message);
+    if (instance->replicas->all.first)
+        replicas_publish(instance->replicas, payload, BYTES(""));
+    return true;
 }
 
 static enum status list_topics(struct call *call, enum topic_kind kind)

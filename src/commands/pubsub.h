@@ -9,5 +9,8 @@ void pubsub_notify(struct instance *instance, struct client *running);
 /* Has the store queue just the events that could reach someone. Call when the setting may have changed. */
 void pubsub_choose_events(struct instance *instance);
 
+/* Delivers a message that was published on the primary, and passes it on. False if it is malformed. */
+MUST_USE bool pubsub_relay(struct instance *instance, struct bytes payload);
+
 /* Ends all of a client's subscriptions, without telling it. */
 void pubsub_forget(struct instance *instance, struct client *client);

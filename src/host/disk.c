@@ -124,3 +124,26 @@ int disk_remove(int folder, const char *name)
 {
     return outcome(unlinkat(folder, name, 0));
 }
+
+int disk_open_subfolder(int folder, const char *name, enum disk_access access, int *subfolder)
+{
+    *subfolder = -1;
+    if (access == DISK_CREATE && mkdirat(folder, name, 0750) < 0 && errno != EEXIST)
+        return errno;
+    return outcome(*subfolder = openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+}
+
+int disk_remove_subfolder(int folder, const char *name)
+{
+    return outcome(unlinkat(folder, name, AT_REMOVEDIR));
+}
+
+int disk_move(int folder, const char *name, int to_folder, const char *to)
+{
+    return outcome(renameat(folder, name, to_folder, to));
+}
+
+int disk_link(int folder, const char *name, int to_folder, const char *to)
+{
+    return outcome(linkat(folder, name, to_folder, to, 0));
+}

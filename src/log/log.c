@@ -21,6 +21,8 @@ enum {
      */
     NOTE_STEP_BYTES = 4096,
     KEPT_BUFFER_BYTES = 128 * 1024,
+    /* Bounds what has to be read, or sent to a replica, before a position that has no reset of its own. */
+    RESET_STEP_BYTES = 4 * 1024 * 1024,
 };
 
 bool log_create(int folder, struct failure *failure)
@@ -83,6 +85,7 @@ static void finish_roll(struct log *log, int64_t now_ms)
     } else {
         log->previous = log->current;
         log->current = job->next;
+        log->context_ends_at = job->next_header.position;
     }
     if (job->next_header.after_gap && log->mode == LOG_RESUMING) {
         log->mode = job->roll_error ? LOG_OFF : LOG_ON;
@@ -114,13 +117,20 @@ static void finish_write(struct log *log, int64_t now_ms)
     job->batch.length = 0;
 }
 
+/* Until then its next records may yet come from another log, and need the context that this one ends with. */
+static bool has_own_epoch(const struct log *log)
+{
+    return !log->follows && !log->records.owed_epoch.id;
+}
+
 static bool roll_is_due(const struct log *log, int64_t now_ms)
 {
     if (log->previous.file.fd >= 0 || log->sync_error)
         return false;
     uint64_t size = log->current.file.size + log->records.output.length;
     return log->mode == LOG_RESUMING ||
-           (size >= (uint64_t)log->settings->log_segment_size && now_ms >= log->retry_roll_ms);
+           (size >= (uint64_t)log->settings->log_segment_size && now_ms >= log->retry_roll_ms &&
+            (has_own_epoch(log) || log->reset_waits));
 }
 
 static void start_write(struct log *log, int64_t now_ms)
@@ -136,6 +146,12 @@ static void start_write(struct log *log, int64_t now_ms)
     bool probes = log->space_error && now_ms >= log->retry_space_ms;
     job->rolls = roll_is_due(log, now_ms);
     job->writes = log->records.output.length > 0;
+    if (job->rolls || log->reset_waits ||
+        (!log->follows && log_end(log) - log->reset_at >= RESET_STEP_BYTES)) {
+        record_reset(&log->records);
+        log->reset_at = log_end(log);
+        log->reset_waits = false;
+    }
     if (!job->writes && !job->rolls && !probes && !log->needed_bytes)
         return;
 
@@ -150,12 +166,10 @@ static void start_write(struct log *log, int64_t now_ms)
     job->needed_bytes = MAX(log->needed_bytes, probes ? log->refused_bytes : 0);
     job->wanted_bytes = RESERVE_BYTES + 4 * MIN(job->batch.length, BACKLOG_BYTES);
     log->needed_bytes = 0;
-    if (job->rolls) {
+    if (job->rolls)
         job->next_header =
             (struct file_header){log->history,    log->current.name.number + 1, log->handed, clock_unix_ms(),
                                  random_secret(), log->mode == LOG_RESUMING};
-        record_reset(&log->records);
-    }
     worker_start(WORKER_LOG_WRITE, job);
 }
 
@@ -214,7 +228,8 @@ bool log_advance(struct log *log, int64_t now_ms)
         finish_write(log, now_ms);
     if (synced)
         finish_sync(log, now_ms);
-    log->settled = MAX(log->settled, log->settings->appendfsync == FSYNC_ALWAYS ? log->synced : log->written);
+    uint64_t kept = log->settings->appendfsync == FSYNC_ALWAYS ? log->synced : log->written;
+    log->settled = MAX(log->settled, MIN(kept, log->replicated));
 
     if (!worker_is_busy(WORKER_LOG_SYNC) && sync_is_due(log, now_ms)) {
         prepare_sync(log);
@@ -255,7 +270,7 @@ static int open_previous(struct log *log, const struct log_reader *reader)
     return disk_open(log->folder, name, DISK_UPDATE, &log->previous.file.fd);
 }
 
-bool log_open(struct log *log, const struct log_reader *reader, const struct settings *settings,
+bool log_open(struct log *log, struct log_reader *reader, const struct settings *settings,
               struct failure *failure)
 {
     const struct frame_reader *file = &reader->file;
@@ -264,7 +279,11 @@ bool log_open(struct log *log, const struct log_reader *reader, const struct set
         .handed = end,
         .written = end,
         .settled = end,
+        .replicated = UINT64_MAX,
         .opened_at = end,
+        .reset_at = end,
+        .context_ends_at = file->header.position,
+        .lineage = reader->lineage,
         .mode = LOG_ON,
         .history = file->header.history,
         .settings = settings,
@@ -291,7 +310,10 @@ bool log_open(struct log *log, const struct log_reader *reader, const struct set
     /* Nor may it have lived to do this. The log is sound without it. */
     if (!log->sync_error && folder_move_mark(log->folder, log->current.name.number) != 0)
         notice(NOTICE_VERBOSE, "The mark of the newest log segment could not be written.");
-    record_reset(&log->records);
+    log->context = reader->records;
+    log->context.lineage = &log->lineage;
+    reader->records = (struct record_reader){0};
+    log_lead(log);
     return true;
 }
 
@@ -334,6 +356,7 @@ int log_close(struct log *log)
     segment_close(&log->previous);
     segment_close(&log->current);
     record_writer_free(&log->records);
+    record_reader_clear(&log->context);
     buffer_free(&log->write_job.batch);
     buffer_free(&log->write_job.scratch);
     buffer_free(&log->sync_job.rescued[0]);
@@ -346,18 +369,71 @@ void log_request_sync(struct log *log)
     log->sync_wanted = log_end(log);
 }
 
+/* Of those in the lineage. */
+static size_t begun_epochs(const struct log *log)
+{
+    return log->lineage.count - (log->records.owed_epoch.id != 0);
+}
+
 struct log_start log_mark(struct log *log)
 {
     struct log_start start = {log->current.name.number, log_end(log), log->history};
-    record_reset(&log->records);
-    record_write(&log->records, &(struct record_head){RECORD_SNAPSHOT_START}, NULL, 0);
-    record_end_group(&log->records);
+    /* A log with no epoch shares nothing with any other, and a snapshot cannot end at position 0. */
+    bool borrows_epoch = log->follows && begun_epochs(log) == 0;
+    if (borrows_epoch)
+        log_lead(log);
+    if (has_own_epoch(log) || begun_epochs(log) == 0) {
+        record_reset(&log->records);
+        record_write(&log->records, &(struct record_head){RECORD_SNAPSHOT_START}, NULL, 0);
+        record_end_group(&log->records);
+    }
+    if (borrows_epoch)
+        log_follow(log);
     return start;
+}
+
+void log_describe_lineage(const struct log *log, struct record_writer *records)
+{
+    for (size_t i = 0; i < begun_epochs(log); i++)
+        record_write_epoch(records, log->lineage.epochs[i]);
+}
+
+void log_lead(struct log *log)
+{
+    log->lineage.count = begun_epochs(log);
+    log->follows = log->reset_waits = false;
+    log->records.owed_epoch = (struct epoch){random_secret() | (uint64_t)1 << 63, log_end(log)};
+    lineage_add(&log->lineage, log->records.owed_epoch);
+    record_reset(&log->records);
+}
+
+void log_follow(struct log *log)
+{
+    if (has_own_epoch(log))
+        log->context_ends_at = log_end(log);
+    log->lineage.count = begun_epochs(log);
+    log->records.owed_epoch.id = 0;
+    log->follows = true;
+    log->replicated = UINT64_MAX;
+    log->reset_at = 0;
+    record_end_group(&log->records);
+}
+
+enum status log_admit_copy(struct log *log, struct bytes records)
+{
+    if (!record_starts_anew(records))
+        return log->context_ends_at == log_end(log) ? STATUS_NOT_FOUND : log_admit(log, records.length);
+    log->reset_waits = log->reset_at != log_end(log);
+    return log->reset_waits && !log_error(log) ? STATUS_NOT_YET : log_admit(log, records.length);
 }
 
 void log_turn_off(struct log *log)
 {
     log->mode = LOG_OFF;
+    log->lineage.count = 0;
+    log->records.owed_epoch.id = 0;
+    if (!log->follows)
+        log_lead(log);
     log_request_sync(log);
     update_admitted(log);
 }

@@ -32,6 +32,7 @@ static enum frames_outcome open_segment(const struct log_reader *reader, struct 
 bool log_reader_open(struct log_reader *reader, int folder, struct log_start start, struct failure *failure)
 {
     *reader = (struct log_reader){.folder = folder, .start_position = start.position};
+    reader->records.lineage = &reader->lineage;
     /* The mark is listed first, since beside a running server it may move on. */
     if (!folder_list(folder, FILE_MARK, &reader->segments, failure))
         return false;
@@ -123,17 +124,36 @@ static enum log_outcome next_batch(struct log_reader *reader, struct bytes *batc
     }
 }
 
+/* Gives the records at the start position their context. */
+static bool read_context(struct log_reader *reader, struct failure *failure)
+{
+    reader->records.input = buffer_bytes(&reader->context);
+    bool valid = record_skip(&reader->records, reader->context.length);
+    reader->records.input = BYTES("");
+    buffer_free(&reader->context);
+    return valid || failure_set(failure, "%s has a malformed record before log position %" PRIu64,
+                                reader->file.name, reader->start_position);
+}
+
 enum log_outcome log_reader_next(struct log_reader *reader, struct failure *failure)
 {
     struct bytes batch;
     enum log_outcome outcome = next_batch(reader, &batch, failure);
     if (outcome != LOG_BATCH)
-        return outcome;
+        return outcome == LOG_ENDED && read_context(reader, failure) ? LOG_ENDED : LOG_FAILED;
     uint64_t position = reader->end_position;
     size_t skipped =
         position < reader->start_position ? MIN(reader->start_position - position, batch.length) : 0;
+    struct bytes rest = bytes_slice(batch, skipped, batch.length);
     reader->end_position += batch.length;
-    reader->records.input = bytes_slice(batch, skipped, batch.length);
+
+    if (record_starts_anew(batch) || record_starts_anew(rest))
+        reader->context.length = 0;
+    if (skipped > 0 && !record_starts_anew(rest))
+        buffer_append(&reader->context, bytes_head(batch, skipped));
+    if (rest.length > 0 && reader->context.data && !read_context(reader, failure))
+        return LOG_FAILED;
+    reader->records.input = rest;
     reader->records.position = position + skipped;
     return LOG_BATCH;
 }
@@ -143,4 +163,5 @@ void log_reader_close(struct log_reader *reader)
     frame_reader_close(&reader->file);
     record_reader_clear(&reader->records);
     VECTOR_FREE(&reader->segments);
+    buffer_free(&reader->context);
 }

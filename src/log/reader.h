@@ -5,7 +5,7 @@
 #include "log/folder.h"
 #include "log/record.h"
 
-/* Where reading starts: at the start of a segment, or where the writer called record_reset. */
+/* Where reading starts: anywhere between groups. */
 struct log_start {
     uint64_t sequence; /* of the segment that holds the position, or of one before it */
     uint64_t position;
@@ -17,6 +17,7 @@ struct log_start {
 
 struct log_reader {
     struct record_reader records; /* its input is the current batch */
+    struct lineage lineage;       /* as far as the records have been read */
 
     /* The current segment. At the end, the last one that counts, and `file.offset` is its sound size. */
     struct frame_reader file;
@@ -30,6 +31,7 @@ struct log_reader {
     uint64_t total_bytes, finished_bytes; /* of the segments to read, and of those before the current */
     int folder;
     uint64_t start_position;
+    struct buffer context; /* the records before that position, back to a reset */
     data_file_vector segments;
     size_t next_index;
 };

@@ -5,6 +5,7 @@
 /* A record's first byte. */
 enum {
     /* Below these are the kinds. */
+    CODE_EPOCH = 59,
     CODE_RESET = 60,
     CODE_DATABASE = 61,
     CODE_TIME = 62,
@@ -16,7 +17,7 @@ enum {
 
 const struct record_shape *record_shape(unsigned kind)
 {
-    static const struct record_shape shapes[CODE_RESET] = {
+    static const struct record_shape shapes[CODE_EPOCH] = {
 #define X(name, code, scope, numbers, items) [code] = {#name, scope, numbers, items},
         RECORD_KINDS(X)
 #undef X
@@ -39,12 +40,27 @@ void record_reset(struct record_writer *writer)
     writer->last_ids.count = 0;
 }
 
+void record_write_epoch(struct record_writer *writer, struct epoch epoch)
+{
+    char *to = buffer_reserve(&writer->output, 1 + 2 * VARINT_MAX_SIZE);
+    *to = CODE_EPOCH;
+    buffer_commit(&writer->output, varint_write(varint_write(to + 1, epoch.start), epoch.id));
+}
+
+static void write_reset(struct record_writer *writer)
+{
+    buffer_append_byte(&writer->output, CODE_RESET);
+    if (writer->owed_epoch.id)
+        record_write_epoch(writer, writer->owed_epoch);
+    writer->owes_reset = false;
+    writer->owed_epoch.id = 0;
+}
+
 /* After a reset the time is unknown, so every record is preceded by a call of this. */
 static void write_context(struct record_writer *writer, unsigned code, uint64_t value)
 {
     if (writer->owes_reset)
-        buffer_append_byte(&writer->output, CODE_RESET);
-    writer->owes_reset = false;
+        write_reset(writer);
     char *to = buffer_reserve(&writer->output, 1 + VARINT_MAX_SIZE);
     *to = (char)code;
     buffer_commit(&writer->output, varint_write(to + 1, value));
@@ -167,6 +183,16 @@ static bool read_slot(struct record_reader *reader, uint64_t kind)
     return valid;
 }
 
+static bool read_epoch(struct record_reader *reader, uint64_t start)
+{
+    struct epoch epoch = {.start = start};
+    if (!varint_take(&reader->input, &epoch.id) || epoch.id == 0)
+        return false;
+    if (reader->lineage)
+        lineage_add(reader->lineage, epoch);
+    return true;
+}
+
 static bool read_context(struct record_reader *reader, unsigned code)
 {
     if (code == CODE_RESET) {
@@ -178,6 +204,8 @@ static bool read_context(struct record_reader *reader, unsigned code)
         return false;
     if (code == CODE_SLOT)
         return read_slot(reader, value);
+    if (code == CODE_EPOCH)
+        return read_epoch(reader, value);
     if (code == CODE_TIME)
         return !__builtin_add_overflow(reader->time_ms, unzigzag(value), &reader->time_ms);
     reader->database = (unsigned)value;
@@ -241,7 +269,7 @@ enum record_outcome record_read(struct record_reader *reader, struct record *rec
     while (reader->input.length > 0) {
         unsigned first = (uint8_t)reader->input.data[0], code = first % CODE_GROUP_GOES_ON;
         reader->input = bytes_slice(reader->input, 1, reader->input.length);
-        if (code >= CODE_RESET && code < CODE_FIRST_CELL) {
+        if (code >= CODE_EPOCH && code < CODE_FIRST_CELL) {
             if (!read_context(reader, code))
                 return RECORD_MALFORMED;
             continue;
@@ -259,4 +287,21 @@ enum record_outcome record_read(struct record_reader *reader, struct record *rec
     }
     reader->position += available;
     return RECORD_INPUT_ENDED;
+}
+
+bool record_skip(struct record_reader *reader, size_t length)
+{
+    struct bytes rest = bytes_slice(reader->input, length, reader->input.length);
+    struct record record;
+    enum record_outcome outcome;
+    reader->input.length = length;
+    while ((outcome = record_read(reader, &record)) == RECORD_READ)
+        ;
+    reader->input = rest;
+    return outcome == RECORD_INPUT_ENDED;
+}
+
+bool record_starts_anew(struct bytes records)
+{
+    return records.length > 0 && records.data[0] == CODE_RESET;
 }

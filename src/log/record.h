@@ -9,6 +9,7 @@
 
 #include "base/buffer.h"
 #include "base/vector.h"
+#include "log/lineage.h"
 #include "table/pattern.h"
 
 enum record_scope {
@@ -48,7 +49,7 @@ enum record_scope {
     X(TABLE_PLACE, 14, SCOPE_TABLE, 2, 1)                                                                   \
     /* In snapshots only: blocks of its grid, in order. */                                                  \
     X(TABLE_BLOCKS, 15, SCOPE_TABLE, 0, -1)                                                                 \
-    /* In the log, where a snapshot starts, so that no two start at one position. Changes nothing. */       \
+    /* In the log, where a primary's snapshot starts. Changes nothing. */                                   \
     X(SNAPSHOT_START, 16, SCOPE_NONE, 0, 0)                                                                 \
     /* The last record of a snapshot: the log position from which it is whole. */                           \
     X(SNAPSHOT_END, 17, SCOPE_NONE, 1, 0)                                                                   \
@@ -121,6 +122,7 @@ struct record_writer {
 
     size_t group_tail; /* one more than the offset of the open group's last record, or 0 */
     bool owes_reset;
+    struct epoch owed_epoch; /* begins with the next record, unless its id is 0 */
     unsigned database;
     int64_t time_ms;
     uint64_t first_slot; /* a slot's name is this plus its index plus one, so that none is used twice */
@@ -131,6 +133,9 @@ void record_writer_free(struct record_writer *writer);
 
 /* Forgets the context, so that a reader can start here. Nothing is written until the next record. */
 void record_reset(struct record_writer *writer);
+
+/* Tells the reader's lineage of an epoch. */
+void record_write_epoch(struct record_writer *writer, struct epoch epoch);
 
 /* The records since the last call form a group, which applies whole or not at all. */
 static inline void record_end_group(struct record_writer *writer)
@@ -181,6 +186,7 @@ struct bytes record_next_item(struct bytes *items);
 struct record_reader {
     struct bytes input; /* whole records; the owner refills it, and sets `position` to match */
     uint64_t position;
+    struct lineage *lineage; /* is told of the epochs, unless it is NULL */
 
     unsigned database;
     int64_t time_ms;
@@ -202,6 +208,12 @@ enum record_outcome {
 };
 
 enum record_outcome record_read(struct record_reader *reader, struct record *record);
+
+/* Reads `length` bytes of whole records for their context alone. False if they are malformed. */
+MUST_USE bool record_skip(struct record_reader *reader, size_t length);
+
+/* Whether these records start by resetting the context, so that a reader needs none before them. */
+bool record_starts_anew(struct bytes records);
 
 /* Frees the context, which leaves the reader ready for a new file. */
 void record_reader_clear(struct record_reader *reader);

@@ -222,6 +222,15 @@ void connection_address(const struct connection *connection, bool local, char te
         snprintf(text, ADDRESS_TEXT_SIZE, "?:0");
 }
 
+void connection_host(const struct connection *connection, char *text, size_t size)
+{
+    union address address = address_of(connection, false);
+    const void *host =
+        address.any.sa_family == AF_INET ? (void *)&address.v4.sin_addr : &address.v6.sin6_addr;
+    if (!inet_ntop(address.any.sa_family, host, text, (socklen_t)size))
+        snprintf(text, size, "?");
+}
+
 bool connection_is_unix(const struct connection *connection)
 {
     return address_of(connection, true).any.sa_family == AF_UNIX;

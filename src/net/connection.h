@@ -82,6 +82,9 @@ void connection_close(struct connection *connection);
 /* As CLIENT LIST shows them. */
 void connection_address(const struct connection *connection, bool local, char text[ADDRESS_TEXT_SIZE]);
 
+/* The peer's address alone. */
+void connection_host(const struct connection *connection, char *text, size_t size);
+
 bool connection_is_unix(const struct connection *connection);
 
 /* Whether the peer is on this machine: by a Unix socket, or from a loopback address. */

@@ -65,8 +65,7 @@ static bool create_if_empty(int folder, struct failure *failure)
 bool keeper_open(struct keeper *keeper, const struct settings *settings, struct store *store,
                  struct failure *failure)
 {
-    *keeper = (struct keeper){
-        .settings = settings, .store = store, .opened_ms = store->now_ms, .last_duration_ms = -1};
+    *keeper = (struct keeper){.settings = settings, .store = store, .last_duration_ms = -1};
     int error = disk_open_folder(settings->dir, &keeper->folder);
     if (error)
         return failure_set_errno(failure, error, "the data folder %s cannot be opened", settings->dir);
@@ -74,12 +73,20 @@ bool keeper_open(struct keeper *keeper, const struct settings *settings, struct 
     if (error == EWOULDBLOCK)
         return failure_set(failure, "the data folder %s is locked: another server is using it",
                            settings->dir);
-    if (error)
-        return failure_set_errno(failure, error, "the data folder %s cannot be locked", settings->dir);
-    if (!check_for_backup(keeper->folder, failure) || !create_if_empty(keeper->folder, failure))
-        return false;
+    return !error || failure_set_errno(failure, error, "the data folder %s cannot be locked", settings->dir);
+}
+
+bool keeper_load_from(struct keeper *keeper, int folder, struct failure *failure)
+{
+    keeper->opened_ms = keeper->store->now_ms;
     keeper->recovery = memory_allocate(sizeof *keeper->recovery);
-    return recovery_start(keeper->recovery, keeper->folder, store, failure);
+    return recovery_start(keeper->recovery, folder, keeper->store, failure);
+}
+
+bool keeper_load(struct keeper *keeper, struct failure *failure)
+{
+    return check_for_backup(keeper->folder, failure) && create_if_empty(keeper->folder, failure) &&
+           keeper_load_from(keeper, keeper->folder, failure);
 }
 
 static void tidy_snapshots(int folder, const data_file_vector *damaged)
@@ -108,29 +115,26 @@ static void end_recovery(struct keeper *keeper)
     keeper->recovery = NULL;
 }
 
-enum recovery_outcome keeper_recover(struct keeper *keeper, int64_t budget_us, struct failure *failure)
+bool keeper_resume(struct keeper *keeper, struct failure *failure)
 {
-    const struct recovery *recovery = keeper->recovery;
-    enum recovery_outcome outcome = recovery_run(keeper->recovery, budget_us, failure);
-    if (outcome != RECOVERY_DONE)
-        return outcome;
+    struct recovery *recovery = keeper->recovery;
+    recovery->log.folder = keeper->folder;
     tidy_snapshots(keeper->folder, &recovery->damaged);
     if (!log_open(&keeper->log, &recovery->log, keeper->settings, failure))
-        return RECOVERY_FAILED;
-    if (!keeper->settings->appendonly)
+        return false;
+    if (!keeper_logs(keeper))
         log_turn_off(&keeper->log);
     store_attach_log(keeper->store, &keeper->log);
 
     keeper->last = recovery->snapshot;
     keeper->last_save_ms = recovery->snapshot.bytes ? recovery->snapshot.time_ms : keeper->opened_ms;
-    /* The first record after a snapshot is its own mark. */
-    keeper->changes_at_last = keeper->store->changes - recovery->log_records + (recovery->snapshot.bytes > 0);
+    keeper->changes_at_last = keeper->store->changes - recovery->log_records + recovery->replay.marks;
     keeper->needs_snapshot = recovery->damaged.count > 0;
     notice(NOTICE_NORMAL, "Loaded %" PRIu64 " bytes of snapshot and %" PRIu64 " log records in %.3f seconds",
            recovery->snapshot.bytes, recovery->log_records,
            (double)(clock_unix_ms() - keeper->opened_ms) / 1000);
     end_recovery(keeper);
-    return RECOVERY_DONE;
+    return true;
 }
 
 /* When a snapshot that started at that time is to be done; 0 if there is no deadline. */
@@ -244,7 +248,7 @@ static bool snapshot_is_due(const struct keeper *keeper)
 
     /* Never for less log than the snapshot would write, which bounds the extra writing. */
     uint64_t log_bytes = log_end(&keeper->log) - keeper->last.position;
-    bool due = (settings->appendonly && keeper->needs_snapshot) ||
+    bool due = (keeper_logs(keeper) && keeper->needs_snapshot) ||
                (settings->snapshot_after_log &&
                 log_bytes >= MAX((uint64_t)settings->snapshot_after_log, keeper->last.bytes));
     for (size_t i = 0; i < settings->save.count; i++) {
@@ -257,12 +261,12 @@ static bool snapshot_is_due(const struct keeper *keeper)
 
 static void start_what_is_due(struct keeper *keeper)
 {
-    bool appendonly = keeper->settings->appendonly;
-    if (!appendonly && keeper->log.mode != LOG_OFF)
+    bool logs = keeper_logs(keeper);
+    if (!logs && keeper->log.mode != LOG_OFF)
         log_turn_off(&keeper->log);
     keeper->needs_snapshot |= keeper->log.mode == LOG_OFF;
     if (keeper->scheduled || snapshot_is_due(keeper))
-        keeper_start_snapshot(keeper, appendonly && keeper->needs_snapshot ? HASTE_CAPPED : HASTE_GENTLE);
+        keeper_start_snapshot(keeper, logs && keeper->needs_snapshot ? HASTE_CAPPED : HASTE_GENTLE);
 }
 
 static void advance_retention(struct keeper *keeper)
@@ -277,7 +281,7 @@ static void advance_retention(struct keeper *keeper)
     /* Without a log there are no moments in between to keep. */
     keeper->retention_job = (struct retention_job){
         keeper->folder, now_ms, settings->log_retention_time * 1000,
-        settings->appendonly ? (uint64_t)settings->log_retention_size : 0,
+        keeper_logs(keeper) ? (uint64_t)settings->log_retention_size : 0,
         keeper->snapshot.phase > SNAPSHOT_STARTING ? keeper->snapshot.facts.position : log_end(&keeper->log)};
     worker_start(WORKER_RETENTION, &keeper->retention_job);
 }
@@ -308,8 +312,9 @@ static void finish_snapshot(struct keeper *keeper)
         store_set_time(keeper->store, clock_unix_ms());
         if (advance_snapshot(keeper, IDLE_US) != SNAPSHOT_AWAITS_WORKER)
             continue;
-        for (enum worker worker = 0; worker < WORKER_COUNT; worker++)
-            worker_await(worker);
+        worker_await(WORKER_LOG_WRITE);
+        worker_await(WORKER_LOG_SYNC);
+        worker_await(WORKER_SNAPSHOT);
     }
 }
 
@@ -344,7 +349,7 @@ void keeper_run_job(enum worker worker, void *job)
         retention_job_run(job);
 }
 
-int keeper_close(struct keeper *keeper)
+int keeper_unload(struct keeper *keeper)
 {
     int error = 0;
     end_recovery(keeper);
@@ -356,6 +361,12 @@ int keeper_close(struct keeper *keeper)
         worker_collect(WORKER_RETENTION);
         store_attach_log(keeper->store, NULL);
     }
+    return error;
+}
+
+int keeper_close(struct keeper *keeper)
+{
+    int error = keeper_unload(keeper);
     if (keeper->store && keeper->folder >= 0)
         disk_close(keeper->folder);
     return error;

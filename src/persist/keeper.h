@@ -19,6 +19,7 @@ struct keeper {
     struct recovery *recovery; /* until the log is open */
     int64_t opened_ms;
     struct log log;
+    bool replicates; /* so the log is on, whatever `appendonly` says; the owner sets this */
 
     struct snapshot snapshot; /* the running one */
     enum snapshot_haste haste;
@@ -40,13 +41,26 @@ struct keeper {
     int64_t retained_ms;
 };
 
-/* Locks the folder and starts recovery. The keeper is to be closed even if this fails. */
+/* Locks the folder. The keeper is to be closed even if this fails. */
 MUST_USE bool keeper_open(struct keeper *keeper, const struct settings *settings, struct store *store,
                           struct failure *failure);
 
-/* Recovers for a slice of time. Once that is done, the store has its log. */
-MUST_USE enum recovery_outcome keeper_recover(struct keeper *keeper, int64_t budget_us,
-                                              struct failure *failure);
+/* Starts recovery into the empty store: from its own folder, or from one that is to replace that. */
+MUST_USE bool keeper_load(struct keeper *keeper, struct failure *failure);
+MUST_USE bool keeper_load_from(struct keeper *keeper, int folder, struct failure *failure);
+
+/* For when recovery_run is done, and the files that it read are in the keeper's folder. Gives the store its
+ * log. */
+MUST_USE bool keeper_resume(struct keeper *keeper, struct failure *failure);
+
+/* Gives up a recovery or a running snapshot, and closes the log. Blocks. Returns 0 or an errno value. */
+int keeper_unload(struct keeper *keeper);
+
+/* Whether changes are meant to be logged. */
+static inline bool keeper_logs(const struct keeper *keeper)
+{
+    return keeper->settings->appendonly || keeper->replicates;
+}
 
 /* Does what is due, between groups, for about `budget_us`. Returns the microseconds until more will be. */
 int64_t keeper_advance(struct keeper *keeper, int64_t budget_us);
@@ -75,5 +89,5 @@ double keeper_recovery_seconds(const struct keeper *keeper);
 /* Does any job that the keeper or its log gave a worker, on that worker. */
 void keeper_run_job(enum worker worker, void *job);
 
-/* Gives up a running snapshot, and closes the log. Returns 0 or an errno value. */
+/* keeper_unload, and lets go of the folder. */
 MUST_USE int keeper_close(struct keeper *keeper);

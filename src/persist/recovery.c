@@ -36,7 +36,7 @@ static bool open_next(struct recovery *recovery, struct failure *failure)
 {
     close_files(recovery);
     recovery->snapshot = (struct snapshot_facts){0};
-    recovery->replay.records = recovery->replay.snapshot_end = 0;
+    recovery->replay.records = recovery->replay.marks = recovery->replay.snapshot_end = 0;
     recovery->in_snapshot = recovery->candidates.count > 0;
     if (!recovery->in_snapshot)
         return log_reader_open(&recovery->log, recovery->folder, LOG_ORIGIN, failure) ||
@@ -64,6 +64,7 @@ bool recovery_start(struct recovery *recovery, int folder, struct store *store, 
     memset(recovery, 0, sizeof *recovery);
     recovery->folder = folder;
     recovery->replay.store = store;
+    recovery->snapshot_records.lineage = &recovery->log.lineage;
     return folder_list(folder, FILE_SNAPSHOT, &recovery->candidates, failure) && open_next(recovery, failure);
 }
 
@@ -92,6 +93,8 @@ static enum recovery_outcome step_in_snapshot(struct recovery *recovery, struct 
     if (outcome == FRAMES_ENDED && recovery->replay.snapshot_end > 0) {
         recovery->in_snapshot = false;
         recovery->snapshot.records = recovery->replay.records;
+        recovery->snapshot.end = recovery->replay.snapshot_end;
+        recovery->replay.marks = 0;
         frame_reader_close(file);
         return RECOVERY_GOES_ON;
     }
@@ -106,8 +109,8 @@ static enum recovery_outcome step_in_snapshot(struct recovery *recovery, struct 
 static bool check_end(const struct recovery *recovery, struct failure *failure)
 {
     const struct log_reader *log = &recovery->log;
-    uint64_t needed = MAX(recovery->replay.snapshot_end,
-                          recovery->damaged.count ? recovery->damaged.items[0].number + 1 : 0);
+    uint64_t needed =
+        MAX(recovery->replay.snapshot_end, recovery->damaged.count ? recovery->damaged.items[0].number : 0);
     if (log->end_position >= needed)
         return true;
     failure_set(failure,

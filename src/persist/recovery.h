@@ -11,6 +11,7 @@ struct snapshot_facts {
     uint64_t bytes;
     uint64_t records;
     int64_t time_ms;
+    uint64_t end; /* the position from which it is whole */
 };
 
 struct recovery {

@@ -135,6 +135,7 @@ static void carry_out(struct retention_job *job, const struct survey *survey, co
         job->log_bytes += going_well ? 0 : survey->segment_bytes.items[i];
     }
     job->oldest_ms = oldest->header.time_ms;
+    job->oldest_position = oldest->header.position;
 }
 
 void retention_job_run(struct retention_job *job)

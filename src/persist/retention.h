@@ -18,6 +18,7 @@ struct retention_job {
     /* What is left. */
     uint64_t log_bytes, snapshot_bytes, segments, snapshots;
     int64_t oldest_ms;
+    uint64_t oldest_position;
 };
 
 void retention_job_run(struct retention_job *job);

@@ -104,6 +104,7 @@ static void begin_walk(struct snapshot *snapshot, struct store *store)
     snapshot->records.now_ms = store->now_ms;
     snapshot->paced_until_ns = clock_steady_ns();
     snapshot->phase = SNAPSHOT_WALKING;
+    log_describe_lineage(log, &snapshot->records);
     dump_start(&snapshot->dump, store, &snapshot->records);
 }
 
@@ -111,10 +112,10 @@ static void end_walk(struct snapshot *snapshot, struct store *store)
 {
     dump_stop(&snapshot->dump, store);
     snapshot->facts.records = snapshot->dump.keys;
-    snapshot->end_position = log_end(store->log);
+    snapshot->facts.end = log_end(store->log);
     record_write(&snapshot->records,
-                 &(struct record_head){RECORD_SNAPSHOT_END, .numbers = {(int64_t)snapshot->end_position}},
-                 NULL, 0);
+                 &(struct record_head){RECORD_SNAPSHOT_END, .numbers = {(int64_t)snapshot->facts.end}}, NULL,
+                 0);
     log_request_sync(store->log);
     snapshot->phase = SNAPSHOT_SETTLING;
 }
@@ -171,7 +172,7 @@ int64_t snapshot_advance(struct snapshot *snapshot, struct store *store, uint64_
     if (snapshot->phase != SNAPSHOT_DISCARDING && output->length > 0)
         return hand_over(snapshot, rate);
 
-    if (snapshot->phase == SNAPSHOT_DISCARDING || store->log->synced >= snapshot->end_position) {
+    if (snapshot->phase == SNAPSHOT_DISCARDING || store->log->synced >= snapshot->facts.end) {
         bool publishes = snapshot->phase == SNAPSHOT_SETTLING;
         snapshot->phase = publishes ? SNAPSHOT_PUBLISHING : SNAPSHOT_DISCARDING;
         snapshot->job.action = publishes ? SNAPSHOT_JOB_PUBLISH : SNAPSHOT_JOB_DISCARD;

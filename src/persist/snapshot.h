@@ -41,7 +41,6 @@ struct snapshot {
     struct dump dump;
     struct record_writer records;
     uint64_t produced_bytes;
-    uint64_t end_position;
     int64_t paced_until_ns; /* when the bytes produced so far will have been earned */
     struct snapshot_job job;
 };

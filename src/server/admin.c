@@ -15,7 +15,7 @@ static enum status time_command(struct call *call)
 static enum status shutdown_command(struct call *call)
 {
     enum final_snapshot snapshot = FINAL_IF_NEEDED;
-    bool forced = false;
+    bool forced = false, now = false;
     if (call->count == 2 && call_is(call, 1, "abort"))
         return reply_error(call->reply, "ERR No shutdown in progress.");
     for (size_t i = 1; i < call->count; i++) {
@@ -25,7 +25,9 @@ static enum status shutdown_command(struct call *call)
             snapshot = FINAL_NEVER;
         else if (call_is(call, i, "force"))
             forced = true;
-        else if (!call_is(call, i, "now"))
+        else if (call_is(call, i, "now"))
+            now = true;
+        else
             return STATUS_SYNTAX;
     }
 
@@ -33,6 +35,8 @@ static enum status shutdown_command(struct call *call)
     notice(NOTICE_NORMAL, "A client asked for a shutdown");
     if (!server_request_stop(server, snapshot) && !(forced && server_request_stop(server, FINAL_NEVER)))
         return reply_error(call->reply, "ERR Errors trying to SHUTDOWN. Check logs.");
+    if (now)
+        server->replication.linger_until_ms = 0;
     return STATUS_OK;
 }
 

@@ -8,15 +8,22 @@ enum {
     IDLE_BUFFER_MS = 1000,
 };
 
+struct client *clients_adopt(struct server *server, int fd)
+{
+    struct client *client = client_create(&server->instance, fd);
+    struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.ptr = client}};
+    client->connection.ended = epoll_ctl(server->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0;
+    client->closing = server->stopping;
+    return client;
+}
+
 static void admit(struct server *server, int fd)
 {
     struct instance *instance = &server->instance;
     const struct settings *settings = &instance->settings;
-    struct client *client = client_create(instance, fd);
-    struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.ptr = client}};
+    struct client *client = clients_adopt(server, fd);
     const char *refusal = NULL;
-    if (instance->clients.length > (size_t)settings->maxclients ||
-        epoll_ctl(server->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
+    if (instance->clients.length > (size_t)settings->maxclients || client->connection.ended)
         refusal = "ERR max number of clients reached";
     else if (settings->protected_mode && !settings->requirepass[0] &&
              !connection_is_local(&client->connection))
@@ -70,7 +77,8 @@ static uint64_t settled_position(const struct instance *instance)
 
 bool clients_may_serve(const struct instance *instance, const struct client *client)
 {
-    return !client->closing && client->wait == WAIT_NONE && client->own_awaited <= settled_position(instance);
+    return !client->closing && client->wait == WAIT_NONE && !(client->modes & MODE_UPSTREAM) &&
+           client->own_awaited <= settled_position(instance);
 }
 
 static void send_to(struct instance *instance, struct client *client)
@@ -110,13 +118,13 @@ void clients_send(struct instance *instance)
         send_to(instance, LINK_OWNER(chain_pop(&instance->sending), struct client, in_sending));
 }
 
-/* Memory holds its writes, and the log will if it recovers, but no reply may say so. */
-static void abandon(struct instance *instance, struct client *client, int error)
+/* Memory holds its writes, and they may yet be settled, but no reply may say so. */
+static void abandon(struct instance *instance, struct client *client, const char *error, const char *cause)
 {
     connection_release(&client->connection, settled_position(instance));
     connection_drop_held(&client->connection);
     reply_error(&client->connection.reply, "%s: %s. The commands not yet answered may or may not take effect",
-                status_message(STATUS_LOG_FAILED), strerror(error));
+                error, cause);
     client_close_soon(instance, client);
 }
 
@@ -129,9 +137,18 @@ void clients_release(struct instance *instance)
         struct client *client = LINK_OWNER(link, struct client, in_held);
         const struct connection *connection = &client->connection;
         if (error && connection->awaited > log->settled)
-            abandon(instance, client, error);
+            abandon(instance, client, status_message(STATUS_LOG_FAILED), strerror(error));
         else if (connection->early_awaited <= log->settled || connection->awaited <= log->settled)
             chain_include(&instance->sending, &client->in_sending);
+    }
+}
+
+void clients_abandon_unreplicated(struct instance *instance, const char *cause)
+{
+    const struct log *log = instance->store->log;
+    FOR_EACH_CLIENT (client, instance) {
+        if (client->connection.awaited > MAX(log->replicated, log->settled))
+            abandon(instance, client, "NOREPLICAS sync-replicas cannot be met", cause);
     }
 }
 
@@ -145,9 +162,10 @@ void clients_review(struct instance *instance)
     int64_t timeout_ms = instance->settings.timeout * 1000;
     FOR_EACH_CLIENT (client, instance) {
         int64_t idle_ms = instance->store->now_ms - client->active_ms;
-        bool expects_silence = client->wait != WAIT_NONE ||
-                               client->modes & (MODE_SUBSCRIBED | MODE_MONITOR) ||
-                               chain_holds(&instance->held, &client->in_held);
+        bool expects_silence =
+            client->wait != WAIT_NONE ||
+            client->modes & (MODE_SUBSCRIBED | MODE_MONITOR | MODE_REPLICA | MODE_UPSTREAM) ||
+            chain_holds(&instance->held, &client->in_held);
         if (timeout_ms && idle_ms > timeout_ms && !expects_silence)
             client_kill(instance, client);
         if (idle_ms >= IDLE_BUFFER_MS)

@@ -5,6 +5,9 @@
 
 void clients_accept(struct server *server, size_t listener);
 
+/* Makes a client of a socket that is connected. If it cannot be watched, its connection has `ended`. */
+struct client *clients_adopt(struct server *server, int fd);
+
 /* Takes note of what epoll said. */
 void clients_note_events(struct instance *instance, struct client *client, uint32_t events);
 
@@ -16,6 +19,9 @@ void clients_send(struct instance *instance);
 
 /* For when the log has advanced, or failed: lets go of the output that no longer has to wait. */
 void clients_release(struct instance *instance);
+
+/* Closes, with an error, those whose replies wait for replicas. No batch may hold any of them. */
+void clients_abandon_unreplicated(struct instance *instance, const char *cause);
 
 /* Wakes those in WAIT_RETRY. */
 void clients_retry(struct instance *instance);

@@ -112,12 +112,15 @@ static enum status config_set(struct call *call)
     notice_set_level(settings->loglevel);
     notice_those_without_effect(call);
     instance_apply_settings(call->instance);
+    replication_apply_settings(server_of(call));
     return reply_ok(call->reply);
 }
 
 static enum status config_resetstat(struct call *call)
 {
     instance_reset_counts(call->instance);
+    server_of(call)->replicas.counts = (struct replicas_counts){0};
+    server_of(call)->follower.input_bytes = server_of(call)->follower.rewinds = 0;
     memset(server_of(call)->samples, 0, sizeof server_of(call)->samples);
     server_of(call)->peak_bytes = 0;
     return reply_ok(call->reply);

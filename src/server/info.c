@@ -34,15 +34,16 @@ static void server_section(const struct server *server, struct buffer *text)
 static void clients_section(const struct server *server, struct buffer *text)
 {
     const struct instance *instance = &server->instance;
-    size_t largest_input = 0, largest_output = 0, blocked = 0, subscribed = 0, watching = 0;
+    size_t largest_input = 0, largest_output = 0, blocked = 0, subscribed = 0, watching = 0, replicas = 0;
     FOR_EACH_CLIENT (client, instance) {
         largest_input = MAX(largest_input, client->connection.unparsed.length);
         largest_output = MAX(largest_output, connection_unsent(&client->connection));
         subscribed += client_class(client) == CLIENT_PUBSUB;
+        replicas += client_class(client) == CLIENT_REPLICA;
         watching += client->transaction.watched.count > 0;
         blocked += client_is_blocked(client) || client->wait == WAIT_PAUSE;
     }
-    add_count(text, "connected_clients", instance->clients.length);
+    add_count(text, "connected_clients", instance->clients.length - replicas);
     add_number(text, "maxclients", instance->settings.maxclients);
     add_count(text, "client_recent_max_input_buffer", largest_input);
     add_count(text, "client_recent_max_output_buffer", largest_output);
@@ -187,6 +188,7 @@ static void stats_section(const struct server *server, struct buffer *text)
     add_count(text, "total_net_output_bytes", counts->output_bytes);
     add_rates(server, text);
     add_count(text, "rejected_connections", counts->rejected_connections);
+    replication_add_stats(server, text);
     add_count(text, "expired_keys", store->expired);
     add_count(text, "evicted_keys", 0);
     add_count(text, "keyspace_hits", store->hits);
@@ -199,13 +201,6 @@ static void stats_section(const struct server *server, struct buffer *text)
     add_count(text, "total_writes_processed", counts->writes);
     add_count(text, "client_query_buffer_limit_disconnections", counts->input_limit_closes);
     add_count(text, "client_output_buffer_limit_disconnections", counts->output_limit_closes);
-}
-
-static void replication_section(const struct server *server, struct buffer *text)
-{
-    add_text(text, "role", "master");
-    add_count(text, "connected_slaves", 0);
-    add_count(text, "master_repl_offset", log_end(&server->keeper.log));
 }
 
 static void cpu_section(const struct server *server, struct buffer *text)

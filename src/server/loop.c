@@ -22,7 +22,6 @@ enum {
     TURN_CLIENTS = 256,
     TICK_US = 100 * 1000,
     TICKS_A_SECOND = 10,
-    LOADING_SLICE_US = 4000,
     SHORTEST_SLICE_US = 100,
     LONGEST_SLICE_US = 1000,
 };
@@ -60,13 +59,12 @@ static void take_signal(struct server *server)
 static bool prepare_to_sleep(struct server *server)
 {
     const struct instance *instance = &server->instance;
-    bool may_unblock =
-        server->log_advanced && (instance->waiting[WAIT_SYNC].first || instance->store->stirred_lines.first);
+    bool may_unblock = server->log_advanced && instance->store->stirred_lines.first;
     if (instance->ready.first || instance->sending.first || instance->loading || may_unblock ||
         instance->store->waste.count > 0)
         return false;
     int64_t next_us = MIN(server->next_tick_us, MIN(server->next_upkeep_us, server->next_keeper_us));
-    next_us = MIN(next_us, blocking_next_us(instance));
+    next_us = MIN(MIN(next_us, server->next_replication_us), blocking_next_us(instance));
     int64_t now_us = clock_steady_us();
     if (next_us <= now_us)
         return false;
@@ -100,9 +98,10 @@ static void advance_log(struct server *server, int64_t now_us)
     struct log *log = instance->store->log;
     if (!log)
         return;
-    uint64_t settled = log->settled;
+    uint64_t settled = log->settled, synced = log->synced;
     if (!log_advance(log, now_us / 1000) && log->settled == settled)
         return;
+    instance->sync_progress |= log->synced != synced;
     store_set_time(instance->store, instance->store->now_ms);
     clients_release(instance);
     clients_retry(instance);
@@ -112,8 +111,7 @@ static void advance_log(struct server *server, int64_t now_us)
 static void serve(struct server *server, struct batch *batch)
 {
     struct instance *instance = &server->instance;
-    for (size_t left = MIN(instance->ready.length, TURN_CLIENTS);
-         left > 0 && instance->ready.first && !server->stopping; left--) {
+    for (size_t left = MIN(instance->ready.length, TURN_CLIENTS); left > 0 && instance->ready.first; left--) {
         struct client *client = LINK_OWNER(chain_pop(&instance->ready), struct client, in_ready);
         if (clients_may_serve(instance, client))
             batch_add_client(batch, client);
@@ -129,6 +127,7 @@ static void tick(struct server *server, int64_t now_us)
     server->samples[++server->ticks % RATE_SAMPLES] =
         (struct rate_sample){now_us, counts->commands, counts->input_bytes, counts->output_bytes};
     server->peak_bytes = MAX(server->peak_bytes, server_used_bytes());
+    instance->sync_progress = true;
     clients_retry(instance);
     if (server->ticks % TICKS_A_SECOND != 0)
         return;
@@ -185,24 +184,12 @@ static void work_in_background(struct server *server, int64_t turn_start_us)
     advance_log(server, now_us);
 }
 
-static bool load_some(struct server *server)
+/* A replica spends as long on its primary's log as on its clients, so that they cannot hold it back. */
+static void replicate(struct server *server, const struct call *outer, int64_t turn_start_us)
 {
-    struct failure failure;
-    enum recovery_outcome outcome = keeper_recover(&server->keeper, LOADING_SLICE_US, &failure);
-    if (outcome == RECOVERY_FAILED) {
-        notice_fatal(failure.message);
-        notice(NOTICE_WARNING,
-               "No file was changed. `suanpan check` examines the folder, and can save what is sound.");
-    }
-    if (outcome == RECOVERY_DONE) {
-        const struct settings *settings = &server->instance.settings;
-        server->instance.loading = false;
-        if (settings->port)
-            notice(NOTICE_NORMAL, "Ready to accept connections on port %" PRId64, settings->port);
-        if (settings->unixsocket[0])
-            notice(NOTICE_NORMAL, "Ready to accept connections at %s", settings->unixsocket);
-    }
-    return outcome != RECOVERY_FAILED;
+    int64_t now_us = clock_steady_us();
+    server->next_replication_us =
+        now_us + replication_advance(outer, MAX(now_us - turn_start_us, LONGEST_SLICE_US));
 }
 
 static enum engine_outcome turn_until_done(struct server *server, struct batch *batch)
@@ -210,8 +197,8 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
     struct instance *instance = &server->instance;
     uint64_t first_command = instance->counts.commands,
              swap_every = (uint64_t)instance->settings.engine_swap_every;
-    while (!server->stopping) {
-        if (instance->loading && !load_some(server))
+    while (!server->stopping || replication_lingers(server)) {
+        if (instance->loading && !reload_some(server))
             return ENGINE_FAILS;
         take_events(server, prepare_to_sleep(server));
         int64_t start_us = clock_steady_us();
@@ -221,6 +208,7 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
         if (!server->stopping)
             blocking_advance(&batch->call);
         serve(server, batch);
+        replicate(server, &batch->call, start_us);
         advance_log(server, start_us);
         clients_send(instance);
         work_in_background(server, start_us);
@@ -255,7 +243,8 @@ void loop_send_last_replies(struct server *server)
 {
     FOR_EACH_CLIENT (client, &server->instance) {
         client->connection.congested = false;
-        connection_release(&client->connection, UINT64_MAX);
+        connection_release(&client->connection,
+                           MAX(server->keeper.log.replicated, server->keeper.log.settled));
         connection_send(&client->connection);
     }
 }

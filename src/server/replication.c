@@ -1,60 +1,299 @@
-/* ROLE, WAIT and WAITAOF, for a primary that has no replicas. */
+#include "server/replication.h"
+
+#include "base/clock.h"
 #include "commands/blocking.h"
-#include "server/server.h"
+#include "server/clients.h"
 
-static enum status role(struct call *call)
-{
-    reply_array(call->reply, 3);
-    reply_text(call->reply, "master");
-    reply_integer(call->reply, (int64_t)log_end(&server_of(call)->keeper.log));
-    return reply_array(call->reply, 0);
-}
+#include <inttypes.h>
 
-static enum status wait_for_replicas(struct call *call)
-{
-    int64_t replicas, timeout_ms;
-    TRY(call_integer(call, 1, &replicas));
-    TRY(call_timeout_ms(call, 2, &timeout_ms));
-    if (replicas > 0)
-        TRY(call_await_sync(call, UINT64_MAX, timeout_ms));
-    return reply_integer(call->reply, 0);
-}
-
-static enum status wait_for_sync(struct call *call)
-{
-    struct keeper *keeper = &server_of(call)->keeper;
-    struct client *client = call->client;
-    int64_t local, replicas, timeout_ms;
-    TRY(call_integer_between(call, 1, 0, 1, &local));
-    if (!bytes_to_i64(call->args[2], &replicas) || replicas < 0)
-        return STATUS_NOT_POSITIVE;
-    TRY(call_timeout_ms(call, 3, &timeout_ms));
-    if (local && !call->instance->settings.appendonly)
-        return reply_error(call->reply,
-                           "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.");
-
-    if (!client->blocked)
-        client->own_awaited = call->store->saw_unsettled ? log_end(&keeper->log) : client->connection.awaited;
-    /* What was written while the log was off is safe only once a snapshot holds it. */
-    bool synced =
-        keeper->log.mode == LOG_ON && !keeper->needs_snapshot && keeper->log.synced >= client->own_awaited;
-    if (local && !synced)
-        log_request_sync(&keeper->log);
-    if (replicas > 0 || (local && !synced))
-        TRY(call_await_sync(call, replicas > 0 ? UINT64_MAX : client->own_awaited, timeout_ms));
-    reply_array(call->reply, 2);
-    reply_integer(call->reply, synced);
-    return reply_integer(call->reply, 0);
-}
-
-static const struct command COMMANDS[] = {
-    {"role", role, 1, COMMAND_NOSCRIPT | COMMAND_ANYTIME | COMMAND_FAST | COMMAND_DANGEROUS, NO_KEYS, "",
-     "Tells that this is a primary, and its position in the log."},
-    {"wait", wait_for_replicas, 3, 0, NO_KEYS, "numreplicas timeout",
-     "Waits until that many replicas have this connection's writes."},
-    {"waitaof", wait_for_sync, 4, COMMAND_NOSCRIPT, NO_KEYS, "numlocal numreplicas timeout",
-     "Syncs the log, and waits until this connection's writes are on disk."},
-    {0},
+enum {
+    IDLE_US = 100 * 1000
 };
 
-const struct command_family replication_commands = {"server", NULL, COMMANDS};
+bool host_read(struct bytes text, char host[HOST_TEXT_SIZE])
+{
+    bool valid = text.length > 0 && text.length < HOST_TEXT_SIZE;
+    for (size_t i = 0; valid && i < text.length; i++)
+        valid = text.data[i] > ' ' && text.data[i] <= '~' && !strchr(",=\"'\\", text.data[i]);
+    if (valid)
+        *bytes_copy(host, text) = '\0';
+    return valid;
+}
+
+bool endpoint_read(struct bytes host, struct bytes port, struct endpoint *endpoint)
+{
+    return host_read(host, endpoint->host) && bytes_to_i64(port, &endpoint->port) && endpoint->port > 0 &&
+           endpoint->port <= UINT16_MAX;
+}
+
+static bool read_replicaof(const struct settings *settings, struct endpoint *primary)
+{
+    const char *text = settings->replicaof, *space = strchr(text, ' ');
+    return space && endpoint_read((struct bytes){text, (size_t)(space - text)}, bytes_of(space + 1), primary);
+}
+
+static void write_replicaof(struct settings *settings, const struct endpoint *primary)
+{
+    struct buffer text = {0};
+    if (primary)
+        buffer_printf(&text, "%s %" PRId64, primary->host, primary->port);
+    memory_free(settings->replicaof);
+    settings->replicaof = bytes_duplicate(buffer_bytes(&text));
+    buffer_free(&text);
+}
+
+size_t replication_good_replicas(const struct server *server)
+{
+    /* As in Redis, the lag is in whole seconds. */
+    int64_t lag_ms = server->instance.settings.min_replicas_max_lag * 1000 + 999;
+    return replicas_heard_since(&server->replicas, clock_steady_ms() - lag_ms);
+}
+
+static bool lacks_sync_replicas(const struct server *server)
+{
+    return replicas_heard_since(&server->replicas, INT64_MIN) <
+           (size_t)server->instance.settings.sync_replicas;
+}
+
+static enum status write_gate(const struct server *server)
+{
+    const struct settings *settings = &server->instance.settings;
+    if (server->replication.failover.phase != FAILOVER_NONE)
+        return STATUS_NOT_YET;
+    if (server->follower.phase != FOLLOWER_OFF)
+        return STATUS_READ_ONLY;
+    if (settings->sync_replicas > 0 && (server->instance.replicas_stalled || lacks_sync_replicas(server)))
+        return STATUS_NO_REPLICAS;
+    bool too_few = settings->min_replicas_to_write > 0 && settings->min_replicas_max_lag > 0 &&
+                   replication_good_replicas(server) < (size_t)settings->min_replicas_to_write;
+    return too_few ? STATUS_NO_REPLICAS : STATUS_OK;
+}
+
+void replication_apply_settings(struct server *server)
+{
+    struct instance *instance = &server->instance;
+    size_t needed = server->follower.phase == FOLLOWER_OFF ? (size_t)instance->settings.sync_replicas : 0;
+    server->keeper.log.replicated = needed ? replicas_held_by(&server->replicas, needed) : UINT64_MAX;
+
+    enum status gate = write_gate(server);
+    if (instance->write_gate == STATUS_NOT_YET && gate != STATUS_NOT_YET)
+        clients_retry(instance);
+    instance->write_gate = gate;
+    bool down = server->follower.phase != FOLLOWER_OFF && server->follower.phase != FOLLOWER_STREAMS;
+    instance_set_concern(instance, CONCERN_STALE, down && !instance->settings.replica_serve_stale_data);
+}
+
+bool replication_open(struct server *server, struct failure *failure)
+{
+    struct settings *settings = &server->instance.settings;
+    struct endpoint primary;
+    server->replicas.keeper = &server->keeper;
+    server->instance.replicas = &server->replicas;
+    follower_init(&server->follower, server->keeper.folder);
+    if (read_replicaof(settings, &primary)) {
+        server->keeper.replicates = true;
+        store_follow(server->instance.store, true);
+        follower_start(server, &primary, false);
+    } else if (settings->replicaof[0] && !bytes_is(bytes_of(settings->replicaof), "no one")) {
+        return failure_set(failure, "replicaof takes a host and a port from 1 to 65535");
+    } else {
+        write_replicaof(settings, NULL);
+    }
+    replication_apply_settings(server);
+    return true;
+}
+
+void replication_close(struct server *server)
+{
+    if (!server->replicas.keeper)
+        return;
+    replicas_dismiss(&server->replicas);
+    follower_free(&server->follower);
+}
+
+struct offer replication_offer(const struct server *server)
+{
+    const struct log *log = &server->keeper.log;
+    const struct store *store = server->instance.store;
+    struct offer offer = {log->history, log_end(log), false, log->follows, log->lineage};
+    for (unsigned i = 0; i < store->database_count; i++)
+        offer.has_keys |= database_size(store->databases[i]) > 0;
+    return offer;
+}
+
+void replication_assign(struct server *server, const struct endpoint *primary)
+{
+    write_replicaof(&server->instance.settings, primary);
+    server->replication.reassigned = true;
+}
+
+static void become_replica(const struct call *outer, const struct endpoint *primary)
+{
+    struct server *server = server_of(outer);
+    struct instance *instance = &server->instance;
+    notice(NOTICE_NORMAL, "This server is now a replica of %s:%" PRId64, primary->host, primary->port);
+    clients_abandon_unreplicated(instance, "This server has become a replica");
+    FOR_EACH_CLIENT (client, instance) {
+        if (client_is_blocked(client))
+            blocking_interrupt(outer, client,
+                               "UNBLOCKED force unblock from blocking operation, instance state changed "
+                               "(master -> replica?)");
+    }
+    instance->replicas_stalled = false;
+    server->keeper.replicates = true;
+    store_follow(instance->store, true);
+    log_follow(&server->keeper.log);
+    follower_start(server, primary, true);
+}
+
+static void become_primary(struct server *server)
+{
+    if (server->follower.phase != FOLLOWER_OFF) {
+        follower_stop(server);
+        log_lead(&server->keeper.log);
+        notice(NOTICE_NORMAL, "This server is now a primary, from position %" PRIu64,
+               log_end(&server->keeper.log));
+    }
+    store_follow(server->instance.store, false);
+}
+
+static void take_assigned_role(const struct call *outer)
+{
+    struct server *server = server_of(outer);
+    struct endpoint primary;
+    server->replication.reassigned = false;
+    if (read_replicaof(&server->instance.settings, &primary))
+        become_replica(outer, &primary);
+    else
+        become_primary(server);
+    clients_retry(&server->instance);
+}
+
+static void abort_failover(struct server *server, const char *why)
+{
+    notice(NOTICE_WARNING, "The failover is aborted: %s", why);
+    server->replication.failover = (struct failover){0};
+    write_replicaof(&server->instance.settings, NULL);
+    become_primary(server);
+}
+
+/* Gives the failover a target that holds the whole log, if there is one. */
+static bool choose_successor(struct server *server)
+{
+    struct endpoint *target = &server->replication.failover.target;
+    FOR_EACH_REPLICA(replica, &server->replicas)
+    {
+        if (replica_is_online(replica) && replica->acknowledged == log_end(&server->keeper.log) &&
+            (!target->port || (replica->port == target->port && strcmp(replica->host, target->host) == 0))) {
+            memcpy(target->host, replica->host, sizeof target->host);
+            target->port = replica->port;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void advance_failover(const struct call *outer)
+{
+    struct server *server = server_of(outer);
+    struct failover *failover = &server->replication.failover;
+    struct follower *follower = &server->follower;
+    const struct log *log = &server->keeper.log;
+    bool late = failover->deadline_us && clock_steady_us() >= failover->deadline_us;
+    bool answered = log->settled == log_end(log) || server->instance.replicas_stalled;
+    if (failover->aborted) {
+        abort_failover(server, "a client said so");
+    } else if (failover->phase == FAILOVER_HANDS_OVER) {
+        if (follower->takeover == TAKEOVER_FAILED)
+            abort_failover(server, follower->trouble.message);
+        else if (follower->takeover == TAKEOVER_NONE)
+            *failover = (struct failover){0};
+    } else if ((answered && choose_successor(server)) || (late && failover->forced)) {
+        write_replicaof(&server->instance.settings, &failover->target);
+        become_replica(outer, &failover->target);
+        follower->takeover = TAKEOVER_TO_ASK;
+        failover->phase = FAILOVER_HANDS_OVER;
+    } else if (late) {
+        abort_failover(server, "no replica caught up in time");
+    } else {
+        store_follow(outer->store, true);
+    }
+}
+
+/* With `sync-replicas`, replies cannot wait for ever: those that are held are given up, and writes are
+ * refused until the replicas have caught up. */
+static void watch_for_stall(struct server *server, uint64_t replicated_before)
+{
+    struct instance *instance = &server->instance;
+    struct replication *replication = &server->replication;
+    const struct log *log = &server->keeper.log;
+    int64_t now_ms = clock_steady_ms();
+    bool caught_up = log->replicated >= log->written;
+    if (caught_up || log->replicated > replicated_before)
+        replication->waiting_since_ms = 0;
+    if (!caught_up && !replication->waiting_since_ms)
+        replication->waiting_since_ms = now_ms;
+    bool stalled =
+        !caught_up && (instance->replicas_stalled || lacks_sync_replicas(server) ||
+                       now_ms - replication->waiting_since_ms >= instance->settings.sync_replicas_timeout);
+    if (stalled == instance->replicas_stalled)
+        return;
+    notice(NOTICE_WARNING,
+           stalled ? "Fewer replicas than sync-replicas keep up. Writes are refused until they do."
+                   : "Enough replicas have caught up. Writes are taken again.");
+    instance->replicas_stalled = stalled;
+    if (stalled)
+        clients_abandon_unreplicated(instance, "Too few replicas have answered");
+}
+
+static int64_t advance_replicas(struct server *server)
+{
+    struct instance *instance = &server->instance;
+    bool awaited = server->keeper.log.replicated != UINT64_MAX || instance->waiting[WAIT_SYNC].first ||
+                   server->replication.failover.phase != FAILOVER_NONE || server->stopping;
+    int64_t pause_us = replicas_advance(&server->replicas, awaited);
+    FOR_EACH_REPLICA(replica, &server->replicas)
+    {
+        struct client *client = client_of(replica->connection);
+        if (client && replica->state == REPLICA_ENDED)
+            client_close_soon(instance, client);
+        else if (client && connection_unsent(replica->connection) > 0 && !replica->connection->congested)
+            client_has_output(instance, client, false);
+    }
+    return pause_us;
+}
+
+int64_t replication_advance(const struct call *outer, int64_t budget_us)
+{
+    struct server *server = server_of(outer);
+    struct replication *replication = &server->replication;
+    const struct follower *follower = &server->follower;
+    bool loading = server->instance.loading;
+    int64_t pause_us = IDLE_US;
+    if (replication->reassigned && !loading)
+        take_assigned_role(outer);
+    if (replication->failover.phase != FAILOVER_NONE && !loading)
+        advance_failover(outer);
+    if (!server->stopping &&
+        (follower->phase != FOLLOWER_OFF || follower->tidies || worker_is_busy(WORKER_FOLLOW)))
+        pause_us = follower_advance(outer, budget_us);
+    if (server->replicas.all.first) {
+        int64_t own_us = advance_replicas(server);
+        pause_us = MIN(pause_us, own_us);
+    }
+
+    uint64_t replicated = server->keeper.log.replicated;
+    replication_apply_settings(server);
+    if (!loading && (server->keeper.log.replicated != UINT64_MAX || replication->waiting_since_ms)) {
+        watch_for_stall(server, replicated);
+        replication_apply_settings(server);
+    }
+    return replication->failover.phase != FAILOVER_NONE ? MIN(pause_us, 1000) : pause_us;
+}
+
+bool replication_lingers(struct server *server)
+{
+    size_t online = replicas_heard_since(&server->replicas, INT64_MIN);
+    return !server->instance.loading && clock_steady_ms() < server->replication.linger_until_ms &&
+           replicas_holding(&server->replicas, log_end(&server->keeper.log), false) < online;
+}

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "fingerprint.h"
+#include "persist/stage.h"
 #include "server/config_file.h"
 #include "server/loop.h"
 
@@ -119,15 +120,16 @@ static bool start(struct server *server, int argc, char **argv, struct failure *
     instance_apply_settings(instance);
     store_set_time(instance->store, server->started_ms);
     return fit_clients(settings, failure) && listeners_open(&server->listeners, settings, failure) &&
-           keeper_open(&server->keeper, settings, instance->store, failure) && detach(server, failure) &&
-           loop_open(server, failure);
+           keeper_open(&server->keeper, settings, instance->store, failure) &&
+           stage_finish(server->keeper.folder, failure) && replication_open(server, failure) &&
+           keeper_load(&server->keeper, failure) && detach(server, failure) && loop_open(server, failure);
 }
 
 bool server_request_stop(struct server *server, enum final_snapshot snapshot)
 {
     struct keeper *keeper = &server->keeper;
     const struct settings *settings = &server->instance.settings;
-    bool wanted = settings->appendonly ? keeper->needs_snapshot : settings->save.count > 0;
+    bool wanted = keeper_logs(keeper) ? keeper->needs_snapshot : settings->save.count > 0;
     bool saves = snapshot == FINAL_ALWAYS ||
                  (snapshot == FINAL_IF_NEEDED && wanted && keeper_unsaved_changes(keeper) > 0);
     server->stopping = server->instance.loading || !saves || keeper_save_now(keeper) == 0;
@@ -138,7 +140,9 @@ bool server_request_stop(struct server *server, enum final_snapshot snapshot)
     }
     /* Whatever ran after the snapshot might be acknowledged and lost. */
     FOR_EACH_CLIENT (client, &server->instance)
-        client->closing = true;
+        client->closing |= !(client->modes & MODE_REPLICA);
+    store_follow(server->instance.store, true);
+    server->replication.linger_until_ms = clock_steady_ms() + settings->shutdown_timeout * 1000;
     return true;
 }
 
@@ -147,6 +151,7 @@ static bool close_server(void *state)
     struct server *server = state;
     struct instance *instance = &server->instance;
     listeners_close(&server->listeners, &instance->settings);
+    replication_close(server);
     int error = keeper_close(&server->keeper);
     if (error)
         notice(NOTICE_WARNING, "The end of the log could not be written and synced: %s", strerror(error));
@@ -158,6 +163,7 @@ static bool close_server(void *state)
         notice(NOTICE_NORMAL, "Suanpan has stopped");
 
     instance_clear(instance);
+    replicas_free(&server->replicas);
     /* The system takes the data's memory back far faster. The leak checker wants to see it go piece by piece.
      */
 #ifdef __SANITIZE_ADDRESS__
@@ -190,6 +196,13 @@ static void *open_server(int argc, char **argv, int signal_fd)
 static void run_job(enum worker worker, void *job)
 {
     switch (worker) {
+    case WORKER_FEED:
+    case WORKER_CATCH_UP:
+        feed_job_run(job);
+        break;
+    case WORKER_FOLLOW:
+        follower_job_run(job);
+        break;
     default:
         keeper_run_job(worker, job);
     }

@@ -5,6 +5,8 @@
 #include "commands/call.h"
 #include "net/listener.h"
 #include "persist/keeper.h"
+#include "server/reload.h"
+#include "server/replication.h"
 #include "store/upkeep.h"
 
 enum {
@@ -14,6 +16,10 @@ enum {
 struct server {
     struct instance instance; /* first, for server_of */
     struct keeper keeper;
+    struct reload reload;
+    struct replication replication;
+    struct replicas replicas;
+    struct follower follower;
     struct listeners listeners;
     int epoll_fd, signal_fd, timer_fd;
     bool stopping, wrote_pidfile;
@@ -25,7 +31,7 @@ struct server {
     uint64_t swaps;
 
     /* By the steady clock. */
-    int64_t next_tick_us, next_upkeep_us, next_keeper_us, timer_us;
+    int64_t next_tick_us, next_upkeep_us, next_keeper_us, next_replication_us, timer_us;
     uint64_t ticks;
     uint64_t commands_at_upkeep;
     enum upkeep_need upkeep_need;
@@ -51,7 +57,8 @@ enum final_snapshot {
     FINAL_NEVER,
 };
 
-/* Has the server stop after this batch. False, and it goes on, if the snapshot fails. */
+/* Has the server stop after this batch, or once its replicas have the whole log. False, and it goes on, if
+ * the snapshot fails. */
 bool server_request_stop(struct server *server, enum final_snapshot snapshot);
 
 size_t server_used_bytes(void);

@@ -213,7 +213,7 @@ static bool apply(struct store *store, struct key *key, const struct record_head
     size_t changed;
     if (head->kind == RECORD_HASH_DELETE)
         return store_hash_delete(store, key, items, count, &changed) == STATUS_OK;
-    return count == 0 || store_hash_set(store, key, items, count, EVENT_NONE, &changed) == STATUS_OK;
+    return count == 0 || store_hash_set(store, key, items, count, EVENT_HSET, &changed) == STATUS_OK;
 }
 
 const struct collection_methods hash_records = {emit, apply};

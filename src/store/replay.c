@@ -20,13 +20,13 @@ static bool apply_to_key(struct store *store, struct key *key, const struct reco
         return number >= 0;
     case RECORD_STRING:
         if (number >= 0)
-            store_set(store, key, items[0], number, EVENT_NONE);
+            store_set(store, key, items[0], number, EVENT_SET);
         return number >= 0;
     case RECORD_COUNTER:
-        store_set_integer(store, key, number, EVENT_NONE);
+        store_set_integer(store, key, number, EVENT_SET);
         return true;
     case RECORD_STRING_RANGE:
-        return store_set_range(store, key, (uint64_t)number, items[0], EVENT_NONE, &ignored) == STATUS_OK;
+        return store_set_range(store, key, (uint64_t)number, items[0], EVENT_SETRANGE, &ignored) == STATUS_OK;
     default:
         return false;
     }
@@ -116,7 +116,9 @@ static bool apply_to_table(struct store *store, const struct record_head *head, 
             tables_drop(store, head->database, table);
         return true;
     case RECORD_TABLE_FORGET:
-        if (table) {
+        if (table && store->pins > 0) {
+            table->forgotten = true;
+        } else if (table) {
             tables_drain(store, database, table);
             tables_forget(store, database, table);
         }
@@ -140,6 +142,8 @@ static bool apply_keyless(struct replay *replay, const struct record_head *head)
         store_swap(replay->store, head->database, (unsigned)head->numbers[0]);
     else if (head->kind == RECORD_SNAPSHOT_END)
         replay->snapshot_end = (uint64_t)head->numbers[0];
+    else if (head->kind == RECORD_SNAPSHOT_START)
+        replay->marks++;
     return true;
 }
 
@@ -197,6 +201,7 @@ bool replay_some(struct replay *replay, struct record_reader *reader, struct fai
                                record_shape(replay->window[i].head.kind)->name);
     }
     replay->records += count;
+    replay->in_group = count > 0 && !replay->window[count - 1].ends_group;
     return true;
 }
 

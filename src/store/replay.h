@@ -12,6 +12,8 @@ enum {
 struct replay {
     struct store *store;
     uint64_t records;      /* applied so far */
+    uint64_t marks;        /* those of them that only mark the start of a snapshot */
+    bool in_group;         /* the last was not the end of its group */
     uint64_t snapshot_end; /* from the SNAPSHOT_END record, or 0 */
     bytes_vector items;
     struct record window[REPLAY_WINDOW];

@@ -60,9 +60,11 @@ void store_free_waste(struct store *store)
 void store_start_over(struct store *store)
 {
     for (unsigned i = 0; i < store->database_count; i++) {
+        watch_touch_existing(store, i, false);
         VECTOR_PUSH(&store->dead_databases, store->databases[i]);
         store->databases[i] = database_create(i, ++store->database_serials);
     }
+    store->all_changed_at = 0;
     store->epoch++;
 }
 
@@ -74,13 +76,20 @@ void store_attach_log(struct store *store, struct log *log)
     store_set_time(store, store->now_ms);
 }
 
+void store_follow(struct store *store, bool following)
+{
+    store_end_group(store);
+    store->following = following;
+    store_set_time(store, store->now_ms);
+}
+
 void store_set_time(struct store *store, int64_t now_ms)
 {
     store->now_ms = now_ms;
     if (!store->log)
         return;
     store->log->records.now_ms = now_ms;
-    store->records = store->log->mode == LOG_ON ? &store->log->records : NULL;
+    store->records = store->log->mode == LOG_ON && !store->following ? &store->log->records : NULL;
 }
 
 bool store_delete(struct store *store, struct key *key)

@@ -34,6 +34,7 @@ struct store {
     bool saw_unsettled;
     bool writing;     /* the caller sets this while it runs a command that the log has admitted */
     bool paused;      /* and this while nothing may change, so that an expired key is only hidden */
+    bool following;   /* the same, but for the records of another log: see store_follow */
     uint64_t changes; /* ever made */
     struct store_counts counts;
 
@@ -100,6 +101,9 @@ void store_start_over(struct store *store);
 
 /* Ends replay; or, with NULL, parts the store from a log that is closed. */
 void store_attach_log(struct store *store, struct log *log);
+
+/* Has the store make no change of its own, neither expiring keys nor finding tables; or do so again. */
+void store_follow(struct store *store, bool following);
 
 /* Call before a batch of commands, and after the log has advanced. */
 void store_set_time(struct store *store, int64_t now_ms);

@@ -83,6 +83,7 @@ enum status tables_create(struct store *store, unsigned database_index, const st
         table->empty_since_ms = store->now_ms;
         database_want_adoption(database);
     }
+    table->forgotten = false;
     table->declared |= request->declared;
     database->adoption.forced |= request->declared && database->adoption.running;
     bool added = tables_add_fields(store, database, table, request->fields, request->field_count);
@@ -165,7 +166,7 @@ void tables_forget_idle(struct store *store, struct database *database)
         struct table *table = database->catalog.tables.items[i];
         if (table->rows > 0 || table->declared || table->dropped || !settled)
             table->empty_since_ms = store->now_ms;
-        else if (store->now_ms - table->empty_since_ms >= IDLE_MS)
+        else if (store->following ? table->forgotten : store->now_ms - table->empty_since_ms >= IDLE_MS)
             tables_forget(store, database, table);
     }
 }

@@ -105,7 +105,8 @@ static bool has_work(struct store *store, struct database *database, enum task t
         return database->draining;
     if (task == TASK_ADOPT)
         return database->adoption.running && row_adoption_is_open(store, database);
-    return store->log && !store->paused && !store->upkeep->expiry_paused && expiry_is_due(store, database);
+    return store->log && !store->paused && !store->following && !store->upkeep->expiry_paused &&
+           expiry_is_due(store, database);
 }
 
 /* The database whose turn it is, of those in which the task has work. */

@@ -181,7 +181,7 @@ static bool apply(struct store *store, struct key *key, const struct record_head
             put(store, key, &lookup, item.score);
     }
     change_log(store, head, items, count);
-    change_announce(store, key, EVENT_NONE);
+    change_announce(store, key, head->kind == RECORD_ZSET_SET ? EVENT_ZADD : EVENT_ZREM);
     return true;
 }
 

@@ -43,6 +43,7 @@ struct table {
     unsigned deadline_column;
     bool dropped;       /* it takes no new rows, but keeps its pattern from being found again */
     bool declared;      /* by a user, so it stays when it is empty */
+    bool forgotten;     /* by the primary, while a snapshot here had to keep it */
     bool unrivalled;    /* no older table fits any of its keys */
     uint64_t rows;      /* its keys */
     uint64_t deadlines; /* those that have one */

@@ -18,3 +18,5 @@ def pytest_addoption(parser):
                     help="how many commands each seed sends (default: a few seconds' worth)")
     group.addoption("--kill-rounds", type=int, metavar="N",
                     help="how many times a server is killed in mid-snapshot (default: a few seconds' worth)")
+    group.addoption("--failovers", type=int, default=8, metavar="N",
+                    help="how many times a primary is killed under sync-replicas (default: 8)")

@@ -129,9 +129,13 @@ static bool start(void)
     bool was_over = machine.fault <= FAULT_DROP && machine.operations >= machine.fault_at;
     struct failure failure = {0};
     enum recovery_outcome outcome =
-        keeper_open(&world.keeper, &world.settings, store, &failure) ? RECOVERY_GOES_ON : RECOVERY_FAILED;
+        keeper_open(&world.keeper, &world.settings, store, &failure) && keeper_load(&world.keeper, &failure)
+            ? RECOVERY_GOES_ON
+            : RECOVERY_FAILED;
     while (outcome == RECOVERY_GOES_ON)
-        outcome = keeper_recover(&world.keeper, (int64_t)roll(20), &failure);
+        outcome = recovery_run(world.keeper.recovery, (int64_t)roll(20), &failure);
+    if (outcome == RECOVERY_DONE && !keeper_resume(&world.keeper, &failure))
+        outcome = RECOVERY_FAILED;
     if (outcome == RECOVERY_FAILED) {
         CHECK(!was_over && machine.fault != FAULT_NONE && machine.operations >= machine.fault_at &&
                   (machine.fault != FAULT_FULL || world.moments.count == 0),

@@ -63,6 +63,14 @@ class Duel:
                 self.dice.choices(moves, weights)[0]()
             self._compare_keyspaces()
 
+    def compare_with(self, replica):
+        """Checks that another server holds what the oracle does."""
+        primary, self.server = self.server, replica
+        self._connect()
+        self._compare_keyspaces()
+        self.server = primary
+        self._connect()
+
     def _singly(self):
         for command in self._commands(10):
             self._exchange([command])

@@ -1,0 +1,134 @@
+#include "repl/feed.h"
+
+#include "log/record.h"
+
+static bool open_snapshot(struct feed *feed, int folder, uint64_t position)
+{
+    char name[FILE_NAME_SIZE];
+    frame_reader_close(&feed->snapshot);
+    folder_file_name(name, FILE_SNAPSHOT, (struct data_file){position, true});
+    return frame_reader_open(&feed->snapshot, folder, name, FILE_SNAPSHOT, &feed->failure) == FRAMES_READ;
+}
+
+static bool open_copy(struct feed *feed, const struct feed_job *job)
+{
+    const struct partial_copy *partial = &feed->partial;
+    struct frame_reader *file = &feed->snapshot;
+    feed->resumed_copy = partial->offset >= FILE_HEADER_SIZE &&
+                         open_snapshot(feed, job->folder, partial->position) &&
+                         file->header.salt == partial->salt && partial->offset <= file->size;
+    if (!feed->resumed_copy && !open_snapshot(feed, job->folder, feed->snapshot_position))
+        return false;
+    if (feed->resumed_copy)
+        file->offset = partial->offset;
+    bool has_log = feed->resumed_copy && partial->log_end > 0 && partial->log_end <= job->extent.end;
+    if (!log_tail_open(&feed->tail, job->folder, &job->extent,
+                       has_log ? partial->log_end : file->header.position,
+                       has_log ? TAIL_EXACTLY : TAIL_WITH_CONTEXT, &feed->failure))
+        return false;
+
+    struct wire_copy copy = {
+        file->header.history, file->header.position, file->header.salt,   file->header.time_ms,
+        file->size,           file->offset,          feed->tail.position, feed->whole_at};
+    wire_write(&feed->wire, WIRE_COPY, WIRE_PAYLOAD(copy));
+    feed->phase = FEED_SENDS_SNAPSHOT;
+    return true;
+}
+
+/* Returns how much of the batch it sent. */
+static size_t send_part(struct feed *feed, const struct feed_job *job, enum wire_kind kind, size_t most)
+{
+    size_t length = feed->batch.length;
+    wire_write_part(&feed->wire, kind, &feed->batch, most, job->compressor);
+    feed->in_message = feed->batch.length > 0;
+    return length - feed->batch.length;
+}
+
+/* Each batch is a message, so that the replica's file gets the same frames at the same offsets. */
+static bool send_snapshot(struct feed *feed, const struct feed_job *job)
+{
+    for (size_t sent = 0; sent < job->budget;) {
+        enum frames_outcome outcome =
+            feed->in_message ? FRAMES_READ : frame_reader_next(&feed->snapshot, &feed->batch, &feed->failure);
+        if (outcome == FRAMES_ENDED) {
+            frame_reader_close(&feed->snapshot);
+            feed->phase = FEED_SENDS_LOG;
+        }
+        if (outcome != FRAMES_READ)
+            return outcome == FRAMES_ENDED;
+        sent += send_part(feed, job, WIRE_SNAPSHOT, job->budget);
+    }
+    return true;
+}
+
+static bool refill(struct feed *feed, const struct feed_job *job)
+{
+    return feed->batch.length > 0 || log_tail_next(&feed->tail, &job->extent, &feed->batch, &feed->failure);
+}
+
+/* Small batches go together, but one that resets the context starts a message: the replica starts its own
+ * batches and segments there. */
+static bool send_log(struct feed *feed, struct feed_job *job)
+{
+    struct buffer *gathered = &job->gathered;
+    bool sound = refill(feed, job);
+    if (sound && (feed->in_message || feed->batch.length > job->budget)) {
+        send_part(feed, job, WIRE_LOG, job->budget);
+    } else if (sound && feed->batch.length > 0) {
+        gathered->length = 0;
+        do {
+            buffer_append(gathered, feed->batch);
+            feed->batch.length = 0;
+            sound = refill(feed, job);
+        } while (sound && feed->batch.length > 0 && gathered->length + feed->batch.length <= job->budget &&
+                 !record_starts_anew(feed->batch));
+        struct bytes records = buffer_bytes(gathered);
+        wire_write_part(&feed->wire, WIRE_LOG, &records, job->budget, job->compressor);
+    }
+    feed->position = feed->tail.position - feed->batch.length;
+    if (feed->batch.length == 0 && feed->tail.file.batch.capacity > WIRE_PART_SIZE)
+        buffer_free(&feed->tail.file.batch);
+    return sound;
+}
+
+static bool advance(struct feed *feed, struct feed_job *job)
+{
+    if (feed->phase == FEED_OPENS_COPY && !open_copy(feed, job))
+        return false;
+    if (feed->phase == FEED_OPENS_LOG) {
+        feed->phase = FEED_SENDS_LOG;
+        if (!log_tail_open(&feed->tail, job->folder, &job->extent, feed->position, TAIL_EXACTLY,
+                           &feed->failure))
+            return false;
+    }
+    return feed->phase == FEED_SENDS_SNAPSHOT ? send_snapshot(feed, job) : send_log(feed, job);
+}
+
+void feed_job_run(struct feed_job *job)
+{
+    if (!job->compressor)
+        job->compressor = ZSTD_createCCtx();
+    ASSERT(job->compressor && job->budget <= WIRE_PART_SIZE);
+    for (size_t i = 0; i < job->feeds.count; i++) {
+        struct feed *feed = job->feeds.items[i];
+        if (advance(feed, job))
+            continue;
+        feed->phase = FEED_FAILED;
+        wire_write(&feed->wire, WIRE_FAULT, bytes_of(feed->failure.message));
+    }
+}
+
+void feed_job_free(struct feed_job *job)
+{
+    VECTOR_FREE(&job->feeds);
+    buffer_free(&job->gathered);
+    ZSTD_freeCCtx(job->compressor);
+    job->compressor = NULL;
+}
+
+void feed_close(struct feed *feed)
+{
+    frame_reader_close(&feed->snapshot);
+    log_tail_close(&feed->tail);
+    buffer_free(&feed->wire.output);
+}

@@ -1,0 +1,57 @@
+"""Setting up replicas, and looking at them."""
+
+import random
+
+from .resp import Client, Error
+from .wait import wait_until
+
+
+def ask(server, *command):
+    with Client(server.address) as client:
+        return client(*command)
+
+
+def info(server):
+    with Client(server.address) as client:
+        return client.info()
+
+
+def count(server, name):
+    return int(info(server)[name])
+
+
+def point(replica, primary):
+    """`primary` may be a relay."""
+    reply = wait_until(lambda: not isinstance(reply := ask(replica, "REPLICAOF", primary.host, primary.port), Error)
+                       and reply, "REPLICAOF is taken")
+    assert reply.startswith("OK")
+
+
+def replicaof(primary):
+    """As options, which outlast a restart."""
+    return "--replicaof", primary.host, primary.port
+
+
+def wait_in_step(replica, primary):
+    def in_step():
+        theirs, ours = info(primary), info(replica)
+        return ours.get("master_link_status") == "up" and all(
+            ours[name] == theirs[name] for name in ("master_repl_offset", "loading")) and any(
+            f"port={replica.port},state=online,offset={ours['master_repl_offset']}," in line for line in theirs.values())
+    wait_until(in_step, "the replica has all of its primary's log")
+
+
+def follow(replica, primary):
+    point(replica, primary)
+    wait_in_step(replica, primary)
+    return replica
+
+
+def wait_for_reason(replica, words):
+    wait_until(lambda: words in info(replica).get("master_link_down_reason", ""), f"the link is down for {words!r}")
+
+
+def noise(prefix, count, size=1000):
+    """Commands that write values which do not compress."""
+    dice = random.Random(prefix)
+    return [("SET", f"{prefix}:{number}", dice.randbytes(size)) for number in range(count)]
