@@ -148,8 +148,8 @@ static bool is_outrun(const struct archive *archive, const struct plan *plan, st
 {
     for (size_t i = archive->snapshots.count; i-- > 0 && &archive->snapshots.items[i] != plan->snapshot;) {
         struct archive_file *snapshot = &archive->snapshots.items[i];
-        if (snapshot->id.number > plan->cut.position ||
-            (archive_verify(snapshot) && snapshot->end > plan->cut.position))
+        if (archive_verify(snapshot) ? snapshot->end > plan->cut.position
+                                     : snapshot->id.number >= plan->cut.position)
             return !timeline_snapshot_end(archive, snapshot, why);
     }
     return false;

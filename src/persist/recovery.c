@@ -110,7 +110,8 @@ static bool check_end(const struct recovery *recovery, struct failure *failure)
 {
     const struct log_reader *log = &recovery->log;
     uint64_t needed =
-        MAX(recovery->replay.snapshot_end, recovery->damaged.count ? recovery->damaged.items[0].number : 0);
+        MAX(recovery->replay.snapshot_end,
+            recovery->damaged.count ? recovery->damaged.items[0].number + log->stopped_at_gap : 0);
     if (log->end_position >= needed)
         return true;
     failure_set(failure,

@@ -366,8 +366,8 @@ static const struct command COMMANDS[] = {
      "[option value ...]", "For replicas: tells their address, and how much of the log they hold."},
     {"replicate", NULL, -2, REPLICATES, NO_KEYS, "subcommand ...", "For replicas: starts the stream.",
      REPLICATE_SUBCOMMANDS},
-    {"psync", psync, -3, REPLICATES | COMMAND_NO_ASYNC_LOADING, NO_KEYS, "replicationid offset",
-     "Is refused: a replica of Suanpan has to be Suanpan."},
+    {"psync", psync, -3, (REPLICATES & ~COMMAND_STALE) | COMMAND_NO_ASYNC_LOADING, NO_KEYS,
+     "replicationid offset", "Is refused: a replica of Suanpan has to be Suanpan."},
     {0},
 };
 

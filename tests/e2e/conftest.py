@@ -15,6 +15,7 @@ pytest.register_assert_rewrite("support", "workload")
 from support.folders import operator  # noqa: E402, F401
 from support.relay import relay_to  # noqa: E402, F401
 from support.resp import to_bytes  # noqa: E402
+from support.sentinel import start_node, start_sentinels  # noqa: E402, F401
 from support.server import Server, assert_no_sanitizer_report  # noqa: E402
 from support.target import target  # noqa: E402, F401
 from support.wait import PATIENCE_SECONDS  # noqa: E402

@@ -117,7 +117,7 @@ def long_history(start_server):
     items = list(values.items())
     for start in range(0, len(items), 10):
         client.load(("SET", *item) for item in items[start:start + 10])
-    wait_until(lambda: not any(server.dir.glob("*.new")), "the last segment is published")
+        wait_until(lambda: not any(server.dir.glob("*.new")), "the last segment is published")
     server.kill()
     return server, values
 
