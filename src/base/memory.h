@@ -28,6 +28,9 @@ EXPORTED size_t bulk_footprint(size_t size) __attribute__((const));
 /* Moves the allocation if that helps to empty a slab, and returns where it now is. */
 EXPORTED void *bulk_compact(void *memory, size_t size) __attribute__((returns_nonnull));
 
+/* What compaction and release could give back, at best. */
+EXPORTED size_t bulk_reclaimable_bytes(void);
+
 /* Gives some empty slabs back to the system. Returns whether there are more. */
 EXPORTED bool bulk_release(void);
 

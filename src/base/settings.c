@@ -1,5 +1,6 @@
 #include "base/settings.h"
 
+#include "base/machine.h"
 #include "base/memory.h"
 
 #include <limits.h>
@@ -37,6 +38,9 @@ static const struct setting SETTINGS[] = {
     {"databases", SETTING_INTEGER, AT(databases), "16", SETTING_AT_START, 1, 4096},
     {"table-threshold", SETTING_INTEGER, AT(table_threshold), "1000", 0, 0, INT_MAX},
     {"engine-swap-every", SETTING_INTEGER, AT(engine_swap_every), "0", SETTING_AT_START, 0, INT_MAX},
+
+    /* settings_init works out its default. */
+    {"maxmemory", SETTING_SIZE, AT(maxmemory), "0", 0, 0, INT64_MAX},
 
     {"appendonly", SETTING_BOOL, AT(appendonly), "yes"},
     {"appendfsync", SETTING_CHOICE, AT(appendfsync), "everysec", .choices = FSYNC_POLICIES},
@@ -124,6 +128,7 @@ void settings_init(struct settings *settings)
         bool valid = setting_set(&SETTINGS[i], settings, bytes_of(SETTINGS[i].initial), &(struct failure){0});
         ASSERT(valid);
     }
+    settings->maxmemory = (int64_t)(machine_memory_bytes() / 5 * 4);
 }
 
 /* NULL if the setting owns no text. */

@@ -61,6 +61,8 @@ struct settings {
     bool daemonize;
     int64_t databases, table_threshold, engine_swap_every;
 
+    int64_t maxmemory;
+
     bool appendonly;
     enum fsync_policy appendfsync;
     int64_t log_segment_size, log_retention_size, log_retention_time;

@@ -249,6 +249,17 @@ bool bulk_release(void)
     return empty_slabs.length > kept_slabs;
 }
 
+size_t bulk_reclaimable_bytes(void)
+{
+    size_t slabs = empty_slabs.length;
+    for (const struct tier *tier = tiers; tier < tiers + TIER_COUNT; tier++) {
+        if (tier->open.first)
+            slabs += (tier->total_slots - tier->used_slots) /
+                     LINK_OWNER(tier->open.first, struct slab, link)->capacity;
+    }
+    return slabs * SLAB_SIZE;
+}
+
 struct memory_usage memory_usage(void)
 {
     return (struct memory_usage){memory_general_bytes(), large_bytes, live_bytes, held_bytes};

@@ -2,6 +2,7 @@
 #include "server/info.h"
 
 #include "base/clock.h"
+#include "base/machine.h"
 #include "server/server.h"
 
 #include <errno.h>
@@ -61,7 +62,7 @@ static void memory_section(const struct server *server, struct buffer *text)
 {
     const struct store *store = server->instance.store;
     struct memory_usage usage = memory_usage();
-    size_t used = server_used_bytes(), resident = server_resident_bytes(),
+    size_t used = server_used_bytes(), resident = machine_resident_bytes(),
            dataset = usage.slab_live_bytes + usage.large_bytes;
     add_size(text, "used_memory", used);
     add_size(text, "used_memory_rss", resident);
@@ -69,8 +70,7 @@ static void memory_section(const struct server *server, struct buffer *text)
     add_count(text, "used_memory_overhead", used - dataset);
     add_count(text, "used_memory_dataset", dataset);
     add_size(text, "total_system_memory", (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize());
-    /* There is no limit, and nothing is ever evicted. Job queues look here for that. */
-    add_size(text, "maxmemory", 0);
+    add_size(text, "maxmemory", (uint64_t)server->instance.settings.maxmemory);
     add_text(text, "maxmemory_policy", "noeviction");
     add_count(text, "allocator_frag_bytes", usage.slab_held_bytes - usage.slab_live_bytes);
     add_decimal(text, "mem_fragmentation_ratio", (double)resident / (double)used);

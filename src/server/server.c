@@ -39,16 +39,6 @@ size_t server_used_bytes(void)
     return usage.general_bytes + usage.slab_live_bytes;
 }
 
-size_t server_resident_bytes(void)
-{
-    char line[128] = "";
-    FILE *file = fopen("/proc/self/statm", "re");
-    const char *second = file && fgets(line, sizeof line, file) ? strchr(line, ' ') : NULL;
-    if (file)
-        fclose(file);
-    return second ? strtoull(second, NULL, 10) * (size_t)getpagesize() : 0;
-}
-
 /* As in Redis, the other paths in the settings are relative to the data folder. */
 static bool enter_folder(struct settings *settings, struct failure *failure)
 {

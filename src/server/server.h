@@ -62,7 +62,6 @@ enum final_snapshot {
 bool server_request_stop(struct server *server, enum final_snapshot snapshot);
 
 size_t server_used_bytes(void);
-size_t server_resident_bytes(void);
 
 /* The families of commands in this folder. */
 extern const struct command_family admin_commands, config_commands, info_commands, memory_commands,

@@ -23,6 +23,7 @@ struct store *store_create(const struct settings *settings)
     store->watched = memory_allocate_zeroed(store->database_count * sizeof *store->watched);
     for (unsigned i = 0; i < store->database_count; i++)
         store->databases[i] = database_create(i, ++store->database_serials);
+    capacity_init(&store->capacity, settings);
     store->upkeep = upkeep_create();
     return store;
 }

@@ -10,6 +10,7 @@
 #include "base/chain.h"
 #include "base/scalar.h"
 #include "log/log.h"
+#include "store/capacity.h"
 #include "store/database.h"
 #include "store/event.h"
 #include "table/detector.h"
@@ -60,6 +61,7 @@ struct store {
     struct chain open_scans;
     struct scans *scans;
 
+    struct capacity capacity;
     struct upkeep *upkeep;
     VECTOR(void *) waste; /* see store_discard */
     entry_vector dead_values;

@@ -1,0 +1,30 @@
+/* How much of `maxmemory` is taken. Command thread only.
+ *
+ * What counts is the resident memory that compaction could not give back. The allocator's counts follow every
+ * change at once; the rest, such as code, stacks and what libraries hold, is measured now and then. So
+ * freeing a value makes room at once, although its memory returns to the system later. */
+#pragma once
+
+#include "base/settings.h"
+
+enum {
+    CAPACITY_OVERHEAD_SAMPLES = 16
+};
+
+struct capacity {
+    const struct settings *settings;
+    int64_t overhead_bytes; /* the least of the samples, which leaves out buffers that were just freed */
+    int64_t overhead_samples[CAPACITY_OVERHEAD_SAMPLES];
+    uint64_t measurements;
+};
+
+void capacity_init(struct capacity *capacity, const struct settings *settings);
+
+/* Call about ten times a second. */
+void capacity_measure(struct capacity *capacity);
+
+/* These two take a few nanoseconds. */
+int64_t capacity_used_bytes(const struct capacity *capacity);
+
+/* How far that is below `maxmemory`: negative above it, and INT64_MAX if there is no limit. */
+int64_t capacity_room_bytes(const struct capacity *capacity);
