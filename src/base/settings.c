@@ -35,6 +35,7 @@ static const struct setting SETTINGS[] = {
     {"loglevel", SETTING_CHOICE, AT(loglevel), "notice", .choices = LEVELS},
     {"pidfile", SETTING_TEXT, AT(pidfile), "", SETTING_AT_START},
     {"daemonize", SETTING_BOOL, AT(daemonize), "no", SETTING_AT_START},
+    {"config-autosave", SETTING_BOOL, AT(config_autosave), "yes"},
     {"databases", SETTING_INTEGER, AT(databases), "16", SETTING_AT_START, 1, 4096},
     {"table-threshold", SETTING_INTEGER, AT(table_threshold), "1000", 0, 0, INT_MAX},
     {"engine-swap-every", SETTING_INTEGER, AT(engine_swap_every), "0", SETTING_AT_START, 0, INT_MAX},

@@ -58,7 +58,7 @@ struct settings {
 
     char *dir, *logfile, *pidfile;
     enum notice_level loglevel;
-    bool daemonize;
+    bool daemonize, config_autosave;
     int64_t databases, table_threshold, engine_swap_every;
 
     int64_t maxmemory;

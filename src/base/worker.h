@@ -11,6 +11,7 @@
     X(LOG_WRITE, "log-write") \
     X(LOG_SYNC, "log-sync")   \
     X(SNAPSHOT, "snapshot")   \
+    X(CONFIG, "config")       \
     X(FEED, "feed")           \
     X(CATCH_UP, "catch-up")   \
     X(FOLLOW, "follow")       \

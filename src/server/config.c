@@ -95,6 +95,8 @@ static void notice_those_without_effect(const struct call *call)
 
 static enum status config_set(struct call *call)
 {
+    if (config_saver_is_awaited(call))
+        return config_saver_reply(call);
     if (call->count % 2 != 0)
         return STATUS_SYNTAX;
     TRY(check_names(call));
@@ -113,7 +115,7 @@ static enum status config_set(struct call *call)
     notice_those_without_effect(call);
     instance_apply_settings(call->instance);
     replication_apply_settings(server_of(call));
-    return reply_ok(call->reply);
+    return config_saver_after_set(call);
 }
 
 static enum status config_resetstat(struct call *call)
@@ -131,6 +133,8 @@ static const struct command SUBCOMMANDS[] = {
      "Shows the settings that match."},
     {"set", config_set, -4, COMMAND_OPERATES, NO_KEYS, "name value [name value ...]",
      "Changes settings: all of them, or none."},
+    {"rewrite", config_rewrite, 2, COMMAND_OPERATES, NO_KEYS, "",
+     "Makes the config file give the present settings."},
     {"resetstat", config_resetstat, 2, COMMAND_OPERATES, NO_KEYS, "", "Sets INFO's counts back to zero."},
     {0},
 };

@@ -1,21 +1,21 @@
 #include "server/config_file.h"
 
-#include "base/words.h"
-
-#include <errno.h>
 #include <glob.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum {
-    MAX_INCLUDE_DEPTH = 16,
-    MAX_FILE_SIZE = 16 * 1024 * 1024,
+    MAX_INCLUDE_DEPTH = 16
 };
 
 struct config_reader {
+    const struct config_source *source;
     struct settings *settings;
     struct failure *failure;
     struct buffer *without_effect;
+    config_mentions *mentions; /* only for a survey */
+    struct config_line line;   /* of the main file */
     unsigned depth;
     bool placed; /* the failure names its file and line */
     bool
@@ -28,16 +28,21 @@ static bool include(struct config_reader *reader, struct bytes argument)
 {
     if (reader->depth == MAX_INCLUDE_DEPTH)
         return failure_set(reader->failure, "includes are nested more than %d deep", MAX_INCLUDE_DEPTH);
-    char *pattern = bytes_duplicate(argument);
+    struct buffer pattern = {0};
+    const char *folder = argument.length > 0 && argument.data[0] == '/' ? NULL : reader->source->folder;
+    for (const char *at = folder; at && *at; at++)
+        buffer_printf(&pattern, "%s%c%s", strchr("*?[\\", *at) ? "\\" : "", *at, at[1] ? "" : "/");
+    size_t own = pattern.length;
+    buffer_printf(&pattern, "%.*s", BYTES_ARGS(argument));
     glob_t found;
     bool valid = true;
     reader->depth++;
-    glob(pattern, strpbrk(pattern, "*?[") ? 0 : GLOB_NOCHECK, NULL, &found);
+    glob(pattern.data, strpbrk(pattern.data + own, "*?[") ? 0 : GLOB_NOCHECK, NULL, &found);
     for (size_t i = 0; valid && i < found.gl_pathc; i++)
         valid = read_file(reader, found.gl_pathv[i]);
     reader->depth--;
     globfree(&found);
-    memory_free(pattern);
+    buffer_free(&pattern);
     return valid;
 }
 
@@ -50,6 +55,8 @@ static bool apply(struct config_reader *reader, const struct bytes words[], size
     if (!setting && !bytes_is(words[0], "include"))
         return failure_set(reader->failure, "there is no setting '%.*s'",
                            BYTES_ARGS(bytes_head(words[0], 64)));
+    if (setting && reader->mentions)
+        VECTOR_PUSH(reader->mentions, (struct config_mention){setting, reader->line, reader->depth > 0});
     if (!setting || count < 2 || (count > 2 && !setting_takes_words(setting)))
         return failure_set(
             reader->failure, "'%.*s' has the wrong number of arguments%s", BYTES_ARGS(words[0]),
@@ -79,52 +86,35 @@ static bool apply(struct config_reader *reader, const struct bytes words[], size
 
 static bool read_line(struct config_reader *reader, struct bytes line)
 {
-    while (line.length > 0 && (line.data[0] == ' ' || line.data[0] == '\t'))
-        line = bytes_slice(line, 1, line.length);
-    if (line.length == 0 || line.data[0] == '#')
-        return true;
-    if (memchr(line.data, '\0', line.length))
-        return failure_set(reader->failure, "there is a NUL byte; save the file as UTF-8");
-
-    bytes_vector words = {0};
-    char *room = memory_allocate(line.length);
-    bool valid = words_split(line, room, &words) || failure_set(reader->failure, "the quotes are unbalanced");
-    valid = valid && (words.count == 0 || apply(reader, words.items, words.count));
-    VECTOR_FREE(&words);
-    memory_free(room);
+    struct config_words words;
+    bool valid = config_words_split(line, &words, reader->failure) &&
+                 (words.list.count == 0 || apply(reader, words.list.items, words.list.count));
+    config_words_free(&words);
     return valid;
 }
 
 static bool read_text(struct config_reader *reader, const char *path, struct bytes text)
 {
-    struct bytes byte_order_mark = BYTES("\xef\xbb\xbf");
-    size_t at = bytes_equal(bytes_head(text, 3), byte_order_mark) ? 3 : 0;
-    for (unsigned number = 1; at < text.length; number++) {
-        size_t end = at;
-        while (end < text.length && text.data[end] != '\n' && text.data[end] != '\r')
-            end++;
-        if (!read_line(reader, bytes_slice(text, at, end))) {
-            struct failure cause = *reader->failure;
-            /* Only the innermost file is named, so that the cause is never cut off. */
-            if (!reader->placed)
-                failure_set(reader->failure, "%s, line %u: %s", path, number, cause.message);
-            reader->placed = true;
-            return false;
-        }
-        at = end + 1 + (end + 1 < text.length && text.data[end] == '\r' && text.data[end + 1] == '\n');
+    for (struct config_line line = {0}; config_text_next_line(text, &line);) {
+        if (reader->depth == 0)
+            reader->line = line;
+        if (read_line(reader, bytes_slice(text, line.start, line.end)) ||
+            (reader->mentions && !reader->depth))
+            continue;
+        struct failure cause = *reader->failure;
+        /* Only the innermost file is named, so that the cause is never cut off. */
+        if (!reader->placed)
+            failure_set(reader->failure, "%s, line %u: %s", path, line.number, cause.message);
+        reader->placed = true;
+        return false;
     }
     return true;
 }
 
 static bool read_file(struct config_reader *reader, const char *path)
 {
-    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
     struct buffer text = {0};
-    while (file && !feof(file) && !ferror(file) && text.length <= MAX_FILE_SIZE)
-        text.length += fread(buffer_reserve(&text, BUFSIZ), 1, BUFSIZ, file);
-    int error = !file || ferror(file) ? errno : text.length > MAX_FILE_SIZE ? EFBIG : 0;
-    if (file && file != stdin)
-        fclose(file);
+    int error = config_text_read(path, &text);
     bool valid = error ? failure_set_errno(reader->failure, error, "the config file %s cannot be read", path)
                        : read_text(reader, path, buffer_bytes(&text));
     buffer_free(&text);
@@ -157,17 +147,31 @@ static bool read_option(struct config_reader *reader, int argc, char **argv, int
     return valid;
 }
 
-bool config_read_arguments(struct settings *settings, int argc, char **argv, char **config_file,
+/* NULL unless it is a file that could be read again. */
+static char *full_path(const char *path)
+{
+    struct stat status;
+    char *found = strcmp(path, "-") != 0 ? realpath(path, NULL) : NULL;
+    bool lasts = found && stat(found, &status) == 0 && !S_ISFIFO(status.st_mode) && !S_ISCHR(status.st_mode);
+    char *copy = lasts ? bytes_duplicate(bytes_of(found)) : NULL;
+    free(found);
+    return copy;
+}
+
+bool config_read_arguments(struct settings *settings, int argc, char **argv, struct config_source *source,
                            struct buffer *without_effect, struct failure *failure)
 {
-    struct config_reader reader = {settings, failure, without_effect};
+    source->folder = full_path(".");
+    struct config_reader reader = {source, settings, failure, without_effect};
     int at = 1;
     if (at < argc && !is_option(argv[at])) {
-        if (!read_file(&reader, argv[at]))
+        source->path = full_path(argv[at]);
+        /* A file that is mounted or marked read-only is not meant to follow the server. */
+        settings->config_autosave = source->path && access(source->path, W_OK) == 0;
+        if (!read_file(&reader, argv[at++]))
             return false;
-        char *path = realpath(argv[at++], NULL);
-        *config_file = path ? bytes_duplicate(bytes_of(path)) : NULL;
-        free(path);
+    } else {
+        settings->config_autosave = false;
     }
     reader.has_save_points = false;
     while (at < argc) {
@@ -177,4 +181,20 @@ bool config_read_arguments(struct settings *settings, int argc, char **argv, cha
         }
     }
     return true;
+}
+
+void config_source_free(struct config_source *source)
+{
+    memory_free(source->path);
+    memory_free(source->folder);
+}
+
+void config_survey(const struct config_source *source, struct bytes text, struct settings *settings,
+                   config_mentions *mentions)
+{
+    struct buffer without_effect = {0};
+    struct failure ignored;
+    struct config_reader reader = {source, settings, &ignored, &without_effect, mentions};
+    read_text(&reader, source->path, text);
+    buffer_free(&without_effect);
 }

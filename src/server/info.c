@@ -28,7 +28,7 @@ static void server_section(const struct server *server, struct buffer *text)
     add_number(text, "server_time_usec", clock_unix_us());
     add_number(text, "uptime_in_seconds", uptime);
     add_number(text, "uptime_in_days", uptime / 86400);
-    add_text(text, "config_file", server->config_file ? server->config_file : "");
+    config_saver_add_info(&server->config, text);
     add_count(text, "engine_swaps", server->swaps);
 }
 

@@ -169,6 +169,7 @@ static void work_in_background(struct server *server, int64_t turn_start_us)
         tick(server, now_us);
     if (instance->store->waste.count > 0)
         store_free_waste(instance->store);
+    config_saver_advance(server);
     if (instance->loading)
         return;
 

@@ -32,14 +32,16 @@ static bool read_replicaof(const struct settings *settings, struct endpoint *pri
     return space && endpoint_read((struct bytes){text, (size_t)(space - text)}, bytes_of(space + 1), primary);
 }
 
-static void write_replicaof(struct settings *settings, const struct endpoint *primary)
+static void write_replicaof(struct server *server, const struct endpoint *primary)
 {
+    struct settings *settings = &server->instance.settings;
     struct buffer text = {0};
     if (primary)
         buffer_printf(&text, "%s %" PRId64, primary->host, primary->port);
     memory_free(settings->replicaof);
     settings->replicaof = bytes_duplicate(buffer_bytes(&text));
     buffer_free(&text);
+    config_saver_note(server, "replicaof");
 }
 
 size_t replication_good_replicas(const struct server *server)
@@ -97,7 +99,7 @@ bool replication_open(struct server *server, struct failure *failure)
     } else if (settings->replicaof[0] && !bytes_is(bytes_of(settings->replicaof), "no one")) {
         return failure_set(failure, "replicaof takes a host and a port from 1 to 65535");
     } else {
-        write_replicaof(settings, NULL);
+        settings->replicaof[0] = '\0';
     }
     replication_apply_settings(server);
     return true;
@@ -123,7 +125,7 @@ struct offer replication_offer(const struct server *server)
 
 void replication_assign(struct server *server, const struct endpoint *primary)
 {
-    write_replicaof(&server->instance.settings, primary);
+    write_replicaof(server, primary);
     server->replication.reassigned = true;
 }
 
@@ -173,7 +175,7 @@ static void abort_failover(struct server *server, const char *why)
 {
     notice(NOTICE_WARNING, "The failover is aborted: %s", why);
     server->replication.failover = (struct failover){0};
-    write_replicaof(&server->instance.settings, NULL);
+    write_replicaof(server, NULL);
     become_primary(server);
 }
 
@@ -209,7 +211,7 @@ static void advance_failover(const struct call *outer)
         else if (follower->takeover == TAKEOVER_NONE)
             *failover = (struct failover){0};
     } else if ((answered && choose_successor(server)) || (late && failover->forced)) {
-        write_replicaof(&server->instance.settings, &failover->target);
+        write_replicaof(server, &failover->target);
         become_replica(outer, &failover->target);
         follower->takeover = TAKEOVER_TO_ASK;
         failover->phase = FAILOVER_HANDS_OVER;

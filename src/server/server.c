@@ -5,7 +5,6 @@
 #include "base/random.h"
 #include "fingerprint.h"
 #include "persist/stage.h"
-#include "server/config_file.h"
 #include "server/loop.h"
 
 #include <errno.h>
@@ -88,7 +87,7 @@ static bool configure(struct server *server, int argc, char **argv, struct failu
     struct settings *settings = &server->instance.settings;
     struct buffer without_effect = {0};
     bool valid =
-        config_read_arguments(settings, argc, argv, &server->config_file, &without_effect, failure) &&
+        config_read_arguments(settings, argc, argv, &server->config.source, &without_effect, failure) &&
         enter_folder(settings, failure);
     if (valid)
         notice(NOTICE_NORMAL, "Suanpan " SUANPAN_VERSION " is starting, with its data in %s", settings->dir);
@@ -141,6 +140,7 @@ static bool close_server(void *state)
     struct server *server = state;
     struct instance *instance = &server->instance;
     listeners_close(&server->listeners, &instance->settings);
+    config_saver_close(server);
     replication_close(server);
     int error = keeper_close(&server->keeper);
     if (error)
@@ -161,7 +161,6 @@ static bool close_server(void *state)
         store_free(instance->store);
 #endif
     settings_free(&instance->settings);
-    memory_free(server->config_file);
     memory_free(server);
     return !error;
 }
@@ -189,6 +188,9 @@ static void run_job(enum worker worker, void *job)
     case WORKER_FEED:
     case WORKER_CATCH_UP:
         feed_job_run(job);
+        break;
+    case WORKER_CONFIG:
+        config_job_run(job);
         break;
     case WORKER_FOLLOW:
         follower_job_run(job);

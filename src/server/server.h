@@ -5,6 +5,7 @@
 #include "commands/call.h"
 #include "net/listener.h"
 #include "persist/keeper.h"
+#include "server/config_saver.h"
 #include "server/reload.h"
 #include "server/replication.h"
 #include "store/upkeep.h"
@@ -25,7 +26,7 @@ struct server {
     bool stopping, wrote_pidfile;
     bool log_advanced; /* since blocked clients were last looked at */
 
-    char *config_file; /* or NULL */
+    struct config_saver config;
     char run_id[41];
     int64_t started_ms;
     uint64_t swaps;

@@ -1,0 +1,153 @@
+#include "server/config_edit.h"
+
+#include "base/number.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* What takes the place of a line. */
+struct edit {
+    struct config_line line;
+    struct buffer text;
+};
+
+struct editor {
+    const char *line_end; /* as the file has it */
+    config_mentions mentions;
+    VECTOR(struct edit) edits;
+    struct buffer appended;
+};
+
+bool config_names_hold(const char *names, const char *name)
+{
+    size_t length = strlen(name);
+    for (const char *at = names; (at = strstr(at, name)); at++) {
+        if (at[-1] == ' ' && at[length] == ' ')
+            return true;
+    }
+    return false;
+}
+
+/* Sizes get the largest unit that fits. */
+static void add_value(struct buffer *line, const struct setting *setting, struct bytes word)
+{
+    int64_t size;
+    int power = 0;
+    if (setting->type == SETTING_SIZE && bytes_to_i64(word, &size)) {
+        for (; size > 0 && size % 1024 == 0 && power < 3; power++)
+            size /= 1024;
+    }
+    if (power > 0)
+        buffer_printf(line, "%" PRId64 "%cb", size, " kmg"[power]);
+    else
+        config_text_add_word(line, word);
+}
+
+/* Writes the next line of a setting, and takes what that gives off the value. */
+static void add_line(const struct editor *editor, struct buffer *text, const struct setting *setting,
+                     struct bytes *value)
+{
+    size_t words = setting->type == SETTING_SAVE_POINTS     ? 2
+                   : setting->type == SETTING_OUTPUT_LIMITS ? 4
+                                                            : SIZE_MAX;
+    buffer_printf(text, "%s", setting->name);
+    do {
+        const char *space = setting_takes_words(setting) ? memchr(value->data, ' ', value->length) : NULL;
+        size_t length = space ? (size_t)(space - value->data) : value->length;
+        buffer_append_byte(text, ' ');
+        add_value(text, setting, bytes_head(*value, length));
+        *value = bytes_slice(*value, length + (space != NULL), value->length);
+    } while (value->length > 0 && --words > 0);
+    buffer_printf(text, "%s", editor->line_end);
+}
+
+/* The new lines take the places of the old, as far as no included file would overrule them there. */
+static void place(struct editor *editor, const struct setting *setting, struct bytes value)
+{
+    const config_mentions *mentions = &editor->mentions;
+    size_t first_free = 0;
+    for (size_t i = 0; i < mentions->count; i++) {
+        if (mentions->items[i].setting == setting && mentions->items[i].included)
+            first_free = i + 1;
+    }
+    /* Save points add up, so those of an included file have to be cancelled. */
+    bool needs_empty = value.length == 0 ? first_free > 0 || setting->initial[0]
+                                         : first_free > 0 && setting->type == SETTING_SAVE_POINTS;
+    struct buffer *last = &editor->appended;
+    VECTOR_RESERVE(&editor->edits, mentions->count);
+    for (size_t i = 0; i < mentions->count; i++) {
+        if (mentions->items[i].setting != setting || mentions->items[i].included)
+            continue;
+        VECTOR_PUSH(&editor->edits, (struct edit){mentions->items[i].line});
+        if (i < first_free)
+            continue;
+        last = &editor->edits.items[editor->edits.count - 1].text;
+        if (needs_empty || value.length > 0)
+            add_line(editor, last, setting, needs_empty ? &BYTES("") : &value);
+        needs_empty = false;
+    }
+    if (needs_empty)
+        add_line(editor, last, setting, &BYTES(""));
+    while (value.length > 0)
+        add_line(editor, last, setting, &value);
+}
+
+static int compare_edits(const void *a, const void *b)
+{
+    return (int)((const struct edit *)a)->line.number - (int)((const struct edit *)b)->line.number;
+}
+
+static void apply_edits(struct editor *editor, struct buffer *text)
+{
+    struct bytes old = buffer_bytes(text);
+    struct buffer changed = {0};
+    size_t at = 0;
+    if (editor->edits.count > 1)
+        qsort(editor->edits.items, editor->edits.count, sizeof *editor->edits.items, compare_edits);
+    for (size_t i = 0; i < editor->edits.count; i++) {
+        struct edit *edit = &editor->edits.items[i];
+        buffer_append(&changed, bytes_slice(old, at, edit->line.start));
+        buffer_append(&changed, buffer_bytes(&edit->text));
+        buffer_free(&edit->text);
+        at = edit->line.next;
+    }
+    buffer_append(&changed, bytes_slice(old, at, old.length));
+    if (editor->appended.length > 0 && changed.length > 0 &&
+        !strchr("\r\n", changed.data[changed.length - 1]))
+        buffer_printf(&changed, "%s", editor->line_end);
+    buffer_append(&changed, buffer_bytes(&editor->appended));
+    buffer_free(text);
+    *text = changed;
+}
+
+bool config_edit(const struct config_source *source, struct buffer *text, const struct settings *wanted,
+                 const char *names)
+{
+    struct bytes old = buffer_bytes(text);
+    struct editor editor = {memmem(old.data, old.length, "\r\n", 2) ? "\r\n" : "\n"};
+    struct settings given;
+    settings_init(&given);
+    config_survey(source, old, &given, &editor.mentions);
+
+    struct buffer has = {0}, wants = {0};
+    bool is_secret = false;
+    const struct setting *setting;
+    for (size_t i = 0; (setting = setting_at(i)); i++) {
+        has.length = wants.length = 0;
+        setting_show(setting, &given, &has);
+        setting_show(setting, wanted, &wants);
+        if (!config_names_hold(names, setting->name) || bytes_equal(buffer_bytes(&has), buffer_bytes(&wants)))
+            continue;
+        place(&editor, setting, buffer_bytes(&wants));
+        is_secret |= setting->flags & SETTING_SECRET && wants.length > 0;
+    }
+    apply_edits(&editor, text);
+
+    buffer_free(&has);
+    buffer_free(&wants);
+    settings_free(&given);
+    VECTOR_FREE(&editor.mentions);
+    VECTOR_FREE(&editor.edits);
+    buffer_free(&editor.appended);
+    return is_secret;
+}
