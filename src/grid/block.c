@@ -5,10 +5,14 @@
 enum {
     HEADER_SIZE = offsetof(struct block, offsets),
     LOWS_MAX_SIZE = 8 * BLOCK_ROWS,
-    BLOCK_MAX_SIZE = HEADER_SIZE + 2 + LOWS_MAX_SIZE + (2 + COLUMN_MAX_SIZE) * BLOCK_COLUMNS,
     BUCKET_BITS = 6,
     BUCKETS = 1 << BUCKET_BITS,
 };
+
+_Static_assert(HEADER_SIZE + 2 + LOWS_MAX_SIZE + (2 + COLUMN_MAX_SIZE) * BLOCK_BYTE_COLUMN + 2 +
+                       BYTE_COLUMN_MAX_SIZE <=
+                   BLOCK_MAX_SIZE,
+               "the largest block is one with bytes");
 
 /* Room to build a block in. */
 union draft {
@@ -177,6 +181,22 @@ static void gather_cells(const struct block *left, const struct block *right, un
     memcpy(cells->values, values + first, rows * sizeof *values);
 }
 
+static size_t copy_bytes(uint8_t *to, const struct block *left, const struct block *right, unsigned first,
+                         unsigned rows)
+{
+    struct byte_cells cells = {0};
+    for (unsigned i = 0; i < rows; i++) {
+        bool in_right = right && first + i >= left->rows;
+        const struct block *block = in_right ? right : left;
+        unsigned row = first + i - (in_right ? left->rows : 0);
+        if (block_has_cell(block, row, BLOCK_BYTE_COLUMN)) {
+            cells.present |= (uint64_t)1 << i;
+            cells.values[i] = block_bytes(block, row);
+        }
+    }
+    return byte_column_pack(to, &cells);
+}
+
 struct block *block_copy(const struct block *left, const struct block *right, unsigned first, unsigned rows,
                          uint64_t columns)
 {
@@ -196,11 +216,16 @@ struct block *block_copy(const struct block *left, const struct block *right, un
     union draft draft;
     draft_start(&draft, ids + first, rows, count);
     for (unsigned i = 0; i < count; i++) {
+        uint16_t *offsets = &draft.block.offsets[i];
+        if (i == BLOCK_BYTE_COLUMN && (block_has_bytes(left) || (right && block_has_bytes(right)))) {
+            offsets[1] =
+                (uint16_t)(offsets[0] + copy_bytes(draft.bytes + offsets[0], left, right, first, rows));
+            continue;
+        }
         struct cells cells;
         cells.present = 0;
         if (columns >> i & 1)
             gather_cells(left, right, first, rows, i, &cells);
-        uint16_t *offsets = &draft.block.offsets[i];
         offsets[1] = (uint16_t)(offsets[0] + column_pack(draft.bytes + offsets[0], &cells));
     }
     return draft_finish(&draft);
@@ -309,10 +334,36 @@ void block_set(struct block **block, unsigned row, unsigned column, int64_t valu
         grow_cell(block, row, column, value);
 }
 
+/* Sets a cell of a byte column that exists, or removes it if `value` is NULL. */
+static void change_bytes(struct block **owner, unsigned row, const struct bytes *value)
+{
+    struct column column = block_column(*owner, BLOCK_BYTE_COLUMN);
+    ptrdiff_t growth = byte_column_growth(&column, row, value);
+    resize_before(owner, BLOCK_BYTE_COLUMN + 1, MAX(growth, 0));
+    column = block_column(*owner, BLOCK_BYTE_COLUMN);
+    byte_column_set(&column, row, value);
+    resize_before(owner, BLOCK_BYTE_COLUMN + 1,
+                  MIN(growth, 0) - (column_present(&column) ? 0 : COLUMN_HEADER_SIZE));
+}
+
+void block_set_bytes(struct block **block, unsigned row, struct bytes value)
+{
+    ASSERT(value.length <= BYTE_CELL_MAX_SIZE && (*block)->columns <= BLOCK_BYTE_COLUMN + 1);
+    if (!block_has_column(*block, BLOCK_BYTE_COLUMN)) {
+        widen(block, BLOCK_BYTE_COLUMN + 1);
+        resize_before(block, BLOCK_BYTE_COLUMN + 1, COLUMN_HEADER_SIZE);
+        uint8_t *start = (uint8_t *)*block + (*block)->offsets[BLOCK_BYTE_COLUMN];
+        save_u16(memset(start, 0, COLUMN_HEADER_SIZE), BYTE_COLUMN_FORMAT);
+    }
+    change_bytes(block, row, &value);
+}
+
 void block_unset(struct block **block, unsigned row, unsigned column)
 {
     uint64_t present = block_rows_with(*block, (uint64_t)1 << column);
-    if (present == (uint64_t)1 << row)
+    if (column == BLOCK_BYTE_COLUMN && block_has_bytes(*block))
+        change_bytes(block, row, NULL);
+    else if (present == (uint64_t)1 << row)
         repack_column(block, row, column, NULL);
     else if (present >> row & 1)
         reclassify(block, row, column, 0, 0);
@@ -406,8 +457,12 @@ static bool is_valid(const struct block *block, size_t size)
 
     for (unsigned i = 0; i < block->columns; i++) {
         size_t start = block->offsets[i], end = block->offsets[i + 1];
-        if (end < start || end > size ||
-            (end > start && !column_is_valid((uint8_t *)block + start, end - start, block->rows)))
+        if (end < start || end > size)
+            return false;
+        uint8_t *column = (uint8_t *)block + start;
+        bool may_hold_bytes = i == BLOCK_BYTE_COLUMN && i + 1 == block->columns;
+        if (end > start && !column_is_valid(column, end - start, block->rows) &&
+            !(may_hold_bytes && byte_column_is_valid(column, end - start, block->rows)))
             return false;
     }
     return block_id(block, block->rows - 1U) >= block->base_id;

@@ -8,16 +8,20 @@
  *  1. A block holds no pointers, so it can be moved, saved or mapped as it is.
  *  2. It has at least one row. A row needs no cells.
  *  3. A column with no cells takes no bytes, and those from `columns` on have none.
+ *  4. Only BLOCK_BYTE_COLUMN can hold bytes (see byte_column.h), and then it is the last. In one grid it
+ * holds bytes in all blocks or in none.
  *
  * Functions that take a `struct block **` may move the block. */
 #pragma once
 
 #include "base/cache.h"
-#include "grid/column.h"
+#include "grid/byte_column.h"
 
 enum {
     BLOCK_ROWS = COLUMN_ROWS,
     BLOCK_COLUMNS = 64,
+    BLOCK_BYTE_COLUMN = 2,
+    BLOCK_MAX_SIZE = UINT16_MAX,
 };
 
 #define BLOCK_ALL_COLUMNS UINT64_MAX
@@ -90,6 +94,19 @@ static ALWAYS_INLINE bool block_get(const struct block *block, unsigned row, uns
     return true;
 }
 
+static inline bool block_has_bytes(const struct block *block)
+{
+    return block_has_column(block, BLOCK_BYTE_COLUMN) &&
+           load_u16((const uint8_t *)block + block->offsets[BLOCK_BYTE_COLUMN]) == BYTE_COLUMN_FORMAT;
+}
+
+/* Of a block that has bytes; none for an absent cell. */
+static inline struct bytes block_bytes(const struct block *block, unsigned row)
+{
+    struct column column = block_column(block, BLOCK_BYTE_COLUMN);
+    return byte_column_get(&column, row);
+}
+
 /* The rows that have a cell in any of the given columns. Both are sets of bits. */
 uint64_t block_rows_with(const struct block *block, uint64_t columns);
 
@@ -110,6 +127,9 @@ void block_free(struct block *block);
 
 void block_set(struct block **block, unsigned row, unsigned column, int64_t value);
 void block_unset(struct block **block, unsigned row, unsigned column);
+
+/* At most BYTE_CELL_MAX_SIZE bytes, which must not lie in the block. block_unset removes them. */
+void block_set_bytes(struct block **block, unsigned row, struct bytes value);
 
 /* Adds a row with no cells, where block_find said, to a block that is not full. */
 void block_insert(struct block **block, unsigned row, uint64_t id);
