@@ -16,7 +16,7 @@ from bench import chart, report
 from bench.harness import Harness
 from bench.programs import BUILD, REDIS, ROOT, SUANPAN, VALKEY, Program, describe_machine, find_peers
 from bench.results import Results
-from bench.suites import collections, durability, memory, speed
+from bench.suites import collections, durability, memory, replication, speed
 
 PAGE = ROOT / "docs" / "benchmarks.md"
 LEAST_ROWS = 1000
@@ -37,6 +37,7 @@ SUITES = {
     "speed": Suite(speed.run, 10_000_000),
     "durability": Suite(durability.run, 5_000_000, rounds=3, seconds=2),
     "collections": Suite(collections.run, 5_000_000, seconds=0.2),
+    "replication": Suite(replication.run, 20_000_000, rounds=3, seconds=0.5),
 }
 
 
@@ -97,7 +98,7 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.peer_rows and "memory" not in arguments.suites:
         parser.error("--peer-rows applies only to the memory suite")
     if (arguments.rounds or arguments.seconds) and set(arguments.suites) <= {"memory"}:
-        parser.error("--rounds and --seconds apply only to speed, durability and collections")
+        parser.error("--rounds and --seconds do not apply to the memory suite")
     return arguments
 
 

@@ -109,6 +109,7 @@ static enum recovery_outcome step_in_snapshot(struct recovery *recovery, struct 
 static bool check_end(const struct recovery *recovery, struct failure *failure)
 {
     const struct log_reader *log = &recovery->log;
+    /* A snapshot that starts at a gap holds changes that came after the log before it. */
     uint64_t needed =
         MAX(recovery->replay.snapshot_end,
             recovery->damaged.count ? recovery->damaged.items[0].number + log->stopped_at_gap : 0);

@@ -88,7 +88,7 @@ def test_one_that_cannot_go_back_that_far_gets_a_copy_and_still_keeps_its_writes
     assert count(new, "sync_full") == len(list(old.dir.glob("diverged-*"))) == 1
 
 
-def test_a_node_that_restarted_behind_goes_on_in_the_middle_of_an_epoch(start_server, server, client, replica):
+def test_a_node_that_restarted_behind_goes_on_in_mid_epoch(start_server, server, client, replica):
     ahead = follow(start_server(), server)
     client("INCR", "views:1")
     wait_in_step(replica, server)
@@ -174,7 +174,8 @@ def test_sync_replicas_holds_a_write_and_its_readers_until_a_replica_has_it(serv
 
 @pytest.mark.parametrize("trouble", ["silence", "death", "demotion", "shutdown"])
 def test_sync_replicas_never_acknowledges_what_no_replica_has(start_server, server, client, replica, trouble):
-    client("CONFIG", "SET", "sync-replicas", 1, "sync-replicas-timeout", 200 if trouble == "silence" else 60_000)
+    timeout_ms = 200 if trouble == "silence" else 60_000
+    client("CONFIG", "SET", "sync-replicas", 1, "sync-replicas-timeout", timeout_ms)
     replica.process.send_signal(signal.SIGSTOP)
     client.send(encode("SET", "key", 1))
     wait_until(lambda: ask(server, "ROLE")[1] > int(ask(server, "ROLE")[2][0][2]), "it has run")

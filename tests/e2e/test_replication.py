@@ -76,8 +76,8 @@ def test_a_replica_refuses_writes_until_it_is_promoted(replica):
 def test_a_transaction_that_demotes_still_logs_all_its_writes(start_server, relay_to, server, client):
     relay = relay_to(start_server())
     relay.block()
-    replies = client.pipeline([("MULTI",), ("SET", "a", 1), ("SLAVEOF", relay.host, relay.port), ("SET", "b", 2),
-                               ("EXEC",)])
+    replies = client.pipeline([("MULTI",), ("SET", "a", 1), ("SLAVEOF", relay.host, relay.port),
+                               ("SET", "b", 2), ("EXEC",)])
     assert replies[-1] == ["OK"] * 3
     assert client("SET", "c", 3) == READ_ONLY
     assert strings(server.restart(kill=True).client()) == {b"a": b"1", b"b": b"2"}
@@ -91,7 +91,8 @@ def test_a_bad_address_is_refused(client, arguments, error):
 
 
 def test_a_bad_replicaof_stops_the_start(new_server):
-    assert "replicaof takes a host and a port" in new_server("--replicaof", "localhost", 70000).fail_to_start()
+    output = new_server("--replicaof", "localhost", 70000).fail_to_start()
+    assert "replicaof takes a host and a port" in output
 
 
 def test_a_replica_hides_an_expired_key_and_leaves_its_removal_to_the_primary(server, client, replica):

@@ -123,8 +123,9 @@ def test_a_promotion_in_mid_sync_keeps_the_old_data_and_drops_the_rest(start_ser
     assert strings(replica.restart(kill=True).client()) == {b"old": b"1"}
 
 
-@pytest.mark.parametrize("name, moved", [("incoming.whole", 0), ("incoming.moving", 0), ("incoming.moving", 1)])
-def test_a_start_finishes_a_switch_of_files_that_a_crash_interrupted(start_server, server, client, name, moved):
+@pytest.mark.parametrize("name, moved",
+                         [("incoming.whole", 0), ("incoming.moving", 0), ("incoming.moving", 1)])
+def test_a_start_finishes_an_interrupted_switch_of_files(start_server, server, client, name, moved):
     client.load([("SET", "new", 1), ("SAVE",)])
     server.stop()
     crashed = start_server()
@@ -140,13 +141,14 @@ def test_a_start_finishes_a_switch_of_files_that_a_crash_interrupted(start_serve
     assert not stage.exists()
 
 
-def test_replication_rate_holds_back_those_that_catch_up_but_not_the_others(start_server, server, client, replica):
+def test_replication_rate_holds_back_only_those_that_catch_up(start_server, server, client, replica):
     client.load([*noise("bulk", 500), ("SAVE",), ("CONFIG", "SET", "replication-rate", "1kb")])
     late = start_server(*replicaof(server))
     wait_until(lambda: count(server, "sync_full") == 2, "the copy has begun")
     client.load(noise("live", 500))
     wait_in_step(replica, server)
-    assert info(late)["master_sync_in_progress"] == "1" and count(late, "total_net_repl_input_bytes") < 100_000
+    assert info(late)["master_sync_in_progress"] == "1"
+    assert count(late, "total_net_repl_input_bytes") < 100_000
     client("CONFIG", "SET", "replication-rate", 0)
     assert_equal(late, server)
 
@@ -181,8 +183,8 @@ def test_a_primary_that_comes_back_wrong_wipes_nothing_until_an_operator_says_so
     wait_for_reason(replica, "is empty")
 
 
-def test_a_primary_that_lost_its_tail_has_its_replica_set_that_aside(start_server, server, client, relay, replica,
-                                                                     tmp_path):
+def test_a_primary_that_lost_its_tail_has_its_replica_set_that_aside(
+        start_server, server, client, relay, replica, tmp_path):
     client("SET", "early", 1)
     server.stop()
     earlier = shutil.copytree(server.dir, tmp_path / "earlier")
@@ -201,7 +203,8 @@ def test_a_primary_that_lost_its_tail_has_its_replica_set_that_aside(start_serve
 
 
 @pytest.mark.parametrize("stage", ["copy", "log"])
-def test_a_damaged_stream_is_refused_with_its_place_and_asked_for_again(start_server, server, client, relay, stage):
+def test_a_damaged_stream_is_refused_with_its_place_and_asked_for_again(
+        start_server, server, client, relay, stage):
     client.load(noise("first", 300))
     relay.spoil_at = 150_000 if stage == "copy" else 450_000
     replica = start_server(*replicaof(relay))
@@ -234,7 +237,8 @@ def test_what_cannot_be_applied_stops_the_link_and_leaves_the_data(start_server,
     assert strings(replica.client()) == {b"key": b"1"}
 
 
-def test_random_cuts_delays_and_kills_end_with_equal_data(start_server, relay_to, oracle, pytestconfig, scaled):
+def test_random_cuts_delays_and_kills_end_with_equal_data(
+        start_server, relay_to, oracle, pytestconfig, scaled):
     for seed in range(pytestconfig.getoption("seeds")):
         dice = random.Random(seed)
         options = ("--table-threshold", 2, "--log-segment-size", "64kb")

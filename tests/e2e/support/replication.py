@@ -22,9 +22,11 @@ def count(server, name):
 
 def point(replica, primary):
     """`primary` may be a relay."""
-    reply = wait_until(lambda: not isinstance(reply := ask(replica, "REPLICAOF", primary.host, primary.port), Error)
-                       and reply, "REPLICAOF is taken")
-    assert reply.startswith("OK")
+    def is_taken():
+        reply = ask(replica, "REPLICAOF", primary.host, primary.port)
+        assert not isinstance(reply, Error) or reply.code == "LOADING", reply
+        return not isinstance(reply, Error)
+    wait_until(is_taken, "REPLICAOF is taken")
 
 
 def replicaof(primary):
@@ -35,9 +37,10 @@ def replicaof(primary):
 def wait_in_step(replica, primary):
     def in_step():
         theirs, ours = info(primary), info(replica)
-        return ours.get("master_link_status") == "up" and all(
-            ours[name] == theirs[name] for name in ("master_repl_offset", "loading")) and any(
-            f"port={replica.port},state=online,offset={ours['master_repl_offset']}," in line for line in theirs.values())
+        listed = f"port={replica.port},state=online,offset={theirs['master_repl_offset']},"
+        return (ours.get("master_link_status") == "up" and theirs["loading"] == "0"
+                and ours["master_repl_offset"] == theirs["master_repl_offset"]
+                and any(listed in line for line in theirs.values()))
     wait_until(in_step, "the replica has all of its primary's log")
 
 
@@ -48,7 +51,8 @@ def follow(replica, primary):
 
 
 def wait_for_reason(replica, words):
-    wait_until(lambda: words in info(replica).get("master_link_down_reason", ""), f"the link is down for {words!r}")
+    wait_until(lambda: words in info(replica).get("master_link_down_reason", ""),
+               f"the link is down for {words!r}")
 
 
 def noise(prefix, count, size=1000):

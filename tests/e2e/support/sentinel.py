@@ -17,13 +17,14 @@ class Sentinels:
         self.processes = []
         for number in range(count):
             file = folder / f"sentinel-{number}.conf"
-            file.write_text("\n".join([f"sentinel monitor {NAME} {primary.host} {primary.port} {count // 2 + 1}",
-                                       f"sentinel down-after-milliseconds {NAME} 500",
-                                       f"sentinel failover-timeout {NAME} 3000", *lines, ""]))
+            file.write_text("\n".join([
+                f"sentinel monitor {NAME} {primary.host} {primary.port} {count // 2 + 1}",
+                f"sentinel down-after-milliseconds {NAME} 500",
+                f"sentinel failover-timeout {NAME} 3000", *lines, ""]))
             sentinel = new_process("redis-sentinel", ["--bind", "127.0.0.1"], file).start()
             # Its usual periods, of up to ten seconds, would make up most of a test's time.
-            sentinel.client().load([("SENTINEL", "DEBUG", "INFO-PERIOD", 100, "PING-PERIOD", 100, "ASK-PERIOD", 100,
-                                     "PUBLISH-PERIOD", 100)])
+            sentinel.client().load([("SENTINEL", "DEBUG", "INFO-PERIOD", 100, "PING-PERIOD", 100,
+                                     "ASK-PERIOD", 100, "PUBLISH-PERIOD", 100)])
             self.processes.append(sentinel)
         self._clients = [sentinel.client() for sentinel in self.processes]
         self.addresses = [sentinel.address for sentinel in self.processes]
@@ -32,8 +33,8 @@ class Sentinels:
         """Until each knows the others, and that many replicas whose links are up."""
         def is_ready(client):
             replicas = map(as_dict, client("SENTINEL", "REPLICAS", NAME))
-            return len(client("SENTINEL", "SENTINELS", NAME)) == len(self.processes) - 1 and count == sum(
-                replica[b"flags"] == b"slave" and replica[b"master-link-status"] == b"ok" for replica in replicas)
+            up = sum((each[b"flags"], each[b"master-link-status"]) == (b"slave", b"ok") for each in replicas)
+            return up == count and len(client("SENTINEL", "SENTINELS", NAME)) == len(self.processes) - 1
         wait_until(lambda: all(map(is_ready, self._clients)), "the Sentinels know the replicas")
 
     def wait_for_primary(self, server):
