@@ -4,6 +4,8 @@
 
 #include "base/macros.h"
 
+#include <stdatomic.h>
+
 /* General memory, for buffers and bookkeeping. Any thread. */
 EXPORTED void *memory_allocate(size_t size) __attribute__((malloc, returns_nonnull));
 EXPORTED void *memory_allocate_zeroed(size_t size) __attribute__((malloc, returns_nonnull));
@@ -33,6 +35,10 @@ EXPORTED size_t bulk_reclaimable_bytes(void);
 
 /* Gives some empty slabs back to the system. Returns whether there are more. */
 EXPORTED bool bulk_release(void);
+
+/* What is in use, for those who ask with every command. Only the allocator writes them. */
+EXPORTED extern size_t bulk_live_bytes;
+EXPORTED extern atomic_size_t memory_general_bytes;
 
 struct memory_usage {
     size_t general_bytes;   /* general memory, with the bulk allocations that are too large for a slab */

@@ -42,6 +42,10 @@ static const struct setting SETTINGS[] = {
 
     /* settings_init works out its default. */
     {"maxmemory", SETTING_SIZE, AT(maxmemory), "0", 0, 0, INT64_MAX},
+    {"maxmemory-policy", SETTING_CHOICE, AT(maxmemory_policy), "noeviction", .choices = POLICY_NAMES},
+    {"maxmemory-samples", SETTING_INTEGER, AT(maxmemory_samples), "5", 0, 1, 64},
+    {"lfu-log-factor", SETTING_INTEGER, AT(lfu_log_factor), "10", 0, 0, INT_MAX},
+    {"lfu-decay-time", SETTING_INTEGER, AT(lfu_decay_time), "1", 0, 0, INT_MAX},
 
     {"appendonly", SETTING_BOOL, AT(appendonly), "yes"},
     {"appendfsync", SETTING_CHOICE, AT(appendfsync), "everysec", .choices = FSYNC_POLICIES},

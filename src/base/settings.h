@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/notice.h"
+#include "base/policy.h"
 #include "base/status.h"
 
 enum fsync_policy {
@@ -61,7 +62,8 @@ struct settings {
     bool daemonize, config_autosave;
     int64_t databases, table_threshold, engine_swap_every;
 
-    int64_t maxmemory;
+    int64_t maxmemory, maxmemory_samples, lfu_log_factor, lfu_decay_time;
+    enum policy maxmemory_policy;
 
     bool appendonly;
     enum fsync_policy appendfsync;

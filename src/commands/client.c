@@ -372,7 +372,7 @@ static const struct command SUBCOMMANDS[] = {
     {"no-evict", client_no_evict, 3, COMMAND_OPERATES, NO_KEYS, "ON|OFF",
      "Sets the flag e. With or without it, no client is evicted."},
     {"no-touch", client_no_touch, 3, OWN, NO_KEYS, "ON|OFF",
-     "Sets the flag T. With or without it, the use of keys is not tracked."},
+     "Keeps this connection's commands, but for TOUCH, from counting as a use of their keys."},
     {"getredir", client_getredir, 2, OWN, NO_KEYS, "", "Tells -1: this connection does not track keys."},
     {0},
 };

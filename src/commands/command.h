@@ -33,6 +33,8 @@ struct call;
     X(FROM_REPLICA, "")                                                                                      \
     /* It changes no key, but CLIENT PAUSE WRITE holds it back too. */                                       \
     X(PUBLISHES, "")                                                                                         \
+    /* It does not count as a use of its keys. */                                                            \
+    X(PEEKS, "")                                                                                             \
     /* It is in the ACL category @dangerous without being ADMIN. */                                          \
     X(DANGEROUS, "")                                                                                         \
     /* Like a FAST one, it takes time only in proportion to its request and reply, so a run of them is timed \
@@ -53,6 +55,7 @@ enum command_flag {
 
     COMMAND_READS = COMMAND_READONLY,
     COMMAND_READS_FAST = COMMAND_READONLY | COMMAND_FAST,
+    COMMAND_PEEKS_FAST = COMMAND_READS_FAST | COMMAND_PEEKS,
     COMMAND_LISTS = COMMAND_READONLY | COMMAND_BRIEF,
     COMMAND_WRITES_FAST = COMMAND_WRITE | COMMAND_FAST,
     COMMAND_GROWS = COMMAND_WRITE | COMMAND_DENYOOM,

@@ -3,7 +3,9 @@
 #include "base/clock.h"
 #include "commands/blocking.h"
 #include "commands/pubsub.h"
+#include "commands/touch.h"
 #include "commands/transaction.h"
+#include "store/eviction.h"
 
 enum {
     LONG_REPLY_BYTES = 16 * 1024,
@@ -94,9 +96,19 @@ static NEVER_INLINE void reject(struct call *call, enum status status, size_t st
         transaction_refuse(call, start);
 }
 
-enum status dispatch_admit(struct call *call, size_t size)
+/* Whether the command may write at all. Making room for it may evict, so call this between groups. */
+static ALWAYS_INLINE enum status pass_gates(struct call *call)
 {
     TRY(call->instance->write_gate);
+    if (UNLIKELY(capacity_is_exceeded(&call->store->capacity)) &&
+        (call->known->command.flags | transaction_flags_to_run(call)) & COMMAND_DENYOOM)
+        return eviction_make_room(call->store);
+    return STATUS_OK;
+}
+
+enum status dispatch_admit(struct call *call, size_t size)
+{
+    TRY(pass_gates(call));
     TRY(log_admit(call->store->log, size + size / 8));
     call->store->writing = true;
     return STATUS_OK;
@@ -130,6 +142,8 @@ static bool run_timed(struct call *call)
 
 void dispatch_queued(struct call *call)
 {
+    if (call->instance->concerns & CONCERN_USE)
+        touch_keys_of(call);
     run_timed(call);
     if (call->instance->monitors.first)
         monitors_feed(call->instance, trace_of(call));
@@ -251,6 +265,8 @@ static ALWAYS_INLINE bool run_request(struct call *call, size_t start, struct st
         stopwatch->first = trace_of(call);
     }
     client->last_command = call->known->stats;
+    if (careful && call->instance->concerns & CONCERN_USE)
+        touch_keys_of(call);
     bool ended = run(call);
     stopwatch->ended += ended;
     call->store->writing = false;
@@ -283,7 +299,7 @@ static ALWAYS_INLINE bool dispatch(struct call *call, size_t size, struct stopwa
         return park(call, WAIT_PAUSE);
     unsigned flags = status == STATUS_OK ? call->known->command.flags : 0;
     if (UNLIKELY(call->client->transaction.open) && status == STATUS_OK && !(flags & COMMAND_IMMEDIATE)) {
-        enum status gate = flags & COMMAND_WRITE ? call->instance->write_gate : STATUS_OK;
+        enum status gate = flags & COMMAND_WRITE ? pass_gates(call) : STATUS_OK;
         if (gate == STATUS_OK || gate == STATUS_NOT_YET)
             transaction_queue(call);
         else

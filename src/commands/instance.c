@@ -6,6 +6,7 @@
 #include "commands/trace.h"
 #include "commands/transaction.h"
 #include "repl/replicas.h"
+#include "store/eviction.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -203,6 +204,8 @@ void instance_apply_settings(struct instance *instance)
     instance_set_concern(instance, CONCERN_EXACT_TIMES, slow_us >= 0 && slow_us < EXACT_TIMES_BELOW_US);
     slowlog_trim(instance, (size_t)instance->settings.slowlog_max_len);
     pubsub_choose_events(instance);
+    instance_set_concern(instance, CONCERN_USE, policy_tracks_use(instance->settings.maxmemory_policy));
+    eviction_apply_settings(instance->store);
 }
 
 void instance_unpause(struct instance *instance)

@@ -26,6 +26,7 @@ enum concern {
     CONCERN_WAITERS = 1 << 0,
     CONCERN_PAUSE = 1 << 1,
     CONCERN_EVENTS = 1 << 2,
+    CONCERN_USE = 1 << 12, /* the use of keys is tracked */
     CONCERN_MONITORS = 1 << 3,
     CONCERN_EXACT_TIMES = 1 << 4,
     CONCERN_STALE = 1 << 5, /* a replica that is not to serve what may be old */
@@ -83,7 +84,8 @@ struct client {
     struct reply own_pushes; /* those that its running command has caused, which follow the reply */
 
     uint64_t id;
-    bool no_evict, no_touch; /* true of every client anyway, so only shown */
+    bool no_evict; /* true of every client anyway, so only shown */
+    bool no_touch;
     const struct command_stats *last_command;
     int64_t created_ms, active_ms;
     int64_t over_soft_limit_ms;                  /* since when its output has been, or 0 */

@@ -1,6 +1,7 @@
 /* Commands on keys of any type. */
 #include "commands/call.h"
 #include "commands/families.h"
+#include "commands/touch.h"
 #include "types/value.h"
 
 static enum status del(struct call *call)
@@ -104,26 +105,35 @@ static enum status object_refcount(struct call *call)
                                                                    : reply_integer(call->reply, 1);
 }
 
-/* A counter of three bytes has no room for the time of its last use. */
-static enum status object_use(struct call *call)
-{
-    if (store_read(call->store, call_key(call, 2)) == TYPE_NONE)
-        return reply_null(call->reply);
-    return reply_error(call->reply,
-                       "ERR An LRU or LFU maxmemory policy is not selected, so access is not tracked");
-}
-
 static const struct command OBJECT_SUBCOMMANDS[] = {
     {"encoding",
      object_encoding,
      3,
-     COMMAND_READS,
+     COMMAND_READS | COMMAND_PEEKS,
      {2, 2, 1},
      "key",
      "Tells how a value is kept, in Redis's terms."},
-    {"refcount", object_refcount, 3, COMMAND_READS, {2, 2, 1}, "key", "Tells 1: values are never shared."},
-    {"idletime", object_use, 3, COMMAND_READS, {2, 2, 1}, "key", "An error: the use of keys is not tracked."},
-    {"freq", object_use, 3, COMMAND_READS, {2, 2, 1}, "key", "An error: the use of keys is not tracked."},
+    {"refcount",
+     object_refcount,
+     3,
+     COMMAND_READS | COMMAND_PEEKS,
+     {2, 2, 1},
+     "key",
+     "Tells 1: values are never shared."},
+    {"idletime",
+     object_idletime,
+     3,
+     COMMAND_READS | COMMAND_PEEKS,
+     {2, 2, 1},
+     "key",
+     "Tells the seconds since its last use, under an LRU policy."},
+    {"freq",
+     object_freq,
+     3,
+     COMMAND_READS | COMMAND_PEEKS,
+     {2, 2, 1},
+     "key",
+     "Tells how much it is used, under an LFU policy."},
     {0},
 };
 
@@ -131,9 +141,10 @@ static const struct command COMMANDS[] = {
     {"del", del, -2, COMMAND_WRITE | COMMAND_BRIEF, ALL_KEYS, "key [key ...]",
      "Deletes keys. Large values are freed in the background."},
     {"unlink", del, -2, COMMAND_WRITES_FAST, ALL_KEYS, "key [key ...]", "The same as DEL."},
-    {"exists", exists, -2, COMMAND_READS_FAST, ALL_KEYS, "key [key ...]", "Counts the keys that exist."},
-    {"touch", exists, -2, COMMAND_READS_FAST, ALL_KEYS, "key [key ...]", "The same as EXISTS."},
-    {"type", type, 2, COMMAND_READS_FAST, ONE_KEY, "key", "Tells a key's type."},
+    {"exists", exists, -2, COMMAND_PEEKS_FAST, ALL_KEYS, "key [key ...]", "Counts the keys that exist."},
+    {"touch", touch_command, -2, COMMAND_PEEKS_FAST, ALL_KEYS, "key [key ...]",
+     "Counts the keys that exist, as a use of each."},
+    {"type", type, 2, COMMAND_PEEKS_FAST, ONE_KEY, "key", "Tells a key's type."},
     {"rename", rename_always, 3, COMMAND_WRITE, TWO_KEYS, "key newkey", "Gives a value another key."},
     {"renamenx", renamenx, 3, COMMAND_WRITES_FAST, TWO_KEYS, "key newkey",
      "Gives a value another key, if that is missing."},

@@ -54,6 +54,9 @@ static enum status table_drop(struct call *call)
         struct table *table = find_table(call);
         if (!table)
             return STATUS_NO_TABLE;
+        if ((int64_t)table_bytes_as_keys(table) > capacity_room_bytes(&call->store->capacity) &&
+            table->rows > 0)
+            return reply_error(call->reply, "OOM the rows would not fit within 'maxmemory' as ordinary keys");
         tables_drop(call->store, call->client->database, table);
     }
     return reply_when(call, !database_of(call)->draining);
@@ -98,9 +101,9 @@ static enum status table_info(struct call *call)
 }
 
 static const struct command SUBCOMMANDS[] = {
-    {"create", table_create_command, -3, COMMAND_GROWS, NO_KEYS, "pattern [HASH [field ...]]",
+    {"create", table_create_command, -3, COMMAND_WRITE, NO_KEYS, "pattern [HASH [field ...]]",
      "Packs the keys that fit the pattern, in which * stands for the id."},
-    {"drop", table_drop, 3, COMMAND_GROWS | COMMAND_DANGEROUS, NO_KEYS, "pattern",
+    {"drop", table_drop, 3, COMMAND_WRITE | COMMAND_DANGEROUS, NO_KEYS, "pattern",
      "Turns a table's rows into ordinary keys. Nothing is lost."},
     {"list", table_list, 2, COMMAND_READS, NO_KEYS, "", "Lists the patterns of this database's tables."},
     {"info", table_info, 3, COMMAND_READS, NO_KEYS, "pattern",

@@ -96,6 +96,9 @@ static enum status exec(struct call *call)
     *open = (struct transaction){0};
     if (transaction.refused) {
         status = reply_error(call->reply, "EXECABORT Transaction discarded because of previous errors.");
+    } else if (status == STATUS_OUT_OF_MEMORY) {
+        status = reply_error(call->reply, "EXECABORT Transaction discarded because of: %s",
+                             status_message(status));
     } else if (status == STATUS_OK && transaction_is_stale(call->store, &transaction)) {
         reply_null_array(call->reply);
     } else if (status == STATUS_OK) {
@@ -154,7 +157,7 @@ static const struct command COMMANDS[] = {
     {"exec", exec, 1, COMMAND_NOSCRIPT | COMMAND_ANYTIME | COMMAND_SKIP_SLOWLOG | COMMAND_IMMEDIATE, NO_KEYS,
      "", "Runs the queued commands, unless a watched key has changed."},
     {"discard", discard, 1, CONTROL | COMMAND_IMMEDIATE, NO_KEYS, "", "Drops the queued commands."},
-    {"watch", watch, -2, CONTROL | COMMAND_IMMEDIATE, ALL_KEYS, "key [key ...]",
+    {"watch", watch, -2, CONTROL | COMMAND_IMMEDIATE | COMMAND_PEEKS, ALL_KEYS, "key [key ...]",
      "Makes the next EXEC depend on these keys staying as they are."},
     {"unwatch", unwatch, 1, CONTROL, NO_KEYS, "", "Stops watching all keys."},
     {0},

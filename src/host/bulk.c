@@ -50,7 +50,8 @@ struct tier {
 static struct tier tiers[TIER_COUNT];
 static struct chain empty_slabs;  /* resident */
 static struct chain absent_slabs; /* never touched, or given back */
-static size_t live_bytes, held_bytes, large_bytes;
+static size_t held_bytes, large_bytes;
+size_t bulk_live_bytes;
 
 /* Sizes step by 8 up to 256, and from there by a sixteenth of the power of two below. */
 static unsigned step_bits(size_t size)
@@ -161,7 +162,7 @@ void *bulk_allocate(size_t size)
         chain_remove(&tier->open, &slab->link);
     tier->used_slots++;
     tier->spare_slots--;
-    live_bytes += footprint;
+    bulk_live_bytes += footprint;
     return slot;
 }
 
@@ -179,7 +180,7 @@ void bulk_free(void *memory, size_t size)
     slab->free_slots = memory;
     tier->used_slots--;
     tier->spare_slots++;
-    live_bytes -= bulk_footprint(size);
+    bulk_live_bytes -= bulk_footprint(size);
     if (slab->used-- == slab->capacity)
         chain_append(&tier->open, &slab->link);
     if (slab->used == 0)
@@ -262,5 +263,5 @@ size_t bulk_reclaimable_bytes(void)
 
 struct memory_usage memory_usage(void)
 {
-    return (struct memory_usage){memory_general_bytes(), large_bytes, live_bytes, held_bytes};
+    return (struct memory_usage){memory_general_bytes, large_bytes, bulk_live_bytes, held_bytes};
 }

@@ -4,11 +4,10 @@
 #include "base/memory.h"
 
 #include <malloc.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-static atomic_size_t general_bytes;
+atomic_size_t memory_general_bytes;
 
 _Noreturn void memory_exhausted(size_t size)
 {
@@ -20,7 +19,7 @@ static void *counted(void *memory, size_t size, size_t replaced_bytes)
 {
     if (!memory)
         memory_exhausted(size);
-    atomic_fetch_add_explicit(&general_bytes, malloc_usable_size(memory) - replaced_bytes,
+    atomic_fetch_add_explicit(&memory_general_bytes, malloc_usable_size(memory) - replaced_bytes,
                               memory_order_relaxed);
     return memory;
 }
@@ -45,11 +44,6 @@ void memory_free(void *memory)
 {
     if (!memory)
         return;
-    atomic_fetch_sub_explicit(&general_bytes, malloc_usable_size(memory), memory_order_relaxed);
+    atomic_fetch_sub_explicit(&memory_general_bytes, malloc_usable_size(memory), memory_order_relaxed);
     free(memory);
-}
-
-size_t memory_general_bytes(void)
-{
-    return atomic_load_explicit(&general_bytes, memory_order_relaxed);
 }

@@ -4,4 +4,3 @@
 #include "base/macros.h"
 
 _Noreturn void memory_exhausted(size_t size);
-size_t memory_general_bytes(void);

@@ -70,8 +70,7 @@ static void memory_section(const struct server *server, struct buffer *text)
     add_count(text, "used_memory_overhead", used - dataset);
     add_count(text, "used_memory_dataset", dataset);
     add_size(text, "total_system_memory", (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize());
-    add_size(text, "maxmemory", (uint64_t)server->instance.settings.maxmemory);
-    add_text(text, "maxmemory_policy", "noeviction");
+    forecast_add_info(&server->forecast, store, text);
     add_count(text, "allocator_frag_bytes", usage.slab_held_bytes - usage.slab_live_bytes);
     add_decimal(text, "mem_fragmentation_ratio", (double)resident / (double)used);
     add_number(text, "mem_fragmentation_bytes", (int64_t)resident - (int64_t)used);
@@ -190,7 +189,7 @@ static void stats_section(const struct server *server, struct buffer *text)
     add_count(text, "rejected_connections", counts->rejected_connections);
     replication_add_stats(server, text);
     add_count(text, "expired_keys", store->expired);
-    add_count(text, "evicted_keys", 0);
+    add_count(text, "evicted_keys", store->evicted);
     add_count(text, "keyspace_hits", store->hits);
     add_count(text, "keyspace_misses", store->misses);
     add_count(text, "pubsub_channels", server->instance.topics[TOPIC_CHANNEL].all.length);

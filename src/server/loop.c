@@ -128,6 +128,7 @@ static void tick(struct server *server, int64_t now_us)
         (struct rate_sample){now_us, counts->commands, counts->input_bytes, counts->output_bytes};
     server->peak_bytes = MAX(server->peak_bytes, server_used_bytes());
     capacity_measure(&instance->store->capacity);
+    forecast_update(&server->forecast, instance->store, now_us / 1000);
     instance->sync_progress = true;
     clients_retry(instance);
     if (server->ticks % TICKS_A_SECOND != 0)

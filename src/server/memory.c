@@ -48,7 +48,7 @@ static const struct command SUBCOMMANDS[] = {
     {"usage",
      memory_usage_command,
      -3,
-     COMMAND_READS,
+     COMMAND_READS | COMMAND_PEEKS,
      {2, 2, 1},
      "key [SAMPLES count]",
      "Tells the bytes of a key and its value; for a row, its share of its table."},

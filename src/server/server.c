@@ -106,8 +106,8 @@ static bool start(struct server *server, int argc, char **argv, struct failure *
 
     instance->store = store_create(settings);
     instance->loading = true;
-    instance_apply_settings(instance);
     store_set_time(instance->store, server->started_ms);
+    instance_apply_settings(instance);
     return fit_clients(settings, failure) && listeners_open(&server->listeners, settings, failure) &&
            keeper_open(&server->keeper, settings, instance->store, failure) &&
            stage_finish(server->keeper.folder, failure) && replication_open(server, failure) &&

@@ -6,6 +6,7 @@
 #include "net/listener.h"
 #include "persist/keeper.h"
 #include "server/config_saver.h"
+#include "server/forecast.h"
 #include "server/reload.h"
 #include "server/replication.h"
 #include "store/upkeep.h"
@@ -37,6 +38,7 @@ struct server {
     uint64_t commands_at_upkeep;
     enum upkeep_need upkeep_need;
 
+    struct forecast forecast;
     size_t peak_bytes;
     struct rate_sample {
         int64_t time_us;

@@ -1,13 +1,6 @@
 #include "store/capacity.h"
 
 #include "base/machine.h"
-#include "base/memory.h"
-
-static int64_t allocated_bytes(void)
-{
-    struct memory_usage usage = memory_usage();
-    return (int64_t)(usage.general_bytes + usage.slab_live_bytes);
-}
 
 static int64_t measure_overhead(void)
 {
@@ -15,7 +8,7 @@ static int64_t measure_overhead(void)
     /* Most of the resident memory is the sanitizer's. */
     return 0;
 #else
-    return (int64_t)machine_resident_bytes() - (int64_t)bulk_reclaimable_bytes() - allocated_bytes();
+    return (int64_t)machine_resident_bytes() - (int64_t)bulk_reclaimable_bytes() - capacity_allocated_bytes();
 #endif
 }
 
@@ -33,15 +26,11 @@ void capacity_measure(struct capacity *capacity)
         least = MIN(least, capacity->overhead_samples[i]);
     /* Memory that is allocated counts even while it is untouched. */
     capacity->overhead_bytes = MAX(least, 0);
+    capacity_apply_settings(capacity);
 }
 
-int64_t capacity_used_bytes(const struct capacity *capacity)
-{
-    return allocated_bytes() + capacity->overhead_bytes;
-}
-
-int64_t capacity_room_bytes(const struct capacity *capacity)
+void capacity_apply_settings(struct capacity *capacity)
 {
     int64_t limit = capacity->settings->maxmemory;
-    return limit ? limit - capacity_used_bytes(capacity) : INT64_MAX;
+    capacity->allowed_bytes = limit ? limit - capacity->overhead_bytes : INT64_MAX;
 }

@@ -5,6 +5,7 @@
  * freeing a value makes room at once, although its memory returns to the system later. */
 #pragma once
 
+#include "base/memory.h"
 #include "base/settings.h"
 
 enum {
@@ -13,6 +14,7 @@ enum {
 
 struct capacity {
     const struct settings *settings;
+    int64_t allowed_bytes;  /* what the limit leaves to the allocator */
     int64_t overhead_bytes; /* the least of the samples, which leaves out buffers that were just freed */
     int64_t overhead_samples[CAPACITY_OVERHEAD_SAMPLES];
     uint64_t measurements;
@@ -23,8 +25,25 @@ void capacity_init(struct capacity *capacity, const struct settings *settings);
 /* Call about ten times a second. */
 void capacity_measure(struct capacity *capacity);
 
-/* These two take a few nanoseconds. */
-int64_t capacity_used_bytes(const struct capacity *capacity);
+void capacity_apply_settings(struct capacity *capacity);
+
+static ALWAYS_INLINE int64_t capacity_allocated_bytes(void)
+{
+    return (int64_t)(bulk_live_bytes + atomic_load_explicit(&memory_general_bytes, memory_order_relaxed));
+}
+
+static inline int64_t capacity_used_bytes(const struct capacity *capacity)
+{
+    return capacity_allocated_bytes() + capacity->overhead_bytes;
+}
 
 /* How far that is below `maxmemory`: negative above it, and INT64_MAX if there is no limit. */
-int64_t capacity_room_bytes(const struct capacity *capacity);
+static inline int64_t capacity_room_bytes(const struct capacity *capacity)
+{
+    return capacity->settings->maxmemory ? capacity->allowed_bytes - capacity_allocated_bytes() : INT64_MAX;
+}
+
+static ALWAYS_INLINE bool capacity_is_exceeded(const struct capacity *capacity)
+{
+    return capacity_allocated_bytes() > capacity->allowed_bytes;
+}

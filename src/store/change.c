@@ -3,6 +3,7 @@
 #include "base/varint.h"
 #include "store/emit.h"
 #include "store/row.h"
+#include "store/use.h"
 #include "store/watch.h"
 #include "types/value.h"
 
@@ -10,12 +11,14 @@ void change_insert(struct key *key, struct entry *entry)
 {
     key->slot = dict_insert(&key->database->keys, entry, key_hash(key));
     key->type = entry_type(entry);
+    use_note_new(key);
     if (entry->has_deadline)
         database_change_deadline(key->database, DEADLINE_NONE, entry_deadline_ms(entry));
 }
 
 struct entry *change_take(struct key *key)
 {
+    use_note_gone(key);
     struct entry *entry = dict_remove(&key->database->keys, key->slot, key_hash(key));
     if (entry->has_deadline)
         database_change_deadline(key->database, entry_deadline_ms(entry), DEADLINE_NONE);

@@ -1,5 +1,6 @@
 #include "store/compaction.h"
 
+#include "store/use.h"
 #include "types/value.h"
 
 static size_t waste_of(struct memory_usage usage)
@@ -27,6 +28,11 @@ bool compaction_is_due(struct compaction *compaction)
     if (!compaction->running && waste_of(usage) > compaction->waste_floor + worthwhile_waste(usage))
         compaction_start(compaction);
     return compaction->running;
+}
+
+bool compaction_is_urgent(const struct store *store)
+{
+    return (int64_t)waste_of(memory_usage()) > capacity_room_bytes(&store->capacity);
 }
 
 static void finish(struct compaction *compaction)
@@ -71,6 +77,15 @@ static void step_in_keys(struct database *database, struct compaction *compactio
     }
 }
 
+static void step_in_uses(struct uses *uses, struct compaction *compaction)
+{
+    grid_compact(&uses->grids[compaction->use_grid], &compaction->use_cursor);
+    if (compaction->use_cursor.done) {
+        compaction->use_grid++;
+        compaction->use_cursor = (struct cursor){0};
+    }
+}
+
 void compaction_step(struct store *store, struct compaction *compaction)
 {
     struct database *database = store->databases[compaction->database];
@@ -80,8 +95,11 @@ void compaction_step(struct store *store, struct compaction *compaction)
         step_in_sheets(database, &compaction->walk);
     } else if (!compaction->walk.cursor.done) {
         step_in_keys(database, compaction);
+    } else if (database->uses && compaction->use_grid < USE_GRIDS) {
+        step_in_uses(database->uses, compaction);
     } else {
         compaction->walk = (struct walk){0};
+        compaction->use_grid = 0;
         if (++compaction->database == store->database_count)
             finish(compaction);
     }

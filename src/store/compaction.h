@@ -11,6 +11,8 @@ struct compaction {
     struct walk walk;             /* its serial is that of a sheet */
     VECTOR(struct entry *) large; /* stand-ins, with just the name, for large values that are still to do */
     struct cursor large_cursor;
+    unsigned use_grid;
+    struct cursor use_cursor;
 
     size_t waste_floor;    /* the least waste since the last pass: what another pass would not recover */
     size_t starting_waste; /* when this pass started */
@@ -20,6 +22,9 @@ void compaction_start(struct compaction *compaction);
 
 /* Starts a pass if enough memory is wasted. Returns whether one is running. */
 bool compaction_is_due(struct compaction *compaction);
+
+/* Whether what is wasted takes the server beyond `maxmemory`. */
+bool compaction_is_urgent(const struct store *store);
 
 void compaction_step(struct store *store, struct compaction *compaction);
 void compaction_free(struct compaction *compaction);

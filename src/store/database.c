@@ -1,5 +1,6 @@
 #include "store/database.h"
 
+#include "store/use.h"
 #include "types/value.h"
 
 struct database *database_create(unsigned index, uint64_t serial)
@@ -16,7 +17,7 @@ bool database_free_some(struct database *database, entry_vector *large)
     struct catalog *catalog = &database->catalog;
     while (catalog->tables.count > 0)
         catalog_remove(catalog, catalog->tables.items[catalog->tables.count - 1]);
-    if (catalog_free_some(catalog))
+    if (catalog_free_some(catalog) || use_free_some(database))
         return true;
 
     struct entry *entries[DICT_STEP_SLOTS];

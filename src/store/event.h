@@ -18,6 +18,7 @@
     X(MOVE_TO, "move_to", 'g')                                               \
     X(COPY_TO, "copy_to", 'g')                                               \
     X(EXPIRED, "expired", 'x')                                               \
+    X(EVICTED, "evicted", 'e')                                               \
     X(SET, "set", '$')                                                       \
     X(SETRANGE, "setrange", '$')                                             \
     X(APPEND, "append", '$')                                                 \

@@ -2,6 +2,7 @@
 
 #include "store/change.h"
 #include "store/tables.h"
+#include "store/use.h"
 #include "types/hash.h"
 
 bool row_adoption_is_open(const struct store *store, const struct database *database)
@@ -30,6 +31,7 @@ NEVER_INLINE void row_create(struct key *key)
     key->slot = NULL;
     table->rows++;
     key->database->rows++;
+    use_note_new(key);
 }
 
 void row_remove(struct key *key)
@@ -38,6 +40,7 @@ void row_remove(struct key *key)
     struct grid *grid = table_grid(table);
     if (table->deadlines > 0)
         change_deadline(key, DEADLINE_NONE);
+    use_note_gone(key);
     table->rows--;
     key->database->rows--;
     key->type = TYPE_NONE;

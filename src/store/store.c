@@ -2,10 +2,12 @@
 
 #include "base/random.h"
 #include "store/change.h"
+#include "store/eviction.h"
 #include "store/row.h"
 #include "store/scan.h"
 #include "store/tables.h"
 #include "store/upkeep.h"
+#include "store/use.h"
 #include "store/watch.h"
 #include "types/value.h"
 
@@ -24,6 +26,7 @@ struct store *store_create(const struct settings *settings)
     for (unsigned i = 0; i < store->database_count; i++)
         store->databases[i] = database_create(i, ++store->database_serials);
     capacity_init(&store->capacity, settings);
+    store->eviction = eviction_create();
     store->upkeep = upkeep_create();
     return store;
 }
@@ -38,6 +41,7 @@ void store_free(struct store *store)
     while (store->waste.count > 0)
         store_free_waste(store);
     upkeep_free(store->upkeep);
+    eviction_free(store->eviction);
     scans_free(store->scans);
     buffer_free(&store->events);
     memory_free(store->watched);
@@ -65,6 +69,7 @@ void store_start_over(struct store *store)
         VECTOR_PUSH(&store->dead_databases, store->databases[i]);
         store->databases[i] = database_create(i, ++store->database_serials);
     }
+    use_follow_policy(store);
     store->all_changed_at = 0;
     store->epoch++;
 }
@@ -150,6 +155,7 @@ static void replace_database(struct store *store, unsigned index)
     store->changes += database_size(old);
     store->databases[index] = database_create(index, ++store->database_serials);
     store->epoch++;
+    use_follow_policy(store);
     tables_carry_over(store->databases[index], old);
     VECTOR_PUSH(&store->dead_databases, old);
 }

@@ -21,6 +21,7 @@ enum {
 
 struct store_counts {
     uint64_t hits, misses, expired;
+    uint64_t evicted, refused; /* keys and writes, for want of memory */
 };
 
 struct store {
@@ -62,6 +63,7 @@ struct store {
     struct scans *scans;
 
     struct capacity capacity;
+    struct eviction *eviction;
     struct upkeep *upkeep;
     VECTOR(void *) waste; /* see store_discard */
     entry_vector dead_values;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "store/change.h"
 #include "store/compaction.h"
+#include "store/eviction.h"
 #include "store/expiry.h"
 #include "store/row.h"
 #include "store/scan.h"
@@ -14,6 +15,7 @@ enum task {
     TASK_DRAIN,
     TASK_ADOPT,
     TASK_EXPIRE,
+    TASK_EVICT,
     TASK_COMPACT,
     TASK_RELEASE,
     TASK_COUNT,
@@ -147,13 +149,15 @@ static enum upkeep_need step(struct store *store, enum task task)
     switch (task) {
     case TASK_FREE:
         return upkeep_free_some(store) ? UPKEEP_HIGH : UPKEEP_NONE;
+    case TASK_EVICT:
+        return eviction_step(store);
     case TASK_COMPACT:
         /* What is about to be freed would only be in the way. */
         if (store->dead_databases.count + store->dead_values.count > 0 ||
             !compaction_is_due(&store->upkeep->compaction))
             return UPKEEP_NONE;
         compaction_step(store, &store->upkeep->compaction);
-        return UPKEEP_NORMAL;
+        return compaction_is_urgent(store) ? UPKEEP_HIGH : UPKEEP_NORMAL;
     case TASK_RELEASE:
         return bulk_release() ? UPKEEP_NORMAL : UPKEEP_NONE;
     default:

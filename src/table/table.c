@@ -91,3 +91,12 @@ uint64_t table_bytes(const struct table *table)
     return grid_bytes(table_grid(table)) * bits_count(own_columns(table)) /
            bits_count(table->sheet->used_columns);
 }
+
+uint64_t table_bytes_as_keys(const struct table *table)
+{
+    /* A header, a slot, the id's digits and a short value. */
+    uint64_t row_bytes = 40 + table->text.length;
+    for (size_t i = 0; i < table->fields.count; i++)
+        row_bytes += table->fields.items[i].length + 4U;
+    return table->rows * row_bytes;
+}

@@ -102,3 +102,6 @@ uint64_t table_rows_in(const struct table *table, const struct block *block);
 
 /* Its share of its sheet, by columns. */
 uint64_t table_bytes(const struct table *table);
+
+/* Roughly what its rows would take as ordinary keys. */
+uint64_t table_bytes_as_keys(const struct table *table);

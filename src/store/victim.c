@@ -1,0 +1,198 @@
+#include "store/victim.h"
+
+#include "base/random.h"
+#include "store/change.h"
+#include "store/use.h"
+
+enum {
+    /* A pick is one of this many neighbours, which evens out the gaps between their hashes. */
+    PICK_SLOTS = 8,
+    IDLE_BITS = 48,
+};
+
+static bool only_volatile(const struct store *store)
+{
+    return policy_is_volatile(store->settings->maxmemory_policy);
+}
+
+static uint64_t eligible_rows(const struct store *store, const struct table *table)
+{
+    return only_volatile(store) ? table->deadlines : table->rows;
+}
+
+static uint64_t eligible_entries(const struct store *store, const struct database *database)
+{
+    if (!only_volatile(store))
+        return database->keys.count;
+    uint64_t count = database->deadlines.count;
+    for (size_t i = 0; i < database->catalog.tables.count; i++)
+        count -= database->catalog.tables.items[i]->deadlines;
+    return count;
+}
+
+/* Counts the eligible keys. */
+struct tally {
+    uint64_t total;
+    /* The table, or the ordinary keys, that hold the one of this rank. */
+    uint64_t rank, serial;
+    unsigned database;
+};
+
+static void add_to_tally(struct tally *tally, unsigned database, uint64_t serial, uint64_t count)
+{
+    if (tally->total <= tally->rank) {
+        tally->database = database;
+        tally->serial = serial;
+    }
+    tally->total += count;
+}
+
+static struct tally count_eligible(const struct store *store, uint64_t rank)
+{
+    struct tally tally = {.rank = rank};
+    for (unsigned i = 0; i < store->database_count; i++) {
+        const struct catalog *catalog = &store->databases[i]->catalog;
+        for (size_t j = 0; j < catalog->tables.count; j++)
+            add_to_tally(&tally, i, catalog->tables.items[j]->serial,
+                         eligible_rows(store, catalog->tables.items[j]));
+        add_to_tally(&tally, i, WALK_ORDINARY_KEYS, eligible_entries(store, store->databases[i]));
+    }
+    return tally;
+}
+
+bool victim_exists(const struct store *store)
+{
+    return policy_order(store->settings->maxmemory_policy) != EVICT_NOTHING &&
+           count_eligible(store, 0).total > 0;
+}
+
+/* Each key is about as likely as any other to be met first. */
+static void start_walk(struct store *store, struct victim_search *search)
+{
+    struct tally tally =
+        count_eligible(store, random_below(&store->random_state, count_eligible(store, 0).total));
+    search->walking = true;
+    search->database = tally.database;
+    search->walk = (struct walk){tally.serial, dict_cursor_from_client(random_next(&store->random_state))};
+    const struct table *table = walk_table(store->databases[search->database], &search->walk);
+    if (table) {
+        struct grid_place place = grid_random(table_grid(table), &store->random_state);
+        search->walk.cursor.position = block_id(*place.slot, 0);
+    }
+}
+
+/* These two return NULL data if this step meets no eligible key. */
+static struct bytes pick_row(struct store *store, const struct table *table, struct walk *walk,
+                             char room[PATTERN_KEY_SIZE])
+{
+    struct row_batch batch = walk_rows(table, walk, BLOCK_ROWS);
+    if (batch.rows && only_volatile(store))
+        batch.rows &= block_rows_with(batch.block, (uint64_t)1 << table->deadline_column);
+    if (!batch.rows)
+        return (struct bytes){0};
+    unsigned row =
+        bits_select(batch.rows, (unsigned)random_below(&store->random_state, bits_count(batch.rows)));
+    return pattern_key(&table->pattern, block_id(batch.block, row), room);
+}
+
+static struct bytes pick_entry(struct store *store, const struct database *database, struct walk *walk)
+{
+    dict_slot *slots[DICT_STEP_SLOTS];
+    bool needs_deadline = only_volatile(store),
+         are_rare = database->keys.count / PICK_SLOTS > database->deadlines.count;
+    size_t count = dict_next(&database->keys, &walk->cursor,
+                             needs_deadline && are_rare ? DICT_STEP_WANTED : PICK_SLOTS, slots),
+           eligible = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!needs_deadline || dict_has_deadline(slots[i]))
+            slots[eligible++] = slots[i];
+    }
+    return eligible ? entry_key(dict_entry(slots[random_below(&store->random_state, eligible)]))
+                    : (struct bytes){0};
+}
+
+static struct bytes pick(struct store *store, struct victim_search *search, char room[PATTERN_KEY_SIZE])
+{
+    if (!search->walking)
+        start_walk(store, search);
+    const struct database *database = store->databases[search->database];
+    const struct table *table = walk_table(database, &search->walk);
+    struct bytes name = {0};
+    search->walking = (table ? eligible_rows(store, table) : eligible_entries(store, database)) > 0;
+    if (search->walking)
+        name =
+            table ? pick_row(store, table, &search->walk, room) : pick_entry(store, database, &search->walk);
+    if (search->walk.cursor.done)
+        search->walk.cursor = (struct cursor){0};
+    search->walking &= !name.data;
+    return name;
+}
+
+/* Finds the key. False if it is gone, or no longer eligible. */
+static bool judge(struct store *store, unsigned database, struct bytes name, struct key *key, uint64_t *score)
+{
+    store_resolve(store, database, name, key);
+    if (key_find(store, key) == TYPE_NONE ||
+        (only_volatile(store) && store_deadline_ms(key) == DEADLINE_NONE))
+        return false;
+    enum eviction_order order = policy_order(store->settings->maxmemory_policy);
+    *score = order == EVICT_TTL ? UINT64_MAX - (uint64_t)store_deadline_ms(key) : 0;
+    if (order == EVICT_LRU || order == EVICT_LFU) {
+        struct use use = use_of(key);
+        *score = (order == EVICT_LFU ? (uint64_t)(UINT8_MAX - use.frequency) << IDLE_BITS : 0) +
+                 (uint64_t)use.idle_ms;
+    }
+    return true;
+}
+
+static void add_candidate(struct victim_search *search, struct bytes name, uint64_t score)
+{
+    struct candidate *pool = search->pool;
+    if (search->count == VICTIM_POOL) {
+        if (score <= pool[0].score)
+            return;
+        entry_free(pool[0].stand_in);
+        memmove(pool, pool + 1, --search->count * sizeof *pool);
+    }
+    size_t at = search->count++;
+    for (; at > 0 && pool[at - 1].score > score; at--)
+        pool[at] = pool[at - 1];
+    pool[at] =
+        (struct candidate){score, search->database, entry_create(name, TYPE_NONE, BYTES(""), DEADLINE_NONE)};
+}
+
+/* Passes over those that have been used, or have changed, since they were picked. */
+static struct entry *take_best(struct store *store, struct victim_search *search, struct key *key)
+{
+    while (search->count > 0) {
+        struct candidate best = search->pool[--search->count];
+        uint64_t score;
+        if (judge(store, best.database, entry_key(best.stand_in), key, &score) && score >= best.score)
+            return best.stand_in;
+        entry_free(best.stand_in);
+    }
+    return NULL;
+}
+
+struct entry *victim_search_step(struct store *store, struct victim_search *search, struct key *key)
+{
+    char room[PATTERN_KEY_SIZE];
+    struct bytes name = pick(store, search, room);
+    uint64_t score;
+    if (!name.data || !judge(store, search->database, name, key, &score))
+        return NULL;
+    add_candidate(search, name, score);
+    const struct settings *settings = store->settings;
+    if (++search->picks < settings->maxmemory_samples &&
+        policy_order(settings->maxmemory_policy) != EVICT_RANDOM)
+        return NULL;
+    search->picks = 0;
+    return take_best(store, search, key);
+}
+
+void victim_search_clear(struct victim_search *search)
+{
+    while (search->count > 0)
+        entry_free(search->pool[--search->count].stand_in);
+    *search = (struct victim_search){0};
+}
