@@ -7,13 +7,20 @@ target_link_libraries(core PUBLIC m PkgConfig::ZSTD)
 
 # What the host offers to that code: the functions that base/ marks EXPORTED.
 file(GLOB services_sources CONFIGURE_DEPENDS host/*.c)
-list(FILTER services_sources EXCLUDE REGEX main.c$)
+list(FILTER services_sources EXCLUDE REGEX "/(main|crash|engines|trial|seal)\\.c$")
 add_library(services OBJECT ${services_sources})
 target_link_libraries(services PUBLIC Threads::Threads)
 
+# The rest of the host. libbacktrace comes with GCC, among whose headers other tools do not look.
+find_file(BACKTRACE_HEADER backtrace.h PATHS ${CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES} REQUIRED)
+configure_file(${BACKTRACE_HEADER} gcc/backtrace.h COPYONLY)
+add_library(loader OBJECT host/crash.c host/engines.c host/trial.c)
+target_include_directories(loader SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/gcc)
+target_link_libraries(loader PUBLIC backtrace)
+
 add_executable(suanpan-server host/main.c)
 set_target_properties(suanpan-server PROPERTIES ENABLE_EXPORTS ON)
-target_link_libraries(suanpan-server PRIVATE services core ${CMAKE_DL_LIBS})
+target_link_libraries(suanpan-server PRIVATE loader services core ${CMAKE_DL_LIBS})
 if(NOT SANITIZE)
     pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
     target_link_libraries(suanpan-server PRIVATE PkgConfig::JEMALLOC)
@@ -28,10 +35,30 @@ add_custom_command(OUTPUT fingerprint.h
                    DEPENDS ${PROJECT_SOURCE_DIR}/scripts/fingerprint ${state_headers} ${core_sources} ${engine_sources})
 add_custom_target(fingerprint DEPENDS fingerprint.h)
 
-add_library(suanpan-engine MODULE ${engine_sources} fingerprint.h)
-set_target_properties(suanpan-engine PROPERTIES PREFIX "")
-target_include_directories(suanpan-engine PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(suanpan-engine PRIVATE core)
+add_executable(seal-engine host/seal.c)
+target_link_libraries(seal-engine PRIVATE services core)
+
+function(add_engine name)
+    add_library(${name} MODULE ${ARGN} fingerprint.h)
+    set_target_properties(${name} PROPERTIES PREFIX "")
+    target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+    target_link_libraries(${name} PRIVATE core)
+    target_link_options(${name} PRIVATE LINKER:--build-id=0x0000000000000000)
+    add_custom_command(TARGET ${name} POST_BUILD COMMAND seal-engine $<TARGET_FILE:${name}>)
+endfunction()
+
+set(loop_sources server/batch.c server/loop.c server/server.c)
+list(FILTER engine_sources EXCLUDE REGEX "/server/(batch|loop|server)\\.c$")
+add_library(engine-parts OBJECT ${engine_sources})
+target_link_libraries(engine-parts PRIVATE core)
+add_engine(suanpan-engine ${loop_sources} $<TARGET_OBJECTS:engine-parts>)
+if(SANITIZE)
+    # The tests swap between the two. This has its loop compiled otherwise, and all its code at other offsets.
+    add_engine(suanpan-engine-other ${loop_sources} $<TARGET_OBJECTS:engine-parts>)
+    target_compile_options(suanpan-engine-other PRIVATE -O0)
+    target_link_options(suanpan-engine-other PRIVATE LINKER:--sort-section=alignment,-z,noseparate-code)
+    add_dependencies(suanpan-engine-other suanpan-engine)
+endif()
 add_dependencies(suanpan-server suanpan-engine)
 if(NOT SANITIZE)
     # The start-up files and lazy binding bring writable data of their own. The sanitizers need them.

@@ -38,6 +38,9 @@ static const struct setting SETTINGS[] = {
     {"config-autosave", SETTING_BOOL, AT(config_autosave), "yes"},
     {"databases", SETTING_INTEGER, AT(databases), "16", SETTING_AT_START, 1, 4096},
     {"table-threshold", SETTING_INTEGER, AT(table_threshold), "1000", 0, 0, INT_MAX},
+    {"engine", SETTING_TEXT, AT(engine), ""},
+    {"engine-dir", SETTING_TEXT, AT(engine_dir), "", SETTING_AT_START},
+    {"engine-swap-with", SETTING_TEXT, AT(engine_swap_with), "", SETTING_AT_START},
     {"engine-swap-every", SETTING_INTEGER, AT(engine_swap_every), "0", SETTING_AT_START, 0, INT_MAX},
 
     /* settings_init works out its default. */

@@ -61,6 +61,7 @@ struct settings {
     enum notice_level loglevel;
     bool daemonize, config_autosave;
     int64_t databases, table_threshold, engine_swap_every;
+    char *engine, *engine_dir, *engine_swap_with;
 
     int64_t maxmemory, maxmemory_samples, lfu_log_factor, lfu_decay_time;
     enum policy maxmemory_policy;

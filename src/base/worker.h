@@ -15,6 +15,7 @@
     X(FEED, "feed")           \
     X(CATCH_UP, "catch-up")   \
     X(FOLLOW, "follow")       \
+    X(UPGRADE, "upgrade")     \
     X(RETENTION, "retention")
 
 enum worker {

@@ -51,6 +51,22 @@ void peer_free(struct peer *peer)
     memory_free(peer->name);
 }
 
+struct peer *peers_named(const struct address *defaults, char **operands, size_t operand_count, size_t *count)
+{
+    *count = MAX(operand_count, 1);
+    struct peer *peers = memory_allocate(*count * sizeof *peers);
+    for (size_t i = 0; i < *count; i++)
+        peers[i] = peer_named(defaults, operand_count ? operands[i] : NULL);
+    return peers;
+}
+
+void peers_free(struct peer *peers, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        peer_free(&peers[i]);
+    memory_free(peers);
+}
+
 void peer_refresh(struct peer *peer)
 {
     if (!peer->connection)

@@ -15,6 +15,11 @@ struct peer {
 struct peer peer_named(const struct address *defaults, char *operand);
 void peer_free(struct peer *peer);
 
+/* One for each operand; or, if there is none, the one that `defaults` names. */
+struct peer *peers_named(const struct address *defaults, char **operands, size_t operand_count,
+                         size_t *count);
+void peers_free(struct peer *peers, size_t count);
+
 /* Connects, if that is still to be done, and fetches INFO. */
 void peer_refresh(struct peer *peer);
 

@@ -16,13 +16,13 @@ enum phase {
 
 struct thread {
     sem_t wake;
-    void *job;
+    void *code, *job;
     _Atomic enum phase phase;
     bool exists;
 };
 
 static struct thread threads[WORKER_COUNT];
-static job_function *do_job;
+static struct job_runner job_runner;
 static int signal_fd = -1;
 
 static void *run_thread(void *argument)
@@ -34,7 +34,7 @@ static void *run_thread(void *argument)
     for (;;) {
         if (sem_wait(&thread->wake) != 0)
             continue;
-        do_job((enum worker)(thread - threads), thread->job);
+        job_runner.run(thread->code, (enum worker)(thread - threads), thread->job);
         atomic_store_explicit(&thread->phase, DONE, memory_order_release);
         eventfd_write(signal_fd, 1);
     }
@@ -71,6 +71,7 @@ void worker_start(enum worker worker, void *job)
     ASSERT(phase_of(worker) == IDLE);
     if (!thread->exists)
         create_thread(worker);
+    thread->code = job_runner.claim();
     thread->job = job;
     atomic_store_explicit(&thread->phase, RUNNING, memory_order_relaxed);
     sem_post(&thread->wake);
@@ -105,10 +106,9 @@ int worker_signal_fd(void)
     return signal_fd;
 }
 
-void worker_set_function(job_function *function)
+void worker_set_runner(struct job_runner runner)
 {
-    ASSERT(!worker_any_running());
-    do_job = function;
+    job_runner = runner;
 }
 
 bool worker_any_running(void)

@@ -3,7 +3,12 @@
 
 #include "base/worker.h"
 
-typedef void job_function(enum worker worker, void *job);
+/* `claim` is called as each job is given out. It returns the code that is to do the job, which `run` then
+ * gets on the worker's thread. */
+struct job_runner {
+    void *(*claim)(void);
+    void (*run)(void *code, enum worker worker, void *job);
+};
 
-/* Sets the code that does jobs. No worker may be running the old. */
-void worker_set_function(job_function *function);
+/* Before the first job. */
+void worker_set_runner(struct job_runner runner);

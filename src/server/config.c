@@ -99,6 +99,8 @@ static enum status config_set(struct call *call)
         return config_saver_reply(call);
     if (call->count % 2 != 0)
         return STATUS_SYNTAX;
+    if (upgrade_is_asked(call))
+        return upgrade_command(call);
     TRY(check_names(call));
 
     struct settings *settings = &call->instance->settings;

@@ -29,7 +29,7 @@ static void server_section(const struct server *server, struct buffer *text)
     add_number(text, "uptime_in_seconds", uptime);
     add_number(text, "uptime_in_days", uptime / 86400);
     config_saver_add_info(&server->config, text);
-    add_count(text, "engine_swaps", server->swaps);
+    upgrade_add_info(&server->upgrade, text);
 }
 
 static void clients_section(const struct server *server, struct buffer *text)

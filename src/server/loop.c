@@ -198,9 +198,10 @@ static void replicate(struct server *server, const struct call *outer, int64_t t
 static enum engine_outcome turn_until_done(struct server *server, struct batch *batch)
 {
     struct instance *instance = &server->instance;
-    uint64_t first_command = instance->counts.commands,
-             swap_every = (uint64_t)instance->settings.engine_swap_every;
+    upgrade_arrive(server);
     while (!server->stopping || replication_lingers(server)) {
+        if (!server->stopping && upgrade_advance(server))
+            return ENGINE_WANTS_SWAP;
         if (instance->loading && !reload_some(server))
             return ENGINE_FAILS;
         take_events(server, prepare_to_sleep(server));
@@ -215,11 +216,6 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
         advance_log(server, start_us);
         clients_send(instance);
         work_in_background(server, start_us);
-        if (swap_every && instance->counts.commands - first_command >= swap_every && !server->stopping &&
-            !worker_any_running()) {
-            server->swaps++;
-            return ENGINE_WANTS_SWAP;
-        }
     }
     return ENGINE_STOPS;
 }

@@ -110,8 +110,9 @@ static bool start(struct server *server, int argc, char **argv, struct failure *
     instance_apply_settings(instance);
     return fit_clients(settings, failure) && listeners_open(&server->listeners, settings, failure) &&
            keeper_open(&server->keeper, settings, instance->store, failure) &&
-           stage_finish(server->keeper.folder, failure) && replication_open(server, failure) &&
-           keeper_load(&server->keeper, failure) && detach(server, failure) && loop_open(server, failure);
+           upgrade_open(server, failure) && stage_finish(server->keeper.folder, failure) &&
+           replication_open(server, failure) && keeper_load(&server->keeper, failure) &&
+           detach(server, failure) && loop_open(server, failure);
 }
 
 bool server_request_stop(struct server *server, enum final_snapshot snapshot)
@@ -141,6 +142,7 @@ static bool close_server(void *state)
     struct instance *instance = &server->instance;
     listeners_close(&server->listeners, &instance->settings);
     config_saver_close(server);
+    upgrade_close();
     replication_close(server);
     int error = keeper_close(&server->keeper);
     if (error)
@@ -191,6 +193,9 @@ static void run_job(enum worker worker, void *job)
         break;
     case WORKER_CONFIG:
         config_job_run(job);
+        break;
+    case WORKER_UPGRADE:
+        upgrade_job_run(job);
         break;
     case WORKER_FOLLOW:
         follower_job_run(job);

@@ -9,6 +9,7 @@
 #include "server/forecast.h"
 #include "server/reload.h"
 #include "server/replication.h"
+#include "server/upgrade.h"
 #include "store/upkeep.h"
 
 enum {
@@ -19,6 +20,7 @@ struct server {
     struct instance instance; /* first, for server_of */
     struct keeper keeper;
     struct reload reload;
+    struct upgrade upgrade;
     struct replication replication;
     struct replicas replicas;
     struct follower follower;
@@ -30,7 +32,6 @@ struct server {
     struct config_saver config;
     char run_id[41];
     int64_t started_ms;
-    uint64_t swaps;
 
     /* By the steady clock. */
     int64_t next_tick_us, next_upkeep_us, next_keeper_us, next_replication_us, timer_us;

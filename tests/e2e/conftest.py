@@ -55,7 +55,8 @@ def new_process(tmp_path):
 @pytest.fixture
 def new_server(new_process, build, pytestconfig):
     """new_server("--name", value, ..., config_file=None) is a Suanpan that has not been started."""
-    swapping = ["--engine-swap-every", 7] if pytestconfig.getoption("swap_engine") else []
+    swapping = ["--engine-swap-every", 7, "--engine-swap-with", build / "suanpan-engine-other.so"]
+    swapping = swapping if pytestconfig.getoption("swap_engine") else []
     return lambda *options, config_file=None: new_process(
         build / "suanpan-server", [*swapping, *options], config_file)
 

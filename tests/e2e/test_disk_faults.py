@@ -15,7 +15,7 @@ from support.wait import wait_until
 
 @pytest.fixture
 def server(new_server, build):
-    # An engine is swapped only once the workers have left it, which a stalled one does not.
+    # The tests' swaps wait until the workers are idle, which a stalled one never is.
     server = new_server("--log-segment-size", "256kb", "--engine-swap-every", 0)
     server.program = build / "suanpan-server-faulty"
     return server.start()
@@ -83,7 +83,7 @@ def test_the_server_starts_and_serves_reads_on_a_disk_that_takes_no_writes(serve
 
 
 def test_a_limit_on_file_size_is_a_full_disk_and_no_crash(new_server):
-    server = new_server("--engine-swap-every", 0)  # the limit would hold for the copy of the engine too
+    server = new_server()
     server.launcher = ["prlimit", "--fsize=1000000"]
     values = write_until_refused(server.start().client(), "File too large")
     assert len(values) > 40

@@ -55,7 +55,8 @@ def test_equal_data_passes_and_each_kind_of_difference_is_named(server, oracle, 
     result = verify(server, oracle)
     assert result.returncode == 1
     assert sorted(result.stdout.splitlines()) == sorted([
-        *[f'db0 "{key}": values differ' for key in ("views:7", "post:8", "hash", "set", "zset", "list", "long")],
+        *[f'db0 "{key}": values differ'
+          for key in ("views:7", "post:8", "hash", "set", "zset", "list", "long")],
         'db0 "one block": lengths differ: 4096 and 4097',
         f'db0 "\\x00\\xff": only in 127.0.0.1:{server.port}',
         f'db0 "mortal": deadlines differ: {FAR_MS} and {FAR_MS + 1}',
@@ -77,7 +78,8 @@ def test_a_server_with_fewer_databases_and_no_pexpiretime(server, new_process, v
 
 
 def test_trouble_is_status_2(server, new_server, oracle, verify, run_tool):
-    for result, words in [(verify(server, new_server()), "cannot connect"), (verify(server, server), "one server"),
+    for result, words in [(verify(server, new_server()), "cannot connect"),
+                          (verify(server, server), "one server"),
                           (run_tool("verify", server.port), "two servers")]:
         assert result.returncode == 2 and words in result.stderr
 
@@ -102,7 +104,8 @@ def writing(server, commands):
 def test_writes_and_lag_are_not_differences(server, start_server, verify):
     replica = follow(start_server(), server)
     churn = [command for n in range(20) for command in
-             [("INCR", f"hot:{n}"), ("SET", f"brief:{n}", 1, "PX", 3), ("LPUSH", "queue", n), ("LTRIM", "queue", 0, 99)]]
+             [("INCR", f"hot:{n}"), ("SET", f"brief:{n}", 1, "PX", 3),
+              ("LPUSH", "queue", n), ("LTRIM", "queue", 0, 99)]]
     with writing(server, churn):
         result = verify(server, replica, "--patience", 1, "--pause-ms", 20000, quiet_ms=500)
     assert "Compared" in result.stderr

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdbool.h>
+#include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -42,7 +44,9 @@ ssize_t pread(int fd, void *buf, size_t nbytes, off_t offset)
 
 int fdatasync(int fildes)
 {
-    while (holds("../stalled-syncs"))
+    char thread[16] = "";
+    prctl(PR_GET_NAME, thread);
+    while (holds("../stalled-syncs") || (strncmp(thread, "log", 3) == 0 && holds("../stalled-log-syncs")))
         usleep(1000);
     return holds("../failing-syncs") ? refuse(EIO) : (int)syscall(SYS_fdatasync, fildes);
 }
