@@ -33,6 +33,9 @@ EXPORTED MUST_USE int disk_describe(int folder, const char *name, struct disk_fa
 /* Reads less than `size` only at the end of the file. */
 EXPORTED MUST_USE int disk_read(int fd, uint64_t offset, void *to, size_t size, size_t *got);
 
+/* Starts reading a range, and no more, so that many reads can be under way at once. */
+EXPORTED void disk_expect(int fd, uint64_t offset, uint64_t size);
+
 /* Writes all of it, or fails, perhaps having written some. */
 EXPORTED MUST_USE int disk_write(int fd, uint64_t offset, struct bytes bytes);
 

@@ -31,6 +31,7 @@ static const struct setting SETTINGS[] = {
     {"slowlog-max-len", SETTING_INTEGER, AT(slowlog_max_len), "128", 0, 0, INT64_MAX},
 
     {"dir", SETTING_TEXT, AT(dir), ".", SETTING_AT_START},
+    {"cold-dir", SETTING_TEXT, AT(cold_dir), "", SETTING_AT_START},
     {"logfile", SETTING_TEXT, AT(logfile), "", SETTING_AT_START},
     {"loglevel", SETTING_CHOICE, AT(loglevel), "notice", .choices = LEVELS},
     {"pidfile", SETTING_TEXT, AT(pidfile), "", SETTING_AT_START},
@@ -41,6 +42,7 @@ static const struct setting SETTINGS[] = {
     {"engine", SETTING_TEXT, AT(engine), ""},
     {"engine-dir", SETTING_TEXT, AT(engine_dir), "", SETTING_AT_START},
     {"engine-swap-with", SETTING_TEXT, AT(engine_swap_with), "", SETTING_AT_START},
+    {"maxmemory-tables", SETTING_SIZE, AT(maxmemory_tables), "0", 0, 0, INT64_MAX},
     {"engine-swap-every", SETTING_INTEGER, AT(engine_swap_every), "0", SETTING_AT_START, 0, INT_MAX},
 
     /* settings_init works out its default. */

@@ -57,13 +57,13 @@ struct settings {
     unsigned notify_keyspace_events; /* of event_class */
     int64_t slowlog_log_slower_than, slowlog_max_len;
 
-    char *dir, *logfile, *pidfile;
+    char *dir, *cold_dir, *logfile, *pidfile;
     enum notice_level loglevel;
     bool daemonize, config_autosave;
     int64_t databases, table_threshold, engine_swap_every;
     char *engine, *engine_dir, *engine_swap_with;
 
-    int64_t maxmemory, maxmemory_samples, lfu_log_factor, lfu_decay_time;
+    int64_t maxmemory, maxmemory_tables, maxmemory_samples, lfu_log_factor, lfu_decay_time;
     enum policy maxmemory_policy;
 
     bool appendonly;

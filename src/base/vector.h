@@ -26,6 +26,12 @@
     ((vector)->count--, (void)memmove((vector)->items + (index), (vector)->items + (index) + 1, \
                                       ((vector)->count - (index)) * sizeof(__typeof__(*(vector)->items))))
 
+/* Gives back the room that is not in use. */
+#define VECTOR_FIT(vector)                 \
+    ((vector)->capacity = (vector)->count, \
+     (void)((vector)->items =              \
+                memory_resize((vector)->items, (vector)->count * sizeof(__typeof__(*(vector)->items)))))
+
 #define VECTOR_FREE(vector) (memory_free((vector)->items), (void)memset(vector, 0, sizeof *(vector)))
 
 typedef VECTOR(struct bytes) bytes_vector;

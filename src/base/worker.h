@@ -12,6 +12,9 @@
     X(LOG_SYNC, "log-sync")   \
     X(SNAPSHOT, "snapshot")   \
     X(CONFIG, "config")       \
+    X(SPILL, "spill")         \
+    X(COLD_READ, "cold-read") \
+    X(COLD_SCAN, "cold-scan") \
     X(FEED, "feed")           \
     X(CATCH_UP, "catch-up")   \
     X(FOLLOW, "follow")       \

@@ -1,13 +1,14 @@
 /* suanpan backup: adds to a backup what a data folder holds and it does not.
  *
  * Files come in an order that leaves the backup usable at every step: the log, oldest first; the snapshots
- * that rest on it; then the mark and the stamp that promise it. */
+ * that rest on it, each after its cold files; then the mark and the stamp that promise it. */
 #include "base/disk.h"
-#include "cli/copier.h"
+#include "cli/cold_files.h"
 #include "cli/live_source.h"
 #include "cli/report.h"
 #include "cli/subcommand.h"
 #include "cli/timeline.h"
+#include "persist/sweep.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -202,8 +203,11 @@ static void copy_snapshots(struct backup_job *job)
         struct failure why;
         if (newest && snapshot->id.number <= newest->id.number)
             continue;
-        if (snapshot->has_header && archive_find_segment(&job->source, snapshot->frames.header.sequence) &&
-            copier_copy_snapshot(&job->copier, snapshot, job->end)) {
+        if (snapshot->has_header && copy_cold_files(&job->copier, &job->source, snapshot) > 0) {
+            job->left_out |= !snapshot_is_gone(&job->source, snapshot);
+        } else if (snapshot->has_header &&
+                   archive_find_segment(&job->source, snapshot->frames.header.sequence) &&
+                   copier_copy_snapshot(&job->copier, snapshot, job->end)) {
             job->snapshots++;
         } else {
             timeline_snapshot_end(&job->source, snapshot, &why);
@@ -260,6 +264,9 @@ static void prune(const struct copier *copier, int64_t keep_seconds)
         segments = remove_before(copier, &backup.segments, base->frames.header.sequence);
         copier_check(copier, stamps_remove_drops_before(&backup.stamps, copier->folder, base->id.number + 1));
     }
+    struct sweep_job sweep = {copier->folder, .may_sweep = true};
+    sweep_job_run(&sweep);
+    sweep_job_free(&sweep);
     printf("Pruned %zu snapshot%s and %zu log segment%s\n", snapshots, plural(snapshots), segments,
            plural(segments));
     archive_close(&backup);

@@ -1,11 +1,13 @@
 /* suanpan check: reads all of a data folder or a backup, and says what is wrong and what can be restored. */
 #include "base/disk.h"
+#include "cli/cold_files.h"
 #include "cli/rebuild.h"
 #include "cli/report.h"
 #include "cli/salvage.h"
 #include "cli/subcommand.h"
 #include "store/replay.h"
 #include "store/upkeep.h"
+#include "table/depot.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -25,7 +27,8 @@ enum {
 struct check {
     struct archive archive;
     uint64_t bytes, records, highest_database;
-    uint64_t faults;
+    int cold_home;
+    uint64_t faults, cold_files, cold_bytes;
     bool torn;
     struct failure last_fault;
 };
@@ -91,6 +94,7 @@ static void replay_all(const struct check *check)
         (int64_t)MIN(check->highest_database, (uint64_t)setting_find(BYTES("databases"))->most - 1) + 1;
     struct replay *replay = memory_allocate_zeroed(sizeof *replay);
     replay->store = store_create(&settings);
+    replay->store->depot->home = check->cold_home;
 
     progress_start("Replaying", "record");
     plan_vector ranges = timeline_ranges(&check->archive);
@@ -162,6 +166,35 @@ static void report_files(struct check *check)
     }
 }
 
+/* Newest first, so that a file is judged by the snapshot that a server keeps longest. */
+static void report_cold_files(struct check *check)
+{
+    cold_file_vector seen = {0};
+    struct buffer image = {0};
+    for (size_t i = check->archive.snapshots.count; i-- > 0;) {
+        struct archive_file *snapshot = &check->archive.snapshots.items[i];
+        cold_file_vector files = {0};
+        snapshot_cold_files(snapshot, &files);
+        for (const struct cold_file *file = files.items; file < files.items + files.count; file++) {
+            if (cold_files_have(&seen, file->id))
+                continue;
+            struct failure why;
+            int error = cold_file_load(check->cold_home, *file, &image);
+            if (error && !snapshot_is_gone(&check->archive, snapshot) &&
+                !cold_file_failure(&why, file->id, error))
+                report_fault(check, &why);
+            check->cold_files += !error;
+            check->cold_bytes += error ? 0 : file->size;
+        }
+        while (files.count > 0)
+            VECTOR_PUSH(&seen, files.items[--files.count]);
+        cold_files_sort(&seen);
+        VECTOR_FREE(&files);
+    }
+    buffer_free(&image);
+    VECTOR_FREE(&seen);
+}
+
 static void report_verdict(const struct check *check)
 {
     const struct archive *archive = &check->archive;
@@ -171,6 +204,9 @@ static void report_verdict(const struct check *check)
            ranges.data, archive->snapshots.count, plural(archive->snapshots.count), archive->segments.count,
            plural(archive->segments.count), check->bytes, check->records);
     buffer_free(&ranges);
+    if (check->cold_files > 0)
+        printf("Read %" PRIu64 " cold file%s: %" PRIu64 " bytes\n", check->cold_files,
+               plural(check->cold_files), check->cold_bytes);
     if (check->faults)
         printf("%s is damaged; --repair NEW writes what can be saved to a new folder\n", archive->path);
     else if (check->torn)
@@ -202,10 +238,13 @@ static void repair(const struct check *check, const char *path)
     bool loses;
     if (!timeline_plan_newest(archive, &plan, &loses, &why))
         fail("no consistent state of %s can be rebuilt: %s", archive->path, why.message);
-    rebuild(archive, &plan, path, 0);
+    size_t lost_files = rebuild(archive, &plan, path, 0, true);
+    if (lost_files > 0)
+        printf("Lost: the rows of %zu cold file%s, which answer with an error\n", lost_files,
+               plural(lost_files));
     if (loses)
         report_loss(archive, &plan.cut, &why);
-    else
+    else if (lost_files == 0)
         puts(check->torn ? "Lost: only the torn end" : "Lost: nothing of the newest state");
 }
 
@@ -216,6 +255,7 @@ static void run_check(const struct invocation *invocation)
     const char *repaired = invocation->values[FLAG_REPAIR];
     struct check check = {0};
     archive_open(&check.archive, invocation->operands[0]);
+    check.cold_home = archive_cold_home(&check.archive);
     if (repaired)
         rebuild_check_target(&check.archive, repaired);
 
@@ -226,6 +266,7 @@ static void run_check(const struct invocation *invocation)
     if (!invocation->values[FLAG_NO_REPLAY])
         replay_all(&check);
     report_files(&check);
+    report_cold_files(&check);
     report_verdict(&check);
 
     if (repaired && check.faults && salvage_segment(&check.archive) && !invocation->values[FLAG_NO_REPLAY])
@@ -233,6 +274,7 @@ static void run_check(const struct invocation *invocation)
     if (repaired)
         repair(&check, repaired);
     archive_close(&check.archive);
+    disk_close(check.cold_home);
     if (!repaired && (check.faults || check.torn))
         exit(check.faults ? EXIT_DAMAGED : EXIT_TORN);
 }

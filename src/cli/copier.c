@@ -66,6 +66,14 @@ static size_t next_chunk(struct copier *copier, uint64_t left)
     return size;
 }
 
+void copier_pace(struct copier *copier, uint64_t size)
+{
+    for (uint64_t left = size; left > 0;)
+        left -= next_chunk(copier, left);
+    copier->bytes += size;
+    progress_update(copier->bytes, -1);
+}
+
 static struct bytes read_chunk(const struct archive_file *file, uint64_t offset, size_t size, char *room)
 {
     size_t got;

@@ -23,6 +23,9 @@ struct copier copier_start(const char *path, int folder, uint64_t history, uint6
 /* Fails, naming the folder, unless `error` is 0. */
 void copier_check(const struct copier *copier, int error);
 
+/* For a file that is copied whole: counts its bytes, and returns once the pace allows them. */
+void copier_pace(struct copier *copier, uint64_t size);
+
 /* Publishes a segment's sound batches. */
 void copier_copy_segment(struct copier *copier, struct archive_file *segment);
 

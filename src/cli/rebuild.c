@@ -2,7 +2,7 @@
 
 #include "base/disk.h"
 #include "base/random.h"
-#include "cli/copier.h"
+#include "cli/cold_files.h"
 #include "cli/report.h"
 
 #include <errno.h>
@@ -32,6 +32,8 @@ static void discard_target(void)
             folder_remove(target.folder, kinds[i], files.items[--files.count]);
         VECTOR_FREE(&files);
     }
+    if (target.is_ours)
+        remove_cold_files(target.folder);
     if (target.draft[0])
         rmdir(target.draft);
 }
@@ -124,7 +126,8 @@ static void report(const struct archive *archive, const struct plan *plan, const
         puts("Stopped at the end of the log");
 }
 
-void rebuild(const struct archive *archive, const struct plan *plan, const char *path, uint64_t rate)
+size_t rebuild(const struct archive *archive, const struct plan *plan, const char *path, uint64_t rate,
+               bool salvages)
 {
     open_target(path);
     struct copier copier = copier_start(path, target.folder, random_secret() | 1, rate);
@@ -134,6 +137,10 @@ void rebuild(const struct archive *archive, const struct plan *plan, const char 
     copier_check(&copier, disk_sync_folder(target.folder));
 
     progress_start("Copying", "byte");
+    size_t lost_files = plan->snapshot ? copy_cold_files(&copier, archive, plan->snapshot) : 0;
+    if (lost_files > 0 && !salvages)
+        fail("%s needs cold files that cannot be read; suanpan check --repair saves the other rows",
+             plan->snapshot->frames.name);
     if (plan->snapshot && !copier_copy_snapshot(&copier, plan->snapshot, plan->cut.position))
         fail("%s", plan->snapshot->fault.message);
     for (struct archive_file *segment = plan->first_segment; segment < plan->cut.segment; segment++) {
@@ -146,4 +153,5 @@ void rebuild(const struct archive *archive, const struct plan *plan, const char 
 
     publish_target(&copier);
     report(archive, plan, path);
+    return lost_files;
 }

@@ -7,4 +7,6 @@
 /* Fails unless `path` is new or an empty folder, outside the archive. For before any long work. */
 void rebuild_check_target(const struct archive *archive, const char *path);
 
-void rebuild(const struct archive *archive, const struct plan *plan, const char *path, uint64_t rate);
+/* Returns how many cold files could not be copied, which only one that `salvages` goes on from. */
+size_t rebuild(const struct archive *archive, const struct plan *plan, const char *path, uint64_t rate,
+               bool salvages);

@@ -40,7 +40,7 @@ static void run_restore(const struct invocation *invocation)
                               : "Digits alone are a position; a Unix time has @ before it.");
     if (!until && (!timeline_plan_newest(&archive, &plan, &loses, &why) || loses))
         refuse(&archive, "its end", &why, "suanpan check --repair saves what can be saved.");
-    rebuild(&archive, &plan, path, rate);
+    rebuild(&archive, &plan, path, rate, false);
     archive_close(&archive);
 }
 

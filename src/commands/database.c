@@ -1,4 +1,6 @@
 /* Commands on a database as a whole. */
+#include "base/random.h"
+#include "commands/cold_gate.h"
 #include "commands/families.h"
 #include "commands/listing.h"
 #include "types/value.h"
@@ -13,25 +15,33 @@ static enum status scan(struct call *call)
     struct scan_options options;
     TRY(call_scan_cursor(call, 1, &options));
     TRY(call_scan_options(call, 2, true, &options));
-    struct scan_filter filter = {options.pattern, options.type.data != NULL, value_type_named(options.type)};
+    struct scan_filter filter = {options.pattern, options.type.data != NULL, value_type_named(options.type),
+                                 call_may_await_cold(call)};
     struct key_list found = {0};
-    reply_scan_cursor(call->reply, scan_keys(call->store, call->client->database, options.cursor,
-                                             MIN(options.count, SCAN_MAX_COUNT), &filter, &found));
-    reply_array(call->reply, found.count);
-    reply_names(call->reply, &found);
+    uint64_t cursor = scan_keys(call->store, call->client->database, options.cursor,
+                                MIN(options.count, SCAN_MAX_COUNT), &filter, &found);
+    if (found.status == STATUS_OK) {
+        reply_scan_cursor(call->reply, cursor);
+        reply_array(call->reply, found.count);
+        reply_names(call->reply, &found);
+    }
     buffer_free(&found.names);
-    return STATUS_OK;
+    return found.status;
 }
 
 static enum status randomkey(struct call *call)
 {
     struct buffer name = {0};
-    if (scan_random_key(call->store, call->client->database, &name))
+    struct client *client = call->client;
+    /* After waiting for a cold row, it is to pick the same one. */
+    if (!client->resumed || !call->may_wait)
+        client->wait_token = random_next(&call->store->random_state);
+    enum status status =
+        scan_random_key(call->store, client->database, client->wait_token, call_may_await_cold(call), &name);
+    if (status == STATUS_OK)
         reply_bulk(call->reply, buffer_bytes(&name));
-    else
-        reply_null(call->reply);
     buffer_free(&name);
-    return STATUS_OK;
+    return status == STATUS_NOT_FOUND ? reply_null(call->reply) : status;
 }
 
 static enum status dbsize(struct call *call)

@@ -2,10 +2,12 @@
 
 #include "base/clock.h"
 #include "commands/blocking.h"
+#include "commands/cold_gate.h"
 #include "commands/pubsub.h"
 #include "commands/touch.h"
 #include "commands/transaction.h"
 #include "store/eviction.h"
+#include "table/depot.h"
 
 enum {
     LONG_REPLY_BYTES = 16 * 1024,
@@ -42,6 +44,8 @@ static NEVER_INLINE void report_error(struct call *call, enum status status, siz
         reply_error(call->reply, "ERR wrong number of arguments for '%s' command", call->known->stats->name);
     else if (status == STATUS_LOG_FAILED)
         reply_error(call->reply, "%s: %s", status_message(status), strerror(log_refusal(call->store->log)));
+    else if (status == STATUS_COLD_FAILED)
+        reply_error(call->reply, "%s: %s", status_message(status), call->store->depot->fault.message);
     else if (status != STATUS_REPLIED)
         reply_error(call->reply, "%s", status_message(status));
     instance_count_error(call->instance, call->client, start);
@@ -114,12 +118,28 @@ enum status dispatch_admit(struct call *call, size_t size)
     return STATUS_OK;
 }
 
+/* A read that has looked up a damaged row without reaching for it must not tell that the row is missing. */
+static NEVER_INLINE enum status handle_with_cold_rows(struct call *call)
+{
+    if (!call->may_wait)
+        TRY(cold_gate(call));
+    call->store->depot->faulted = false;
+    enum status status = call->known->command.handler(call);
+    if (status != STATUS_NOT_YET)
+        call->client->cold.rounds = 0;
+    bool misled =
+        status == STATUS_OK && call->store->depot->faulted && call->known->command.flags & COMMAND_READONLY;
+    return misled ? STATUS_COLD_FAILED : status;
+}
+
 /* Returns false if the command waits. */
-static ALWAYS_INLINE bool run(struct call *call)
+static ALWAYS_INLINE bool run(struct call *call, bool careful)
 {
     size_t start = reply_length(call->reply);
     struct command_stats *stats = call->known->stats;
-    enum status status = call->known->command.handler(call);
+    enum status status = careful && call->instance->concerns & CONCERN_COLD
+                             ? handle_with_cold_rows(call)
+                             : call->known->command.handler(call);
     if (UNLIKELY(status != STATUS_OK)) {
         if (status == STATUS_NOT_YET && call->may_wait)
             return false;
@@ -134,7 +154,7 @@ static ALWAYS_INLINE bool run(struct call *call)
 static bool run_timed(struct call *call)
 {
     struct stopwatch stopwatch = {call->instance, clock_steady_ns(), trace_of(call)};
-    bool ended = run(call);
+    bool ended = run(call, true);
     stopwatch.ended = ended;
     stopwatch_lap(&stopwatch);
     return ended;
@@ -267,7 +287,7 @@ static ALWAYS_INLINE bool run_request(struct call *call, size_t start, struct st
     client->last_command = call->known->stats;
     if (careful && call->instance->concerns & CONCERN_USE)
         touch_keys_of(call);
-    bool ended = run(call);
+    bool ended = run(call, careful);
     stopwatch->ended += ended;
     call->store->writing = false;
     store_end_group(call->store);
@@ -306,7 +326,10 @@ static ALWAYS_INLINE bool dispatch(struct call *call, size_t size, struct stopwa
             reject(call, gate, start);
         return true;
     }
-    if (flags & COMMAND_WRITE)
+    if (careful && call->instance->concerns & CONCERN_COLD && status == STATUS_OK &&
+        (status = cold_gate(call)) == STATUS_NOT_YET)
+        return park(call, WAIT_COLD);
+    if (flags & COMMAND_WRITE && (!careful || status == STATUS_OK))
         status = dispatch_admit(call, size);
     if (UNLIKELY(status == STATUS_NOT_YET))
         return park(call, WAIT_RETRY);

@@ -11,8 +11,9 @@
 /* Why a client's next command is not being run. */
 enum client_wait {
     WAIT_NONE,
-    /* With these two it stays in the input, and is parsed again on waking. */
+    /* With these three it stays in the input, and is parsed again on waking. */
     WAIT_RETRY, /* for the log, a snapshot or background work: until any of them has advanced */
+    WAIT_COLD,  /* for its cold rows */
     WAIT_PAUSE, /* for the end of CLIENT PAUSE */
     /* For the rest, see blocking.h. */
     WAIT_KEYS,
@@ -29,6 +30,7 @@ enum concern {
     CONCERN_USE = 1 << 12, /* the use of keys is tracked */
     CONCERN_MONITORS = 1 << 3,
     CONCERN_EXACT_TIMES = 1 << 4,
+    CONCERN_COLD = 1 << 12,
     CONCERN_STALE = 1 << 5, /* a replica that is not to serve what may be old */
 };
 
@@ -77,6 +79,11 @@ struct client {
     uint64_t own_awaited; /* the log position that its own replies wait for; till then it is not read from */
     uint64_t wait_token;  /* for a command to note what it waits for */
     struct blocked *blocked; /* the command that waits, from WAIT_KEYS on */
+    struct cold_wait {
+        uint64_t since, ticket; /* by the depot's clock, and in the lane */
+        unsigned lane;
+        unsigned rounds; /* that its command has waited */
+    } cold;
     struct transaction transaction;
     struct listing *listing; /* of its unfinished KEYS */
     struct replica *replica; /* if it has said that it is one; it belongs to the instance's `replicas` */

@@ -1,7 +1,8 @@
 /* Commands on keys of any type. */
-#include "commands/call.h"
+#include "commands/cold_gate.h"
 #include "commands/families.h"
 #include "commands/touch.h"
+#include "store/cold.h"
 #include "types/value.h"
 
 static enum status del(struct call *call)
@@ -66,6 +67,7 @@ static enum status transfer_to(struct call *call, unsigned database, struct byte
     store_resolve(call->store, database, name, &to);
     if (are_same(from, &to))
         return STATUS_SAME_OBJECT;
+    TRY(store_reach(call->store, &to, 1, call_may_await_cold(call)));
     return reply_integer(call->reply, transfer(call->store, from, &to, kind, replaces));
 }
 

@@ -29,10 +29,11 @@ void listing_end(struct store *store, struct client *client)
     client->listing = NULL;
 }
 
-/* Returns whether there is more to do. */
-static bool list_some(struct call *call, struct listing *listing)
+/* STATUS_NOT_YET if there is more to do. */
+static enum status list_some(struct call *call, struct listing *listing)
 {
-    struct scan_filter filter = {call_is(call, 1, "*") ? (struct bytes){0} : call->args[1]};
+    struct scan_filter filter = {call_is(call, 1, "*") ? (struct bytes){0} : call->args[1],
+                                 .may_wait = call->may_wait};
     struct key_list found = {0};
     int64_t end_us = clock_steady_us() + SLICE_US;
     bool more;
@@ -43,9 +44,9 @@ static bool list_some(struct call *call, struct listing *listing)
         reply_names(&listing->rest, &found);
         if (call->may_wait && reply_length(&listing->rest) >= OUTPUT_PART_SIZE)
             output_parts_take(&listing->parts, &listing->rest.buffer);
-    } while (more && (!call->may_wait || clock_steady_us() < end_us));
+    } while (more && found.status == STATUS_OK && (!call->may_wait || clock_steady_us() < end_us));
     buffer_free(&found.names);
-    return more;
+    return more && found.status == STATUS_OK ? STATUS_NOT_YET : found.status;
 }
 
 enum status listing_run(struct call *call)
@@ -56,8 +57,13 @@ enum status listing_run(struct call *call)
         client->listing->census = census_start(call->store, client->database);
     }
     struct listing *listing = client->listing;
-    if (list_some(call, listing))
+    enum status status = list_some(call, listing);
+    if (status == STATUS_NOT_YET)
         return call_yield(call);
+    if (status != STATUS_OK) {
+        listing_end(call->store, client);
+        return status;
+    }
 
     reply_array(call->reply, listing->count);
     if (listing->parts.bytes > 0 && !client_is_muted(client))

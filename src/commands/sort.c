@@ -2,9 +2,11 @@
  * what is to be told or stored for each. */
 #include "commands/families.h"
 #include "commands/sort_lookup.h"
+#include "store/cold.h"
 #include "store/list.h"
 #include "store/set.h"
 #include "store/zset.h"
+#include "types/value.h"
 
 #include <errno.h>
 #include <math.h>
@@ -227,8 +229,12 @@ static enum status deliver(struct sort *sort)
         reply_array(call->reply, count);
         return lookup_each(call, run, tell_value, sort);
     }
+    TRY(store_reach(call->store, call_key(call, sort->destination), 1, false));
     sort->result = list_create(call->args[sort->destination]);
-    TRY(lookup_each(call, run, keep_value, sort));
+    enum status status = lookup_each(call, run, keep_value, sort);
+    while (status != STATUS_OK && value_free_some(sort->result))
+        ;
+    TRY(status);
     store_list_replace(call->store, call_key(call, sort->destination), sort->result, EVENT_SORTSTORE);
     return reply_integer(call->reply, (int64_t)count);
 }

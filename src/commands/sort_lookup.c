@@ -1,5 +1,6 @@
 #include "commands/sort_lookup.h"
 
+#include "store/cold.h"
 #include "store/hash.h"
 #include "store/string.h"
 
@@ -82,6 +83,7 @@ static enum status visit_batch(struct call *call, struct batch *batch, const str
                                lookup_visitor *visit, void *context)
 {
     resolve_keys(call, batch);
+    TRY(store_reach(call->store, batch->keys, batch->key_count, false));
     struct key *key = batch->keys;
     for (size_t i = 0; i < batch->count; i++) {
         struct scalar value;

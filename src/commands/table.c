@@ -1,6 +1,7 @@
 #include "commands/call.h"
 #include "commands/families.h"
 #include "store/tables.h"
+#include "table/shelf.h"
 #include "types/value.h"
 
 /* NULL for a dropped table too. */
@@ -96,8 +97,7 @@ static enum status table_info(struct call *call)
     reply_named_integer(reply, "rows", (int64_t)table->rows);
     reply_named_integer(reply, "expiring_rows", (int64_t)table->deadlines);
     reply_named_integer(reply, "bytes", (int64_t)table_bytes(table));
-    /* Every row is in memory. */
-    return reply_named_integer(reply, "cold_rows", 0);
+    return reply_named_integer(reply, "cold_rows", (int64_t)table_cold_rows(table));
 }
 
 static const struct command SUBCOMMANDS[] = {

@@ -61,15 +61,20 @@ bool transaction_is_stale(struct store *store, const struct transaction *transac
     return false;
 }
 
+void transaction_read_command(const char **at, bytes_vector *arguments)
+{
+    arguments->count = 0;
+    for (uint64_t left = varint_read(at); left > 0; left--)
+        VECTOR_PUSH(arguments, prefixed_read(at));
+}
+
 static void run_queue(const struct call *outer, const struct transaction *transaction)
 {
     struct call call;
     bytes_vector arguments = {0};
     const char *at = transaction->commands.data;
     for (size_t i = 0; i < transaction->count; i++) {
-        arguments.count = 0;
-        for (uint64_t left = varint_read(&at); left > 0; left--)
-            VECTOR_PUSH(&arguments, prefixed_read(&at));
+        transaction_read_command(&at, &arguments);
         call_prepare(&call, outer, outer->client, arguments.items, arguments.count);
         /* Another engine may have checked it. */
         if (call.known && call.known->command.handler && command_takes(&call.known->command, call.count))

@@ -6,6 +6,9 @@
 /* Keeps the command for EXEC, and says so. */
 void transaction_queue(struct call *call);
 
+/* Takes the next of a transaction's `commands`. */
+void transaction_read_command(const char **at, bytes_vector *arguments);
+
 /* For a request that was refused inside MULTI, with an error from `start` on: the transaction will not run.
  */
 void transaction_refuse(struct call *call, size_t start);

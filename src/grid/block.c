@@ -14,12 +14,6 @@ _Static_assert(HEADER_SIZE + 2 + LOWS_MAX_SIZE + (2 + COLUMN_MAX_SIZE) * BLOCK_B
                    BLOCK_MAX_SIZE,
                "the largest block is one with bytes");
 
-/* Room to build a block in. */
-union draft {
-    struct block block;
-    uint8_t bytes[BLOCK_MAX_SIZE + BULK_PADDING];
-};
-
 static uint128_t get_buckets(const struct block *block)
 {
     return (uint128_t)block->buckets[1] << 64 | block->buckets[0];
@@ -145,14 +139,14 @@ static size_t pack_ids(struct block *block, uint8_t *lows, const uint64_t ids[],
     return (size_t)(bit_writer_finish(&writer) - lows);
 }
 
-static void draft_start(union draft *draft, const uint64_t ids[], unsigned rows, unsigned columns)
+static void draft_start(union block_draft *draft, const uint64_t ids[], unsigned rows, unsigned columns)
 {
     draft->block.columns = (uint16_t)columns;
     uint8_t *lows = block_lows(&draft->block);
     draft->block.offsets[0] = (uint16_t)(lows + pack_ids(&draft->block, lows, ids, rows) - draft->bytes);
 }
 
-static struct block *draft_finish(const union draft *draft)
+static struct block *draft_finish(const union block_draft *draft)
 {
     size_t size = block_size(&draft->block);
     return memcpy(bulk_allocate(size), draft->bytes, size);
@@ -160,9 +154,22 @@ static struct block *draft_finish(const union draft *draft)
 
 struct block *block_create(const uint64_t ids[], unsigned rows)
 {
-    union draft draft;
+    union block_draft draft;
     draft_start(&draft, ids, rows, 0);
     return draft_finish(&draft);
+}
+
+const struct block *block_pack(union block_draft *draft, const uint64_t ids[], unsigned rows,
+                               const struct cells cells[], unsigned columns, const struct byte_cells *bytes)
+{
+    draft_start(draft, ids, rows, columns);
+    for (unsigned i = 0; i < columns; i++) {
+        uint8_t *to = draft->bytes + draft->block.offsets[i];
+        to += i == BLOCK_BYTE_COLUMN && bytes->present ? byte_column_pack(to, bytes)
+                                                       : column_pack(to, &cells[i]);
+        draft->block.offsets[i + 1] = (uint16_t)(to - draft->bytes);
+    }
+    return &draft->block;
 }
 
 static void gather_cells(const struct block *left, const struct block *right, unsigned first, unsigned rows,
@@ -213,7 +220,7 @@ struct block *block_copy(const struct block *left, const struct block *right, un
             count = i + 1;
     }
 
-    union draft draft;
+    union block_draft draft;
     draft_start(&draft, ids + first, rows, count);
     for (unsigned i = 0; i < count; i++) {
         uint16_t *offsets = &draft.block.offsets[i];
@@ -445,7 +452,7 @@ void block_remove(struct block **block, unsigned row)
     resize_lows(block, bits_to_bytes(rows * low_bits));
 }
 
-static bool is_valid(const struct block *block, size_t size)
+bool block_is_valid(const struct block *block, size_t size)
 {
     size_t lows_start = HEADER_SIZE + 2 * (block->columns + (size_t)1);
     if (block->columns > BLOCK_COLUMNS || lows_start > size || block_size(block) != size ||
@@ -473,7 +480,7 @@ struct block *block_load(const void *bytes, size_t size)
     if (size < HEADER_SIZE + 2)
         return NULL;
     struct block *block = memcpy(bulk_allocate(size), bytes, size);
-    if (is_valid(block, size))
+    if (block_is_valid(block, size))
         return block;
     bulk_free(block, size);
     return NULL;

@@ -15,6 +15,7 @@
 #pragma once
 
 #include "base/cache.h"
+#include "base/memory.h"
 #include "grid/byte_column.h"
 
 enum {
@@ -123,6 +124,16 @@ struct block *block_create(const uint64_t ids[], unsigned rows);
 struct block *block_copy(const struct block *left, const struct block *right, unsigned first, unsigned rows,
                          uint64_t columns);
 
+/* Room to build a block in. */
+union block_draft {
+    struct block block;
+    uint8_t bytes[BLOCK_MAX_SIZE + BULK_PADDING];
+};
+
+/* Builds one without allocating, so on any thread. `bytes`, if it has any, stands in for its column. */
+const struct block *block_pack(union block_draft *draft, const uint64_t ids[], unsigned rows,
+                               const struct cells cells[], unsigned columns, const struct byte_cells *bytes);
+
 void block_free(struct block *block);
 
 void block_set(struct block **block, unsigned row, unsigned column, int64_t value);
@@ -136,6 +147,9 @@ void block_insert(struct block **block, unsigned row, uint64_t id);
 
 /* Removes a row, which must not be the only one. */
 void block_remove(struct block **block, unsigned row);
+
+/* Whether `size` untrusted bytes, at least a header's worth and with BULK_PADDING after them, are a block. */
+bool block_is_valid(const struct block *block, size_t size);
 
 /* Makes a block of `size` untrusted bytes; NULL if they are not one. */
 struct block *block_load(const void *bytes, size_t size);

@@ -192,16 +192,23 @@ static bool merge(struct grid *grid, uint64_t id, bool forward)
     return true;
 }
 
+void grid_remove_block(struct grid *grid, struct grid_place place)
+{
+    grid->rows -= (*place.slot)->rows;
+    grid->row_version++;
+    struct tree_path path;
+    remove_block(grid, &path, *tree_descend(&grid->tree, block_id(*place.slot, 0), &path));
+}
+
 void grid_remove(struct grid *grid, struct grid_place place)
 {
-    grid->rows--;
-    grid->row_version++;
     if ((*place.slot)->rows == 1) {
-        struct tree_path path;
-        remove_block(grid, &path, *tree_descend(&grid->tree, block_id(*place.slot, 0), &path));
+        grid_remove_block(grid, place);
         return;
     }
 
+    grid->rows--;
+    grid->row_version++;
     size_t size = block_size(*place.slot);
     block_remove(place.slot, place.row);
     const struct block *block = *place.slot;
@@ -209,6 +216,21 @@ void grid_remove(struct grid *grid, struct grid_place place)
     /* Looking at the neighbours costs cache misses, so not every time. */
     if (block->rows <= MERGE_ROWS / 2 && block->rows % 4 == 0 && !merge(grid, block_id(block, 0), false))
         merge(grid, block_id(block, 0), true);
+}
+
+void grid_remove_span(struct grid *grid, struct id_span span)
+{
+    for (;;) {
+        struct row_batch batch = grid_take_rows(grid, &(struct id_span){span.first, span.last}, false);
+        if (!batch.rows)
+            return;
+        struct grid_place place;
+        grid_find(grid, block_id(batch.block, bits_lowest(batch.rows)), &place);
+        if (batch.rows == bits_mask(batch.block->rows))
+            grid_remove_block(grid, place);
+        else
+            grid_remove(grid, place);
+    }
 }
 
 struct grid_place grid_random(const struct grid *grid, uint64_t *random_state)
@@ -256,6 +278,42 @@ const struct block *grid_next(const struct grid *grid, struct cursor *cursor, un
 {
     const struct block *block;
     return grid_next_blocks(grid, cursor, &block, 1, first_row) ? block : NULL;
+}
+
+uint64_t block_rows_in(const struct block *block, struct id_span span)
+{
+    unsigned first, end;
+    block_find(block, span.first, &first);
+    bool has_last = block_find(block, span.last, &end);
+    return bits_mask(end + has_last) & ~bits_mask(first);
+}
+
+struct block *block_part(struct row_batch batch, uint64_t columns)
+{
+    const struct block *block = batch.block;
+    if (batch.rows == bits_mask(block->rows) && block->columns <= bits_needed(columns) &&
+        !block_rows_with(block, ~columns))
+        return NULL;
+    return block_copy(block, NULL, bits_lowest(batch.rows), bits_count(batch.rows), columns);
+}
+
+struct row_batch grid_take_rows(const struct grid *grid, struct id_span *span, bool backward)
+{
+    struct tree_path path;
+    struct block **slot =
+        grid->rows ? tree_descend(&grid->tree, backward ? span->last : span->first, &path) : NULL;
+    uint64_t rows = slot ? block_rows_in(*slot, *span) : 0;
+    if (slot && !rows && (slot = tree_step(&grid->tree, &path, !backward)))
+        rows = block_rows_in(*slot, *span);
+    if (!rows) {
+        span->done = true;
+        return (struct row_batch){0};
+    }
+    struct row_batch batch = {*slot, rows};
+    span_pass(span, block_id(*slot, backward ? bits_lowest(rows) : bits_needed(rows) - 1), backward);
+    if ((slot = tree_step(&grid->tree, &path, !backward)))
+        block_prefetch(*slot);
+    return batch;
 }
 
 bool grid_append(struct grid *grid, struct block *block)

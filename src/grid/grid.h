@@ -5,6 +5,7 @@
 
 #include "base/cursor.h"
 #include "grid/block.h"
+#include "grid/span.h"
 #include "grid/tree.h"
 
 /* A zeroed grid is empty. Nothing points back at it, so it can be moved. */
@@ -45,6 +46,11 @@ void grid_insert_densely(struct grid *grid, struct grid_place place, uint64_t id
 
 void grid_remove(struct grid *grid, struct grid_place place);
 
+/* Removes all rows of the place's block. */
+void grid_remove_block(struct grid *grid, struct grid_place place);
+
+void grid_remove_span(struct grid *grid, struct id_span span);
+
 /* A row picked at random, each about as likely as any other. The grid is not empty. */
 struct grid_place grid_random(const struct grid *grid, uint64_t *random_state);
 
@@ -56,6 +62,23 @@ const struct block *grid_next(const struct grid *grid, struct cursor *cursor, un
  * many. */
 size_t grid_next_blocks(const struct grid *grid, struct cursor *cursor, const struct block *blocks[],
                         size_t wanted, unsigned *first_row);
+
+/* Some rows of one block. */
+struct row_batch {
+    const struct block *block;
+    uint64_t rows; /* as bits; perhaps none */
+};
+
+/* The rows, as bits, whose ids are in a span that is not done. */
+uint64_t block_rows_in(const struct block *block, struct id_span span);
+
+/* A new block with just the batch's rows, which are some and adjacent, and with only the given columns. NULL
+ * if its own block is that already. */
+struct block *block_part(struct row_batch batch, uint64_t columns);
+
+/* The nearest rows at one end of a span that is not done, which are taken off it. None only if it has none.
+ */
+struct row_batch grid_take_rows(const struct grid *grid, struct id_span *span, bool backward);
 
 /* Takes a block whose ids all lie above the grid's. False, with the block still the caller's, if they don't.
  */

@@ -4,6 +4,7 @@
 #include "base/disk.h"
 #include "base/glob.h"
 #include "base/worker.h"
+#include "table/depot.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -69,6 +70,7 @@ bool keeper_open(struct keeper *keeper, const struct settings *settings, struct 
     int error = disk_open_folder(settings->dir, &keeper->folder);
     if (error)
         return failure_set_errno(failure, error, "the data folder %s cannot be opened", settings->dir);
+    store->depot->home = keeper->folder;
     error = disk_lock_folder(keeper->folder);
     if (error == EWOULDBLOCK)
         return failure_set(failure, "the data folder %s is locked: another server is using it",
@@ -283,7 +285,8 @@ static void advance_retention(struct keeper *keeper)
         keeper->folder, now_ms, settings->log_retention_time * 1000,
         keeper_logs(keeper) ? (uint64_t)settings->log_retention_size : 0,
         keeper->snapshot.phase > SNAPSHOT_STARTING ? keeper->snapshot.facts.position : log_end(&keeper->log)};
-    worker_start(WORKER_RETENTION, &keeper->retention_job);
+    sweep_prepare(&keeper->sweep_job, keeper->store->depot);
+    worker_start(WORKER_RETENTION, keeper);
 }
 
 static int64_t advance_snapshot(struct keeper *keeper, int64_t budget_us)
@@ -337,6 +340,12 @@ double keeper_recovery_seconds(const struct keeper *keeper)
     return (double)bytes * seconds_a_byte + (double)records * seconds_a_record;
 }
 
+static void remove_old_files(struct keeper *keeper)
+{
+    retention_job_run(&keeper->retention_job);
+    sweep_job_run(&keeper->sweep_job);
+}
+
 void keeper_run_job(enum worker worker, void *job)
 {
     if (worker == WORKER_LOG_WRITE)
@@ -346,7 +355,7 @@ void keeper_run_job(enum worker worker, void *job)
     else if (worker == WORKER_SNAPSHOT)
         snapshot_job_run(job);
     else
-        retention_job_run(job);
+        remove_old_files(job);
 }
 
 int keeper_unload(struct keeper *keeper)
@@ -357,8 +366,10 @@ int keeper_unload(struct keeper *keeper)
         snapshot_cancel(&keeper->snapshot, keeper->store);
         finish_snapshot(keeper);
         error = log_close(&keeper->log);
+        keeper->sweep_job.cancelled = true;
         worker_await(WORKER_RETENTION);
         worker_collect(WORKER_RETENTION);
+        sweep_job_free(&keeper->sweep_job);
         store_attach_log(keeper->store, NULL);
     }
     return error;

@@ -5,6 +5,7 @@
 #include "base/worker.h"
 #include "persist/retention.h"
 #include "persist/snapshot.h"
+#include "persist/sweep.h"
 
 enum snapshot_haste {
     HASTE_GENTLE, /* as slowly as `snapshot-deadline` allows */
@@ -38,6 +39,7 @@ struct keeper {
     uint64_t changes_at_last; /* the store's count when that one started; may wrap */
 
     struct retention_job retention_job, retained;
+    struct sweep_job sweep_job; /* runs right after that */
     int64_t retained_ms;
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "store/upkeep.h"
+#include "table/depot.h"
 
 #include <inttypes.h>
 
@@ -64,6 +65,7 @@ bool recovery_start(struct recovery *recovery, int folder, struct store *store, 
     memset(recovery, 0, sizeof *recovery);
     recovery->folder = folder;
     recovery->replay.store = store;
+    store->depot->home = store->depot->home < 0 ? folder : store->depot->home;
     recovery->snapshot_records.lineage = &recovery->log.lineage;
     return folder_list(folder, FILE_SNAPSHOT, &recovery->candidates, failure) && open_next(recovery, failure);
 }

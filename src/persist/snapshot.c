@@ -126,10 +126,13 @@ static void walk(struct snapshot *snapshot, struct store *store, size_t batch_by
     size_t start = output->length;
     for (int64_t end_us = clock_steady_us() + budget_us;
          output->length < batch_bytes && clock_steady_us() < end_us;) {
-        if (!dump_step(&snapshot->dump, store, &snapshot->records)) {
+        bool more = dump_step(&snapshot->dump, store, &snapshot->records);
+        if (snapshot->dump.spoiled)
+            give_up(snapshot, store, EIO);
+        else if (!more)
             end_walk(snapshot, store);
+        if (snapshot->phase != SNAPSHOT_WALKING)
             break;
-        }
     }
     snapshot->produced_bytes += output->length - start;
 }

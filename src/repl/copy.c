@@ -120,6 +120,14 @@ static int add_to_snapshot(struct copy *copy, struct bytes batch)
     return error || from >= to ? error : disk_flush(copy->snapshot.fd, from, to - from);
 }
 
+/* It goes straight to its place: no other file has its name, and none is removed while there is a stage. */
+static int add_cold_file(struct copy *copy, struct bytes image)
+{
+    uint64_t id;
+    int error = cold_image_take(image, &copy->scratch, &id);
+    return error ? error : cold_file_store(copy->folder, id, image);
+}
+
 static int seal(struct copy *copy)
 {
     int error = disk_sync(copy->log.fd);
@@ -140,6 +148,8 @@ static bool take(struct copy *copy, const struct wire_message *message, struct f
         error = begin(copy, &announced);
     } else if (message->kind == WIRE_SNAPSHOT && copy->announced && facts->offset < facts->size) {
         error = add_to_snapshot(copy, message->payload);
+    } else if (message->kind == WIRE_COLD && copy->announced) {
+        error = add_cold_file(copy, message->payload);
     } else if (message->kind == WIRE_LOG && in_log) {
         error = frame_writer_add(&copy->log, message->payload, &copy->scratch);
         facts->log_start += message->payload.length;

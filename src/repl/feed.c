@@ -1,6 +1,6 @@
 #include "repl/feed.h"
 
-#include "log/record.h"
+#include "persist/sweep.h"
 
 static bool open_snapshot(struct feed *feed, int folder, uint64_t position)
 {
@@ -35,28 +35,50 @@ static bool open_copy(struct feed *feed, const struct feed_job *job)
     return true;
 }
 
-/* Returns how much of the batch it sent. */
-static size_t send_part(struct feed *feed, const struct feed_job *job, enum wire_kind kind, size_t most)
+/* Returns how much it sent. */
+static size_t send_part(struct feed *feed, const struct feed_job *job, enum wire_kind kind,
+                        struct bytes *left)
 {
-    size_t length = feed->batch.length;
-    wire_write_part(&feed->wire, kind, &feed->batch, most, job->compressor);
-    feed->in_message = feed->batch.length > 0;
-    return length - feed->batch.length;
+    size_t length = left->length;
+    wire_write_part(&feed->wire, kind, left, job->budget, job->compressor);
+    feed->in_message = left->length > 0;
+    return length - left->length;
+}
+
+static enum frames_outcome read_snapshot(struct feed *feed)
+{
+    enum frames_outcome outcome = frame_reader_next(&feed->snapshot, &feed->batch, &feed->failure);
+    feed->records.input = feed->batch;
+    if (outcome != FRAMES_READ || records_list_cold_files(&feed->records, &feed->cold_files))
+        return outcome;
+    failure_set(&feed->failure, "%s has a record that is malformed", feed->snapshot.name);
+    return FRAMES_DAMAGED;
+}
+
+static bool read_cold_file(struct feed *feed, const struct feed_job *job)
+{
+    struct cold_file file = feed->cold_files.items[--feed->cold_files.count];
+    int error = cold_file_load(job->folder, file, &feed->cold_image);
+    feed->cold_left = buffer_bytes(&feed->cold_image);
+    return !error || cold_file_failure(&feed->failure, file.id, error);
 }
 
 /* Each batch is a message, so that the replica's file gets the same frames at the same offsets. */
 static bool send_snapshot(struct feed *feed, const struct feed_job *job)
 {
     for (size_t sent = 0; sent < job->budget;) {
-        enum frames_outcome outcome =
-            feed->in_message ? FRAMES_READ : frame_reader_next(&feed->snapshot, &feed->batch, &feed->failure);
+        enum frames_outcome outcome = feed->batch.length > 0 ? FRAMES_READ : read_snapshot(feed);
         if (outcome == FRAMES_ENDED) {
             frame_reader_close(&feed->snapshot);
+            buffer_free(&feed->cold_image);
             feed->phase = FEED_SENDS_LOG;
         }
         if (outcome != FRAMES_READ)
             return outcome == FRAMES_ENDED;
-        sent += send_part(feed, job, WIRE_SNAPSHOT, job->budget);
+        if (feed->cold_left.length == 0 && feed->cold_files.count > 0 && !read_cold_file(feed, job))
+            return false;
+        sent += feed->cold_left.length > 0 ? send_part(feed, job, WIRE_COLD, &feed->cold_left)
+                                           : send_part(feed, job, WIRE_SNAPSHOT, &feed->batch);
     }
     return true;
 }
@@ -73,7 +95,7 @@ static bool send_log(struct feed *feed, struct feed_job *job)
     struct buffer *gathered = &job->gathered;
     bool sound = refill(feed, job);
     if (sound && (feed->in_message || feed->batch.length > job->budget)) {
-        send_part(feed, job, WIRE_LOG, job->budget);
+        send_part(feed, job, WIRE_LOG, &feed->batch);
     } else if (sound && feed->batch.length > 0) {
         gathered->length = 0;
         do {
@@ -131,4 +153,7 @@ void feed_close(struct feed *feed)
     frame_reader_close(&feed->snapshot);
     log_tail_close(&feed->tail);
     buffer_free(&feed->wire.output);
+    record_reader_clear(&feed->records);
+    VECTOR_FREE(&feed->cold_files);
+    buffer_free(&feed->cold_image);
 }

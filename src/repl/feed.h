@@ -4,8 +4,10 @@
  * it has open. */
 #pragma once
 
+#include "log/record.h"
 #include "log/tail.h"
 #include "repl/wire.h"
+#include "table/cold_file.h"
 
 /* What a replica has of a copy that was interrupted. Zeroed, it has nothing. */
 struct partial_copy {
@@ -36,6 +38,12 @@ struct feed {
     struct log_tail tail;
     struct bytes batch; /* what is left of the last one read */
     bool in_message;    /* some of it has been sent, so nothing else may be */
+
+    /* The cold files that go before a batch of the snapshot, and what is left of the one being sent. */
+    struct record_reader records;
+    cold_file_vector cold_files;
+    struct buffer cold_image;
+    struct bytes cold_left;
 };
 
 void feed_close(struct feed *feed);

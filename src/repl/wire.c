@@ -89,7 +89,7 @@ static enum wire_outcome read_part(struct wire_reader *reader, unsigned *first, 
     unsigned kind = *first & ~(unsigned)(GOES_ON | COMPRESSED);
     struct bytes rest = bytes_slice(unread, 1, unread.length);
     uint64_t length;
-    if (kind < WIRE_LOG || kind > WIRE_FAULT || (reader->unfinished && kind != reader->unfinished) ||
+    if (kind < WIRE_LOG || kind > WIRE_COLD || (reader->unfinished && kind != reader->unfinished) ||
         !varint_take(&rest, &length) || length > WIRE_PART_SIZE)
         return damaged(reader, "no message starts there", failure);
     if (rest.length < 4 + length)

@@ -19,6 +19,7 @@ enum wire_kind {
     WIRE_COPY,     /* struct wire_copy */
     WIRE_SNAPSHOT, /* one batch of it */
     WIRE_FAULT,    /* why nothing more can be sent, in words */
+    WIRE_COLD,     /* a whole cold file, before the batch that refers to it */
 };
 
 struct wire_beat {

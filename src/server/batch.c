@@ -1,6 +1,8 @@
 #include "server/batch.h"
 
 #include "base/clock.h"
+#include "store/cold.h"
+#include "store/spill.h"
 
 #include <inttypes.h>
 
@@ -103,6 +105,10 @@ static HOT_PATH void resolve_keys(struct batch *batch)
     }
     if (key > batch->keys + 1)
         store_prefetch(batch->keys, (size_t)(key - batch->keys));
+    if (key > batch->keys)
+        spill_note_use(store, batch->keys, (size_t)(key - batch->keys));
+    if (UNLIKELY(store_has_cold_rows(store)) && key > batch->keys + 1)
+        store_read_ahead(store, batch->keys, (size_t)(key - batch->keys), LANE_QUICK);
 }
 
 static NEVER_INLINE void run_window(struct batch *batch)

@@ -7,6 +7,7 @@
 #include "repl/rewind.h"
 #include "server/clients.h"
 #include "server/reload.h"
+#include "store/spill.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -18,6 +19,7 @@ enum {
     KEEPALIVE_MS = 500,
     IDLE_US = 100 * 1000,
     LOG_WAIT_US = 100,
+    SPILL_WAIT_US = 1000,
     RECEIVE_SIZE = 2 * WIRE_PART_SIZE,
 };
 
@@ -262,6 +264,8 @@ static int64_t step_in_stream(const struct call *outer, int64_t end_us)
         return outcome == WIRE_INCOMPLETE && !follower_receive(server) ? IDLE_US : 0;
     }
 
+    if (spill_is_behind(outer->store))
+        return SPILL_WAIT_US;
     enum status status = follower->admitted ? STATUS_OK : log_admit_copy(log, follower->unapplied);
     follower->admitted = status == STATUS_OK;
     if (status == STATUS_OK)

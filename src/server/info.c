@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/machine.h"
+#include "server/cold.h"
 #include "server/server.h"
 
 #include <errno.h>
@@ -292,6 +293,7 @@ static const struct section {
     {"Errorstats", errorstats_section},
     {"Cluster", cluster_section},
     {"Tables", tables_section},
+    {"Cold", cold_section},
     {"Keyspace", keyspace_section},
 };
 

@@ -5,7 +5,9 @@
 #include "commands/pubsub.h"
 #include "server/batch.h"
 #include "server/clients.h"
+#include "server/cold.h"
 #include "store/upkeep.h"
+#include "table/depot.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -65,6 +67,7 @@ static bool prepare_to_sleep(struct server *server)
         return false;
     int64_t next_us = MIN(server->next_tick_us, MIN(server->next_upkeep_us, server->next_keeper_us));
     next_us = MIN(MIN(next_us, server->next_replication_us), blocking_next_us(instance));
+    next_us = MIN(next_us, server->next_spill_us);
     int64_t now_us = clock_steady_us();
     if (next_us <= now_us)
         return false;
@@ -209,13 +212,16 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
         advance_log(server, start_us);
         clients_send(instance);
         server->log_advanced = false;
+        cold_begin_turn(server);
         if (!server->stopping)
             blocking_advance(&batch->call);
         serve(server, batch);
+        depot_dispatch(instance->store->depot);
         replicate(server, &batch->call, start_us);
         advance_log(server, start_us);
         clients_send(instance);
         work_in_background(server, start_us);
+        server->next_spill_us = start_us + cold_end_turn(server);
     }
     return ENGINE_STOPS;
 }

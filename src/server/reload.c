@@ -5,6 +5,7 @@
 #include "commands/pubsub.h"
 #include "persist/stage.h"
 #include "server/server.h"
+#include "store/spill.h"
 
 #include <inttypes.h>
 
@@ -90,6 +91,7 @@ bool reload_some(struct server *server)
 {
     struct keeper *keeper = &server->keeper;
     struct failure failure;
+    spill_catch_up(server->instance.store);
     enum recovery_outcome outcome = keeper->recovery || open_source(server, &failure)
                                         ? recovery_run(keeper->recovery, SLICE_US, &failure)
                                         : RECOVERY_FAILED;

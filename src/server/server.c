@@ -5,7 +5,10 @@
 #include "base/random.h"
 #include "fingerprint.h"
 #include "persist/stage.h"
+#include "server/cold.h"
 #include "server/loop.h"
+#include "table/merge.h"
+#include "table/page_reader.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -15,8 +18,8 @@
 #include <unistd.h>
 
 enum {
-    /* Listeners, the log, snapshots and the like. */
-    RESERVED_FILES = 32
+    /* Listeners, the log, snapshots and the like; and cold files that are being read. */
+    RESERVED_FILES = 128
 };
 
 int64_t server_make_room_for_clients(int64_t maxclients)
@@ -109,7 +112,7 @@ static bool start(struct server *server, int argc, char **argv, struct failure *
     store_set_time(instance->store, server->started_ms);
     instance_apply_settings(instance);
     return fit_clients(settings, failure) && listeners_open(&server->listeners, settings, failure) &&
-           keeper_open(&server->keeper, settings, instance->store, failure) &&
+           keeper_open(&server->keeper, settings, instance->store, failure) && cold_open(server, failure) &&
            upgrade_open(server, failure) && stage_finish(server->keeper.folder, failure) &&
            replication_open(server, failure) && keeper_load(&server->keeper, failure) &&
            detach(server, failure) && loop_open(server, failure);
@@ -144,6 +147,7 @@ static bool close_server(void *state)
     config_saver_close(server);
     upgrade_close();
     replication_close(server);
+    cold_close(server);
     int error = keeper_close(&server->keeper);
     if (error)
         notice(NOTICE_WARNING, "The end of the log could not be written and synced: %s", strerror(error));
@@ -196,6 +200,13 @@ static void run_job(enum worker worker, void *job)
         break;
     case WORKER_UPGRADE:
         upgrade_job_run(job);
+        break;
+    case WORKER_SPILL:
+        merge_job_run(job);
+        break;
+    case WORKER_COLD_READ:
+    case WORKER_COLD_SCAN:
+        read_job_run(job);
         break;
     case WORKER_FOLLOW:
         follower_job_run(job);

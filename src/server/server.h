@@ -26,6 +26,7 @@ struct server {
     struct follower follower;
     struct listeners listeners;
     int epoll_fd, signal_fd, timer_fd;
+    int cold_lock; /* the folder that `cold` links to, or 0 */
     bool stopping, wrote_pidfile;
     bool log_advanced; /* since blocked clients were last looked at */
 
@@ -34,7 +35,7 @@ struct server {
     int64_t started_ms;
 
     /* By the steady clock. */
-    int64_t next_tick_us, next_upkeep_us, next_keeper_us, next_replication_us, timer_us;
+    int64_t next_tick_us, next_upkeep_us, next_keeper_us, next_replication_us, next_spill_us, timer_us;
     uint64_t ticks;
     uint64_t commands_at_upkeep;
     enum upkeep_need upkeep_need;

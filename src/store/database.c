@@ -1,6 +1,7 @@
 #include "store/database.h"
 
 #include "store/use.h"
+#include "table/shelf.h"
 #include "types/value.h"
 
 struct database *database_create(unsigned index, uint64_t serial)
@@ -72,19 +73,44 @@ struct sheet *walk_sheet(const struct database *database, struct walk *walk)
     return sheet;
 }
 
-struct row_batch walk_rows(const struct table *table, struct walk *walk, size_t wanted)
+static struct row_batch keys_among(const struct table *table, struct row_batch batch, struct walk *walk,
+                                   size_t wanted)
+{
+    batch.rows &= table_rows_in(table, batch.block);
+    if (bits_count(batch.rows) > wanted) {
+        unsigned end = bits_select(batch.rows, (unsigned)wanted);
+        batch.rows &= bits_below(end);
+        walk->cursor = (struct cursor){block_id(batch.block, end)};
+    }
+    return batch;
+}
+
+struct row_batch walk_hot_rows(const struct table *table, struct walk *walk, size_t wanted)
 {
     unsigned first;
     const struct block *block = table->rows ? grid_next(table_grid(table), &walk->cursor, &first) : NULL;
-    if (!block) {
-        walk->cursor.done = true;
-        return (struct row_batch){0};
+    walk->cursor.done |= !block;
+    return block ? keys_among(table, (struct row_batch){block, ~bits_below(first)}, walk, wanted)
+                 : (struct row_batch){0};
+}
+
+enum status walk_all_rows(const struct table *table, struct walk *walk, size_t wanted, bool may_wait,
+                          struct row_batch *batch)
+{
+    if (table_cold_rows(table) == 0 || walk->cursor.done) {
+        *batch = walk_hot_rows(table, walk, wanted);
+        return STATUS_OK;
     }
-    uint64_t rows = table_rows_in(table, block) & ~bits_below(first);
-    if (bits_count(rows) > wanted) {
-        unsigned end = bits_select(rows, (unsigned)wanted);
-        rows &= bits_below(end);
-        walk->cursor = (struct cursor){block_id(block, end)};
-    }
-    return (struct row_batch){block, rows};
+    struct id_span span = {walk->cursor.position, UINT64_MAX};
+    enum status status = sheet_next_rows(table->sheet, &span, false, may_wait, batch);
+    walk->cursor = (struct cursor){span.first, span.done};
+    if (batch->rows)
+        *batch = keys_among(table, *batch, walk, wanted);
+    return status;
+}
+
+struct row_batch walk_rows(const struct table *table, struct walk *walk, size_t wanted)
+{
+    struct row_batch batch;
+    return walk_all_rows(table, walk, wanted, false, &batch) == STATUS_OK ? batch : (struct row_batch){0};
 }

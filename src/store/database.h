@@ -37,6 +37,14 @@ struct database {
         int64_t started_ms;
     } expiry;
 
+    struct cold_expiry {
+        bool running;
+        struct walk walk;
+        uint64_t table_serial, file_id; /* whose rows it is reading */
+        int64_t earliest_ms;            /* of the deadlines that it has left there */
+        int64_t started_ms;
+    } cold_expiry;
+
     /* Turning ordinary keys into rows. */
     struct adoption {
         bool running;
@@ -82,11 +90,12 @@ static inline bool walk_is_done(const struct walk *walk)
     return walk->serial == WALK_ORDINARY_KEYS && walk->cursor.done;
 }
 
-/* Some of a table's keys, which lie in one block. */
-struct row_batch {
-    const struct block *block;
-    uint64_t rows; /* as bits; perhaps none */
-};
+/* The next keys of the walk's table: at most `wanted`, and perhaps none. It fares as sheet_next_rows does. */
+MUST_USE enum status walk_all_rows(const struct table *table, struct walk *walk, size_t wanted, bool may_wait,
+                                   struct row_batch *batch);
 
-/* The next keys of the walk's table: at most `wanted`. */
+/* The same, reading on the spot. It passes over rows that cannot be read, and the depot is then `faulted`. */
 struct row_batch walk_rows(const struct table *table, struct walk *walk, size_t wanted);
+
+/* The same for those in memory alone. */
+struct row_batch walk_hot_rows(const struct table *table, struct walk *walk, size_t wanted);

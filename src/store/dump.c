@@ -1,5 +1,6 @@
 #include "store/dump.h"
 
+#include "store/cold.h"
 #include "store/emit.h"
 #include "store/tables.h"
 #include "types/list.h"
@@ -30,7 +31,7 @@ static void write_tables(const struct database *database, struct record_writer *
 {
     const struct catalog *catalog = &database->catalog;
     for (size_t i = 0; i < catalog->tables.count; i++)
-        catalog->tables.items[i]->sheet->settled_columns = 0;
+        catalog->tables.items[i]->sheet->settled_columns = catalog->tables.items[i]->sheet->copied_below = 0;
     for (size_t i = 0; i < catalog->tables.count; i++) {
         struct table *table = catalog->tables.items[i];
         const struct table *sibling = spokesman(catalog, table->sheet);
@@ -49,6 +50,7 @@ void dump_start(struct dump *dump, struct store *store, struct record_writer *re
 {
     *dump = (struct dump){.database_serials = memory_allocate(store->database_count * sizeof(uint64_t))};
     store->pins++;
+    store->depot->promised.count = 0;
     for (unsigned i = 0; i < store->database_count; i++) {
         dump->database_serials[i] = store->databases[i]->serial;
         write_tables(store->databases[i], records);
@@ -57,37 +59,53 @@ void dump_start(struct dump *dump, struct store *store, struct record_writer *re
 }
 
 /* As it is, unless it has merged with rows that were written already, or has columns that are not defined. */
-static void write_block(struct record_writer *records, const struct block *block, unsigned first_row,
-                        uint64_t columns)
+static void write_block(struct record_writer *records, struct row_batch batch, uint64_t columns)
 {
-    struct block *copy = NULL;
-    if (first_row > 0 || block->columns > bits_needed(columns) || block_rows_with(block, ~columns))
-        block = copy = block_copy(block, NULL, first_row, block->rows - first_row, columns);
+    struct block *copy = block_part(batch, columns);
+    const struct block *block = copy ? copy : batch.block;
     record_add(records, (struct bytes){(const char *)block, block_size(block)});
     if (copy)
         block_free(copy);
 }
 
+/* Writes the next few blocks of a span, and takes them off it. */
+static void write_blocks(struct dump *dump, const struct sheet *sheet, struct id_span *span,
+                         const struct record_head *head, struct record_writer *records)
+{
+    const struct block *blocks[STEP_BLOCKS];
+    struct cursor cursor = {span->first};
+    size_t count = grid_next_blocks(&sheet->grid, &cursor, blocks, STEP_BLOCKS, &(unsigned){0});
+    record_begin(records, head);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct row_batch batch = {blocks[i], block_rows_in(blocks[i], *span)};
+        if (batch.rows)
+            write_block(records, batch, sheet->settled_columns);
+        bytes += batch.rows ? bulk_footprint(block_size(blocks[i])) : 0;
+    }
+    record_finish(records);
+    dump->covered_bytes += count ? bytes + bytes * sheet->grid.tree.bytes / sheet->grid.block_bytes : 0;
+    span_pass(span, cursor.done ? UINT64_MAX : cursor.position - 1, false);
+}
+
 static void step_in_sheets(struct dump *dump, const struct database *database, struct record_writer *records)
 {
-    const struct sheet *sheet = walk_sheet(database, &dump->walk);
+    struct sheet *sheet = walk_sheet(database, &dump->walk);
     const struct table *table = sheet ? spokesman(&database->catalog, sheet) : NULL;
     if (!table) {
         dump->walk.cursor.done = sheet != NULL;
         return;
     }
 
-    const struct block *blocks[STEP_BLOCKS];
-    unsigned first_row;
-    size_t count = grid_next_blocks(&sheet->grid, &dump->walk.cursor, blocks, STEP_BLOCKS, &first_row);
-    record_begin(records, &(struct record_head){RECORD_TABLE_BLOCKS, dump->database, table->text});
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < count; i++) {
-        write_block(records, blocks[i], i == 0 ? first_row : 0, sheet->settled_columns);
-        bytes += bulk_footprint(block_size(blocks[i]));
-    }
-    record_finish(records);
-    dump->covered_bytes += count ? bytes + bytes * sheet->grid.tree.bytes / sheet->grid.block_bytes : 0;
+    struct record_head head = {RECORD_TABLE_BLOCKS, dump->database, table->text};
+    struct id_span span = {dump->walk.cursor.position, UINT64_MAX};
+    bool at_once = sheet->shelf && cold_dump(sheet->shelf, &span, &head, records, &dump->spoiled);
+    do
+        write_blocks(dump, sheet, &span, &head, records);
+    while (at_once && !span.done);
+    uint64_t next_id = span.done ? span.last + 1 : span.first;
+    dump->walk.cursor = (struct cursor){next_id, next_id == 0};
+    sheet->copied_below = next_id;
 }
 
 /* What a cursor's meaning depends on. */

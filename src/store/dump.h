@@ -8,6 +8,7 @@
  *  4. A database keeps the number that it had at the start, and the log repeats the swaps. A flushed one is
  * left.
  *  5. A list is copied as it was at one moment, however many steps that takes.
+ *  6. So is a cold file together with the hot rows in its range: see cold_dump.c.
  */
 #pragma once
 
@@ -26,6 +27,7 @@ struct dump {
 
     uint64_t covered_bytes; /* of memory, for telling how far it is */
     uint64_t keys;          /* ordinary ones, so far */
+    bool spoiled;           /* it has met a cold file that lacks changes, which only the log has */
 };
 
 /* Pins the store, and writes the definitions of the tables. */

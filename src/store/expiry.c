@@ -43,7 +43,7 @@ static void step_in_table(struct store *store, struct database *database, const 
 {
     struct walk *walk = &database->expiry.walk;
     walk->cursor.done |= table->deadlines == 0;
-    struct row_batch batch = walk_rows(table, walk, BLOCK_ROWS);
+    struct row_batch batch = walk_hot_rows(table, walk, BLOCK_ROWS);
     if (!batch.rows)
         return;
     struct cells deadlines;

@@ -1,6 +1,7 @@
 /* From a key's name to where its value is. */
 #include "base/cache.h"
 #include "store/change.h"
+#include "store/cold.h"
 #include "store/row.h"
 #include "types/value.h"
 
@@ -83,7 +84,7 @@ HOT_PATH NEVER_INLINE void store_prefetch(struct key keys[], size_t count)
     struct key *rows[STORE_PREFETCH_KEYS], *ordinary[STORE_PREFETCH_KEYS];
     size_t row_count = 0, ordinary_count = 0;
     for (struct key *key = keys; key < keys + count; key++) {
-        if (key->table && key->table->rows > 0) {
+        if (key->table && table_grid(key->table)->rows > 0) {
             struct sheet *sheet = key->table->sheet;
             if (UNLIKELY(sheet->measured_version != sheet->grid.tree.version))
                 sheet_measure(sheet);
@@ -132,11 +133,19 @@ static NEVER_INLINE void resolve_again(struct store *store, struct key *key)
     store_resolve(store, key->database_index, key->name, key);
 }
 
-static ALWAYS_INLINE enum value_type find(struct store *store, struct key *key)
+bool key_may_be_cold(struct store *store, struct key *key)
+{
+    if (key->epoch != store->epoch)
+        resolve_again(store, key);
+    return key->table && key->table->sheet->shelf && !find_row(key) && !key->has_row;
+}
+
+static ALWAYS_INLINE enum value_type find(struct store *store, struct key *key, bool only_reads)
 {
     if (UNLIKELY(key->epoch != store->epoch))
         resolve_again(store, key);
-    if (key->table && find_row(key)) {
+    if (key->table && (find_row(key) || (UNLIKELY(key->table->sheet->shelf) && !key->has_row &&
+                                         cold_find(store, key, !only_reads || store->writing)))) {
         key->slot = NULL;
         return key->type = key->table->type;
     }
@@ -147,7 +156,7 @@ static ALWAYS_INLINE enum value_type find(struct store *store, struct key *key)
 
 enum value_type key_find(struct store *store, struct key *key)
 {
-    return find(store, key);
+    return find(store, key, false);
 }
 
 static NEVER_INLINE void expire_if_due(struct store *store, struct key *key)
@@ -162,12 +171,13 @@ static NEVER_INLINE void expire_if_due(struct store *store, struct key *key)
         return;
     }
     store->counts.expired++;
+    key_find(store, key);
     change_delete(store, key, EVENT_EXPIRED);
 }
 
-enum value_type store_find(struct store *store, struct key *key)
+static ALWAYS_INLINE enum value_type find_live(struct store *store, struct key *key, bool only_reads)
 {
-    if (find(store, key) != TYPE_NONE &&
+    if (find(store, key, only_reads) != TYPE_NONE &&
         UNLIKELY(key->slot ? dict_has_deadline(key->slot) : key->table->deadlines > 0))
         expire_if_due(store, key);
     if (!store->saw_unsettled && store->log && store->log->settled != log_end(store->log))
@@ -175,9 +185,19 @@ enum value_type store_find(struct store *store, struct key *key)
     return key->type;
 }
 
+enum value_type store_find(struct store *store, struct key *key)
+{
+    return find_live(store, key, false);
+}
+
+enum value_type store_peek(struct store *store, struct key *key)
+{
+    return find_live(store, key, true);
+}
+
 enum value_type store_read(struct store *store, struct key *key)
 {
-    if (LIKELY(store_find(store, key) != TYPE_NONE)) {
+    if (LIKELY(store_peek(store, key) != TYPE_NONE)) {
         store->counts.hits++;
     } else {
         store->counts.misses++;

@@ -1,6 +1,7 @@
 #include "store/replay.h"
 
 #include "store/change.h"
+#include "store/cold.h"
 #include "store/collection.h"
 #include "store/string.h"
 #include "store/tables.h"
@@ -120,13 +121,16 @@ static bool apply_to_table(struct store *store, const struct record_head *head, 
             table->forgotten = true;
         } else if (table) {
             tables_drain(store, database, table);
-            tables_forget(store, database, table);
+            if (table->rows == 0)
+                tables_forget(store, database, table);
         }
         return true;
     case RECORD_TABLE_PLACE:
         return !table && place_table(store, head, items[0]);
     case RECORD_TABLE_BLOCKS:
         return table && load_blocks(database, table, items, count);
+    case RECORD_TABLE_COLD:
+        return table && cold_load(store, database, table, head, items, count);
     default:
         return false;
     }
@@ -169,6 +173,11 @@ static bool apply(struct replay *replay, const struct record *record, struct key
         return apply_to_table(replay->store, &record->head, items->items, items->count);
     if (key->name.length > ENTRY_MAX_LENGTH)
         return false;
+    if (UNLIKELY(store_has_cold_rows(replay->store)) &&
+        store_reach(replay->store, key, 1, false) != STATUS_OK) {
+        cold_mark_outdated(key);
+        return true;
+    }
     if (scope == SCOPE_KEY)
         return apply_to_key(replay->store, key, &record->head, items->items);
     return collections[scope]->apply(replay->store, key, &record->head, items->items, items->count);
@@ -195,6 +204,7 @@ bool replay_some(struct replay *replay, struct record_reader *reader, struct fai
     }
 
     store_prefetch(keys, count);
+    store_read_ahead(store, keys, count, LANE_SPOT);
     for (size_t i = 0; i < count; i++) {
         if (!apply(replay, &replay->window[i], &keys[i]))
             return failure_set(failure, "a %s record is not valid",

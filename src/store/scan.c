@@ -3,6 +3,7 @@
 #include "base/glob.h"
 #include "base/random.h"
 #include "base/varint.h"
+#include "table/shelf.h"
 
 #include <stdlib.h>
 
@@ -128,7 +129,8 @@ static size_t step_in_table(const struct store *store, const struct table *table
         walk->cursor.done = true;
         return 0;
     }
-    struct row_batch batch = walk_rows(table, walk, wanted);
+    struct row_batch batch;
+    found->status = walk_all_rows(table, walk, wanted, filter->may_wait, &batch);
     if (!batch.rows)
         return batch.block != NULL;
     uint64_t ids[BLOCK_ROWS];
@@ -150,6 +152,7 @@ static size_t step(struct store *store, struct database *database, struct walk *
                    const struct scan_filter *filter, struct key_list *found, struct census *census)
 {
     store_observe_all(store);
+    found->status = STATUS_OK;
     const struct table *table = walk_table(database, walk);
     if (table)
         return step_in_table(store, table, walk, wanted, filter, found, census);
@@ -243,8 +246,10 @@ uint64_t scan_keys(struct store *store, unsigned database_index, uint64_t cursor
         to.walk = (struct walk){0};
 
     size_t seen = 0;
-    while (seen < wanted && !walk_is_done(&to.walk))
+    while (seen < wanted && !walk_is_done(&to.walk) && found->status == STATUS_OK)
         seen += step(store, database, &to.walk, wanted - seen, filter, found, NULL);
+    if (found->status != STATUS_OK)
+        return cursor;
     /* As in Redis, a database that fits one reply takes one call. */
     if (walk_is_done(&to.walk) ||
         (cursor == 0 && database_size(database) <= wanted && found->count == database_size(database))) {
@@ -280,35 +285,45 @@ void scans_free(struct scans *scans)
 }
 
 /* The table has rows. A sibling's may be picked, and then the next of its own is taken. */
-static uint64_t random_id(struct store *store, const struct table *table)
+static enum status random_id(const struct table *table, uint64_t *random_state, bool may_wait, uint64_t *id)
 {
-    struct grid_place place = grid_random(table_grid(table), &store->random_state);
-    struct walk walk = {.cursor.position = block_id(*place.slot, place.row)};
-    for (;;) {
-        struct row_batch batch = walk_rows(table, &walk, 1);
-        if (batch.rows)
-            return block_id(batch.block, bits_lowest(batch.rows));
+    if (random_below(random_state, table->rows) < table_cold_rows(table)) {
+        TRY(shelf_random(table->sheet->shelf, random_state, may_wait, id));
+    } else {
+        struct grid_place place = grid_random(table_grid(table), random_state);
+        *id = block_id(*place.slot, place.row);
+    }
+    struct walk walk = {.cursor.position = *id};
+    struct row_batch batch = {0};
+    while (!batch.rows) {
         if (walk.cursor.done)
             walk.cursor = (struct cursor){0};
+        TRY(walk_all_rows(table, &walk, 1, may_wait, &batch));
     }
+    *id = block_id(batch.block, bits_lowest(batch.rows));
+    return STATUS_OK;
 }
 
-static void append_random_name(struct store *store, const struct database *database, struct buffer *name)
+static enum status append_random_name(const struct database *database, uint64_t *random_state, bool may_wait,
+                                      struct buffer *name)
 {
-    uint64_t pick = random_below(&store->random_state, database_size(database));
+    uint64_t pick = random_below(random_state, database_size(database));
     for (size_t i = 0; i < database->catalog.tables.count; i++) {
         const struct table *table = database->catalog.tables.items[i];
         if (pick < table->rows) {
             char room[PATTERN_KEY_SIZE];
-            buffer_append(name, pattern_key(&table->pattern, random_id(store, table), room));
-            return;
+            TRY(random_id(table, random_state, may_wait, &pick));
+            buffer_append(name, pattern_key(&table->pattern, pick, room));
+            return STATUS_OK;
         }
         pick -= table->rows;
     }
-    buffer_append(name, entry_key(dict_random(&database->keys, &store->random_state)));
+    buffer_append(name, entry_key(dict_random(&database->keys, random_state)));
+    return STATUS_OK;
 }
 
-bool scan_random_key(struct store *store, unsigned database_index, struct buffer *name)
+enum status scan_random_key(struct store *store, unsigned database_index, uint64_t seed, bool may_wait,
+                            struct buffer *name)
 {
     const struct database *database = store->databases[database_index];
     store_observe_all(store);
@@ -317,12 +332,12 @@ bool scan_random_key(struct store *store, unsigned database_index, struct buffer
     for (unsigned failures = 0; database_size(database) > 0 && failures < 100;) {
         uint64_t size = database_size(database);
         name->length = 0;
-        append_random_name(store, database, name);
+        TRY(append_random_name(database, &seed, may_wait, name));
         struct key key;
         store_resolve(store, database_index, buffer_bytes(name), &key);
-        if (store_find(store, &key) != TYPE_NONE)
-            return true;
+        if (store_peek(store, &key) != TYPE_NONE)
+            return STATUS_OK;
         failures += database_size(database) == size;
     }
-    return false;
+    return STATUS_NOT_FOUND;
 }

@@ -11,12 +11,14 @@ struct scan_filter {
     struct bytes pattern; /* a glob; NULL data for any key */
     bool by_type;
     enum value_type type;
+    bool may_wait; /* for cold rows */
 };
 
 /* Names, each after its length: see prefixed_read. */
 struct key_list {
     struct buffer names;
     size_t count;
+    enum status status; /* of the last step: with STATUS_NOT_YET or STATUS_COLD_FAILED, it came no further */
 };
 
 /* Looks at about `wanted` more keys, and appends those that pass. Returns the next cursor, or 0 at the end.
@@ -35,8 +37,9 @@ void census_end(struct store *store, struct census *census);
 bool census_step(struct store *store, struct census *census, const struct scan_filter *filter,
                  struct key_list *found);
 
-/* Appends the name of a key picked at random. False if there is none. */
-bool scan_random_key(struct store *store, unsigned database, struct buffer *name);
+/* Appends the name of a key picked by the seed. STATUS_NOT_FOUND if there is none. */
+MUST_USE enum status scan_random_key(struct store *store, unsigned database, uint64_t seed, bool may_wait,
+                                     struct buffer *name);
 
 /* The rest is private to the store. */
 

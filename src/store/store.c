@@ -5,10 +5,12 @@
 #include "store/eviction.h"
 #include "store/row.h"
 #include "store/scan.h"
+#include "store/spill.h"
 #include "store/tables.h"
 #include "store/upkeep.h"
 #include "store/use.h"
 #include "store/watch.h"
+#include "table/depot.h"
 #include "types/value.h"
 
 enum {
@@ -27,6 +29,8 @@ struct store *store_create(const struct settings *settings)
         store->databases[i] = database_create(i, ++store->database_serials);
     capacity_init(&store->capacity, settings);
     store->eviction = eviction_create();
+    store->depot = depot_create();
+    store->spill = memory_allocate_zeroed(sizeof *store->spill);
     store->upkeep = upkeep_create();
     return store;
 }
@@ -42,6 +46,8 @@ void store_free(struct store *store)
         store_free_waste(store);
     upkeep_free(store->upkeep);
     eviction_free(store->eviction);
+    memory_free(store->spill);
+    depot_free(store->depot);
     scans_free(store->scans);
     buffer_free(&store->events);
     memory_free(store->watched);

@@ -64,6 +64,8 @@ struct store {
 
     struct capacity capacity;
     struct eviction *eviction;
+    struct depot *depot;
+    struct spill *spill;
     struct upkeep *upkeep;
     VECTOR(void *) waste; /* see store_discard */
     entry_vector dead_values;
@@ -130,7 +132,9 @@ void store_prefetch(struct key keys[], size_t count);
 /* The key's type, or TYPE_NONE. One whose deadline has passed is removed. */
 enum value_type store_find(struct store *store, struct key *key);
 
-/* The same for a command that reads it, counted as a hit or a miss. */
+/* The same for a caller that will not change it, so that a cold row can stay cold. The second is for a
+ * command that reads it, and counts a hit or a miss. */
+enum value_type store_peek(struct store *store, struct key *key);
 enum value_type store_read(struct store *store, struct key *key);
 
 /* STATUS_OK, STATUS_NOT_FOUND or STATUS_WRONG_TYPE. */

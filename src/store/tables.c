@@ -70,7 +70,7 @@ enum status tables_create(struct store *store, unsigned database_index, const st
     if (table && table->type != request->type && !table->dropped)
         return STATUS_TABLE_OF_OTHER_TYPE;
     if (table && table->dropped && table->rows > 0)
-        return STATUS_NOT_YET;
+        return database->draining ? STATUS_NOT_YET : STATUS_COLD_FAILED;
     bool fresh = !table || table->dropped;
     if (!fields_fit(fresh ? NULL : table, request->fields, request->field_count))
         return STATUS_TOO_MANY_FIELDS;
@@ -115,11 +115,13 @@ void tables_drop(struct store *store, unsigned database_index, struct table *tab
     change_announce_all(store);
 }
 
-static void evict_some(struct store *store, struct database *database, struct table *table, struct walk *walk)
+/* Rows that cannot be read stay. False if it has to wait for some. */
+static bool evict_some(struct store *store, struct database *database, struct table *table, struct walk *walk)
 {
-    struct row_batch batch = walk_rows(table, walk, BLOCK_ROWS);
+    struct row_batch batch;
+    enum status status = walk_all_rows(table, walk, BLOCK_ROWS, store->log, &batch);
     if (!batch.rows)
-        return;
+        return status != STATUS_NOT_YET;
     uint64_t ids[BLOCK_ROWS];
     block_ids(batch.block, ids);
     for (uint64_t rest = batch.rows; rest; rest &= rest - 1) {
@@ -131,17 +133,19 @@ static void evict_some(struct store *store, struct database *database, struct ta
         ASSERT(key.table == table && !key.slot);
         row_evict(&key);
     }
+    return true;
 }
 
-void tables_drain_some(struct store *store, struct database *database)
+bool tables_drain_some(struct store *store, struct database *database)
 {
     struct table *table = walk_table(database, &database->drain);
     if (!table)
         database->draining = false;
     else if (table->dropped)
-        evict_some(store, database, table, &database->drain);
+        return evict_some(store, database, table, &database->drain);
     else
         database->drain.cursor.done = true;
+    return true;
 }
 
 void tables_drain(struct store *store, struct database *database, struct table *table)

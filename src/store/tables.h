@@ -34,8 +34,9 @@ void tables_add_found(struct store *store, struct database *database, const stru
 MUST_USE bool tables_add_fields(struct store *store, struct database *database, struct table *table,
                                 const struct bytes fields[], size_t count);
 
-/* Makes some rows of dropped tables ordinary keys, and clears `draining` once there are none. */
-void tables_drain_some(struct store *store, struct database *database);
+/* Makes some rows of dropped tables ordinary keys, and clears `draining` once there are none. False if it
+ * has to wait for cold ones. */
+bool tables_drain_some(struct store *store, struct database *database);
 
 /* The same for all rows of one table, now. */
 void tables_drain(struct store *store, struct database *database, struct table *table);

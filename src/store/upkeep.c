@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "store/change.h"
+#include "store/cold.h"
 #include "store/compaction.h"
 #include "store/eviction.h"
 #include "store/expiry.h"
@@ -16,6 +17,7 @@ enum task {
     TASK_ADOPT,
     TASK_EXPIRE,
     TASK_EVICT,
+    TASK_EXPIRE_COLD,
     TASK_COMPACT,
     TASK_RELEASE,
     TASK_COUNT,
@@ -108,7 +110,7 @@ static bool has_work(struct store *store, struct database *database, enum task t
     if (task == TASK_ADOPT)
         return database->adoption.running && row_adoption_is_open(store, database);
     return store->log && !store->paused && !store->following && !store->upkeep->expiry_paused &&
-           expiry_is_due(store, database);
+           (task == TASK_EXPIRE ? expiry_is_due : cold_expiry_is_due)(store, database);
 }
 
 /* The database whose turn it is, of those in which the task has work. */
@@ -128,15 +130,19 @@ static enum upkeep_need step_in_database(struct store *store, enum task task)
     struct database *database = next_database(store, task);
     if (!database)
         return UPKEEP_NONE;
-    if (task == TASK_DRAIN) {
-        tables_drain_some(store, database);
-        return UPKEEP_HIGH;
-    }
+    if (task == TASK_DRAIN)
+        return tables_drain_some(store, database) ? UPKEEP_HIGH : UPKEEP_NONE;
     if (store->log && log_admit(store->log, STEP_LOG_BYTES) != STATUS_OK)
         return UPKEEP_NONE;
     if (task == TASK_ADOPT) {
         adopt_some(store, database);
         return database->adoption.forced ? UPKEEP_HIGH : UPKEEP_NORMAL;
+    }
+    if (task == TASK_EXPIRE_COLD) {
+        uint64_t expired = store->counts.expired;
+        return !cold_expiry_step(store, database) ? UPKEEP_NONE
+               : store->counts.expired > expired  ? UPKEEP_HIGH
+                                                  : UPKEEP_LOW;
     }
     struct expiry_yield *yield = &store->upkeep->yield;
     expiry_step(store, database, yield);

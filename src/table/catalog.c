@@ -1,5 +1,7 @@
 #include "table/catalog.h"
 
+#include "table/shelf.h"
+
 static struct table **bucket_of(const struct catalog *catalog, const struct pattern *pattern)
 {
     return (struct table **)&catalog->buckets[pattern_digest(pattern) % CATALOG_BUCKETS];
@@ -139,7 +141,7 @@ bool catalog_free_some(struct catalog *catalog)
     if (catalog->abandoned.count == 0)
         return false;
     struct sheet *sheet = catalog->abandoned.items[catalog->abandoned.count - 1];
-    if (grid_free_some(&sheet->grid))
+    if ((sheet->shelf && shelf_free_some(sheet)) || grid_free_some(&sheet->grid))
         return true;
     memory_free(sheet);
     if (--catalog->abandoned.count == 0)

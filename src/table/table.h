@@ -8,6 +8,7 @@
 #include "base/vector.h"
 #include "grid/grid.h"
 #include "table/pattern.h"
+#include "table/spill_plan.h"
 #include "types/entry.h"
 
 enum {
@@ -19,13 +20,18 @@ enum {
 
 /* A grid, and what its tables know of it together. */
 struct sheet {
-    struct grid grid;
+    struct grid grid;         /* its hot rows */
+    struct shelf *shelf;      /* its cold ones, or NULL */
     uint64_t serial;          /* the older, the lower */
     uint64_t used_columns;    /* it is freed with the last of these */
     uint64_t settled_columns; /* those that have kept their meaning since table_settle_columns */
 
     /* How much of a block to prefetch, as of a version of the grid's tree. */
     uint32_t typical_block_size, measured_version;
+
+    uint64_t copied_below; /* where a snapshot's walk stands, if that is among its ids */
+    uint64_t uses;         /* sampled, and fading */
+    struct spill_hands hands;
 };
 
 void sheet_measure(struct sheet *sheet);
@@ -45,7 +51,7 @@ struct table {
     bool declared;      /* by a user, so it stays when it is empty */
     bool forgotten;     /* by the primary, while a snapshot here had to keep it */
     bool unrivalled;    /* no older table fits any of its keys */
-    uint64_t rows;      /* its keys */
+    uint64_t rows;      /* its keys, hot or cold */
     uint64_t deadlines; /* those that have one */
     VECTOR(struct table_field) fields; /* field i is in column i + 1 */
 

@@ -205,6 +205,30 @@ int disk_read(int fd, uint64_t offset, void *to, size_t size, size_t *got)
     return error;
 }
 
+void disk_expect(int fd, uint64_t offset, uint64_t size)
+{
+    (void)fd, (void)offset, (void)size;
+}
+
+/* The machine has one folder. */
+int disk_open_subfolder(int folder, const char *name, enum disk_access access, int *subfolder)
+{
+    (void)folder, (void)name, (void)access;
+    *subfolder = -1;
+    return ENOENT;
+}
+
+int disk_remove_subfolder(int folder, const char *name)
+{
+    (void)folder, (void)name;
+    return ENOENT;
+}
+
+int disk_move(int folder, const char *name, int to_folder, const char *to)
+{
+    return folder == to_folder ? disk_rename(folder, name, to) : ENOENT;
+}
+
 int disk_write(int fd, uint64_t offset, struct bytes bytes)
 {
     int error =

@@ -1,0 +1,122 @@
+#include "commands/cold_gate.h"
+
+#include "base/varint.h"
+#include "commands/dispatch.h"
+#include "commands/transaction.h"
+#include "store/cold.h"
+
+enum {
+    QUICK_KEYS = 256,
+    MOST_ROUNDS = 8,
+};
+
+struct reach {
+    enum read_lane lane;
+    bool waits, failed;
+};
+
+static void reach_range(struct call *call, struct key_range range, struct reach *reach)
+{
+    for (size_t i = 0; i < range.count; i++) {
+        struct key *key = call_key(call, range.first + i * range.step);
+        enum status status = store_reach_in(call->store, key, reach->lane);
+        reach->waits |= status == STATUS_NOT_YET;
+        reach->failed |= status == STATUS_COLD_FAILED;
+        /* So that the first are not pushed out of the cache by the last. */
+        if (reach->lane == LANE_SPOT && i % STORE_PREFETCH_KEYS == STORE_PREFETCH_KEYS - 1)
+            depot_read_now(call->store->depot);
+    }
+}
+
+static void reach_command(struct call *call, struct reach *reach)
+{
+    const struct command *command = &call->known->command;
+    reach_range(call, key_spec_range(command->keys, call->count), reach);
+    if (command->keys.count_at)
+        reach_range(call, command_counted_keys(command, call->args, call->count), reach);
+}
+
+/* A command whose rows cannot be read fails in its turn, as for any other error. */
+static void reach_transaction(const struct call *outer, struct reach *reach)
+{
+    const struct transaction *transaction = &outer->client->transaction;
+    struct call call;
+    bytes_vector arguments = {0};
+    const char *at = transaction->commands.data;
+    for (size_t i = 0; i < transaction->count; i++) {
+        transaction_read_command(&at, &arguments);
+        call_prepare(&call, outer, outer->client, arguments.items, arguments.count);
+        if (call.known && command_takes(&call.known->command, call.count))
+            reach_command(&call, reach);
+    }
+    VECTOR_FREE(&arguments);
+    reach->failed = false;
+}
+
+static enum status reach_now(struct call *call)
+{
+    struct reach reach = {LANE_SPOT};
+    reach_command(call, &reach);
+    if (!reach.waits)
+        return reach.failed ? STATUS_COLD_FAILED : STATUS_OK;
+    /* One key at a time from here, which only looks at the cache unless the keys outgrow it. */
+    depot_read_now(call->store->depot);
+    const struct command *command = &call->known->command;
+    struct key_range ranges[] = {key_spec_range(command->keys, call->count),
+                                 command_counted_keys(command, call->args, call->count)};
+    for (const struct key_range *range = ranges; range < ranges + COUNT_OF(ranges); range++) {
+        for (size_t i = 0; i < range->count; i++)
+            TRY(store_reach(call->store, call_key(call, range->first + i * range->step), 1, false));
+    }
+    return STATUS_OK;
+}
+
+enum status cold_gate(struct call *call)
+{
+    struct client *client = call->client;
+    if (!call->may_wait || client->blocked || client->cold.rounds >= MOST_ROUNDS)
+        return reach_now(call);
+
+    struct depot *depot = call->store->depot;
+    uint64_t since = depot->clock;
+    bool runs_queue = transaction_flags_to_run(call) != 0;
+    size_t size = runs_queue ? client->transaction.commands.length / 16 : call->count;
+    struct reach reach = {size > QUICK_KEYS ? LANE_BULK : LANE_QUICK};
+    if (runs_queue)
+        reach_transaction(call, &reach);
+    else
+        reach_command(call, &reach);
+    if (reach.failed || !reach.waits)
+        return reach.failed ? STATUS_COLD_FAILED : STATUS_OK;
+    client->cold =
+        (struct cold_wait){since, depot->lanes[reach.lane].asked, reach.lane, client->cold.rounds + 1};
+    return STATUS_NOT_YET;
+}
+
+bool call_may_await_cold(struct call *call)
+{
+    struct cold_wait *cold = &call->client->cold;
+    const struct lane_state *lane = &call->store->depot->lanes[LANE_BULK];
+    /* Waking for something else is no round. */
+    cold->rounds += cold->ticket != lane->done;
+    cold->ticket = lane->done;
+    return call->may_wait && cold->rounds < 8 * MOST_ROUNDS;
+}
+
+void cold_gate_wake(struct instance *instance)
+{
+    const struct depot *depot = instance->store->depot;
+    for (struct link *link = instance->waiting[WAIT_COLD].first, *next; link; link = next) {
+        struct client *client = LINK_OWNER(link, struct client, in_waiting);
+        next = link->next;
+        if (depot->lanes[client->cold.lane].done >= client->cold.ticket)
+            client_wake(instance, client);
+    }
+}
+
+void cold_gate_trim(struct instance *instance)
+{
+    const struct client *first = LINK_OWNER(instance->waiting[WAIT_COLD].first, struct client, in_waiting);
+    instance->store->depot->needed_from = first ? first->cold.since : UINT64_MAX;
+    depot_trim(instance->store->depot);
+}
