@@ -28,6 +28,11 @@ static const struct setting SETTINGS[] = {
      "normal 0 0 0 replica 16mb 1mb 10 pubsub 32mb 8mb 60"},
     {"notify-keyspace-events", SETTING_EVENT_CLASSES, AT(notify_keyspace_events), ""},
     {"slowlog-log-slower-than", SETTING_INTEGER, AT(slowlog_log_slower_than), "10000", 0, -1, INT64_MAX},
+    {"latency-monitor-threshold", SETTING_INTEGER, AT(latency_monitor_threshold), "0", 0, 0, INT64_MAX},
+    {"latency-tracking", SETTING_BOOL, AT(latency_tracking), "yes"},
+    {"latency-tracking-info-percentiles", SETTING_WORDS, AT(latency_tracking_info_percentiles), "50 99 99.9"},
+    {"metrics-port", SETTING_INTEGER, AT(metrics_port), "0", SETTING_AT_START, 0, 65535},
+    {"metrics-bind", SETTING_WORDS, AT(metrics_bind), "127.0.0.1 -::1", SETTING_AT_START},
     {"slowlog-max-len", SETTING_INTEGER, AT(slowlog_max_len), "128", 0, 0, INT64_MAX},
 
     {"dir", SETTING_TEXT, AT(dir), ".", SETTING_AT_START},
@@ -60,6 +65,8 @@ static const struct setting SETTINGS[] = {
     {"save", SETTING_SAVE_POINTS, AT(save), "3600 1"},
     {"snapshot-after-log", SETTING_SIZE, AT(snapshot_after_log), "1gb", 0, 0, INT64_MAX},
     {"snapshot-rate", SETTING_SIZE, AT(snapshot_rate), "200mb", 0, 0, INT64_MAX},
+    {"turn-file", SETTING_TEXT, AT(turn_file), "/dev/shm/suanpan-turns", SETTING_AT_START},
+    {"turn-timeout", SETTING_DURATION, AT(turn_timeout), "10m", 0, 0, INT_MAX},
     {"snapshot-deadline", SETTING_DEADLINE, AT(snapshot_deadline), ""},
 
     {"replicaof", SETTING_WORDS, AT(replicaof), "", SETTING_AT_START, .alias = "slaveof"},

@@ -56,6 +56,9 @@ struct settings {
 
     unsigned notify_keyspace_events; /* of event_class */
     int64_t slowlog_log_slower_than, slowlog_max_len;
+    int64_t latency_monitor_threshold, metrics_port;
+    bool latency_tracking;
+    char *latency_tracking_info_percentiles, *metrics_bind;
 
     char *dir, *cold_dir, *logfile, *pidfile;
     enum notice_level loglevel;
@@ -71,6 +74,8 @@ struct settings {
     int64_t log_segment_size, log_retention_size, log_retention_time;
     struct save_points save;
     int64_t snapshot_rate, snapshot_after_log;
+    char *turn_file;
+    int64_t turn_timeout;
     struct snapshot_deadline snapshot_deadline;
 
     char *replicaof, *masterauth, *masteruser, *replica_announce_ip;

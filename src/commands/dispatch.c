@@ -21,6 +21,13 @@ void stopwatch_lap(struct stopwatch *stopwatch)
     if (stopwatch->first.known) {
         uint64_t duration_ns = (uint64_t)(now_ns - stopwatch->started_ns);
         stopwatch->first.known->stats->duration_ns += duration_ns;
+        if (instance->settings.latency_tracking && stopwatch->ended)
+            histogram_add(&stopwatch->first.known->stats->histogram, duration_ns, stopwatch->ended);
+        if (UNLIKELY(instance->settings.latency_monitor_threshold))
+            latency_note(instance,
+                         stopwatch->first.known->command.flags & COMMAND_FAST ? LATENCY_FAST_COMMAND
+                                                                              : LATENCY_COMMAND,
+                         (int64_t)(duration_ns / 1000));
         /* A threshold of -1, which is none, becomes the largest. */
         if (UNLIKELY(duration_ns / 1000 >= (uint64_t)instance->settings.slowlog_log_slower_than) &&
             stopwatch->ended)

@@ -21,6 +21,7 @@
     X(client_commands)       \
     X(transaction_commands)  \
     X(pubsub_commands)       \
+    X(latency_commands)      \
     X(trace_commands)        \
     X(function_commands)     \
     X(introspection_commands)

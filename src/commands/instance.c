@@ -224,6 +224,8 @@ void instance_reset_counts(struct instance *instance)
     for (size_t i = 0; i < instance->command_stats.count; i++) {
         struct command_stats *stats = instance->command_stats.items[i];
         stats->calls = stats->duration_ns = stats->rejected = stats->failed = 0;
+        memory_free(stats->histogram);
+        stats->histogram = NULL;
     }
 }
 
@@ -231,6 +233,8 @@ void instance_clear(struct instance *instance)
 {
     while (instance->clients.first)
         client_free(instance, LINK_OWNER(instance->clients.first, struct client, in_all));
+    for (size_t i = 0; i < instance->command_stats.count; i++)
+        memory_free(instance->command_stats.items[i]->histogram);
     for (size_t i = 0; i < instance->command_stats.count; i++)
         memory_free(instance->command_stats.items[i]);
     VECTOR_FREE(&instance->command_stats);

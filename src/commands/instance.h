@@ -1,6 +1,7 @@
 /* Clients, and all that their commands share. Command thread only. */
 #pragma once
 
+#include "commands/latency.h"
 #include "commands/registry.h"
 #include "net/connection.h"
 #include "store/store.h"
@@ -27,10 +28,10 @@ enum concern {
     CONCERN_WAITERS = 1 << 0,
     CONCERN_PAUSE = 1 << 1,
     CONCERN_EVENTS = 1 << 2,
-    CONCERN_USE = 1 << 12, /* the use of keys is tracked */
     CONCERN_MONITORS = 1 << 3,
     CONCERN_EXACT_TIMES = 1 << 4,
-    CONCERN_COLD = 1 << 12,
+    CONCERN_COLD = 1 << 6,
+    CONCERN_USE = 1 << 7,   /* the use of keys is tracked */
     CONCERN_STALE = 1 << 5, /* a replica that is not to serve what may be old */
 };
 
@@ -145,6 +146,7 @@ struct instance {
     struct chain monitors;
     struct chain slowlog; /* the oldest first */
     int64_t slowlog_ids;
+    struct latency_history latencies[LATENCY_EVENTS];
 
     struct instance_counts counts;
     command_stats_vector command_stats;

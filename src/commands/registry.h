@@ -13,6 +13,7 @@ enum {
 
 struct command_stats {
     uint64_t calls, duration_ns, rejected, failed;
+    struct histogram *histogram;  /* owned, or NULL */
     char name[COMMAND_NAME_SIZE]; /* in full, such as "config|get" */
 };
 

@@ -205,10 +205,19 @@ void keeper_start_snapshot(struct keeper *keeper, enum snapshot_haste haste)
     keeper->haste = haste;
     keeper->started_ms = keeper->store->now_ms;
     keeper->changes_at_start = keeper->store->changes;
-    keeper->scheduled = keeper->misses_deadline = false;
+    keeper->scheduled = keeper->misses_deadline = keeper->has_turn = false;
     snapshot_start(&keeper->snapshot, &keeper->log);
     notice(NOTICE_NORMAL, "Snapshot started");
     set_pace(keeper);
+}
+
+void keeper_give_turn(struct keeper *keeper)
+{
+    if (keeper_awaits_turn(keeper)) {
+        keeper->started_ms = keeper->store->now_ms;
+        keeper->changes_at_start = keeper->store->changes;
+    }
+    keeper->has_turn = true;
 }
 
 static void end_snapshot(struct keeper *keeper)
@@ -304,6 +313,8 @@ int64_t keeper_advance(struct keeper *keeper, int64_t budget_us)
     if (!keeper_is_saving(keeper))
         start_what_is_due(keeper);
     advance_retention(keeper);
+    if (keeper_awaits_turn(keeper))
+        return keeper->started_ms == keeper->store->now_ms ? 0 : IDLE_US;
     return keeper_is_saving(keeper) ? advance_snapshot(keeper, budget_us) : IDLE_US;
 }
 

@@ -29,7 +29,9 @@ struct keeper {
     uint64_t rate;        /* in bytes a second, as last set; 0 for no limit */
     bool misses_deadline; /* the cap is too low for it */
     bool scheduled;       /* another is to follow */
-    bool needs_snapshot;  /* the files hold less than they should until one is taken */
+    bool takes_turns;     /* the owner sets this, and then calls keeper_give_turn for each snapshot */
+    bool has_turn;
+    bool needs_snapshot; /* the files hold less than they should until one is taken */
     uint64_t attempts, successes;
     int last_error;
     int64_t last_attempt_ms, last_duration_ms;
@@ -71,6 +73,15 @@ static inline bool keeper_is_saving(const struct keeper *keeper)
 {
     return keeper->snapshot.phase != SNAPSHOT_IDLE;
 }
+
+/* Whether a snapshot has been asked for that can wait, and does. */
+static inline bool keeper_awaits_turn(const struct keeper *keeper)
+{
+    return keeper->snapshot.phase == SNAPSHOT_STARTING && keeper->takes_turns && !keeper->has_turn &&
+           keeper->haste == HASTE_GENTLE && !(keeper_logs(keeper) && keeper->needs_snapshot);
+}
+
+void keeper_give_turn(struct keeper *keeper);
 
 /* None may be running. */
 void keeper_start_snapshot(struct keeper *keeper, enum snapshot_haste haste);

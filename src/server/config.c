@@ -59,6 +59,8 @@ static enum status check_names(struct call *call)
 static bool can_honour(struct call *call, size_t index, struct failure *failure)
 {
     const struct settings *settings = &call->instance->settings;
+    if (!server_check_settings(settings, failure))
+        return false;
     if (call_is(call, index, "snapshot-deadline"))
         return keeper_check_deadline(&server_of(call)->keeper, failure);
     int64_t allowed =

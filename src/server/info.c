@@ -163,6 +163,7 @@ static void persistence_section(const struct server *server, struct buffer *text
     add_text(text, "aof_last_bgrewrite_status", status);
     add_log(keeper, text);
     add_snapshot(keeper, text);
+    turns_add_info(&server->turns, text);
 }
 
 static void add_rates(const struct server *server, struct buffer *text)
@@ -240,6 +241,11 @@ static void errorstats_section(const struct server *server, struct buffer *text)
     }
 }
 
+static void latencystats_section(const struct server *server, struct buffer *text)
+{
+    latency_add_info(&server->instance, text);
+}
+
 static void cluster_section(const struct server *server, struct buffer *text)
 {
     (void)server;
@@ -291,11 +297,18 @@ static const struct section {
     {"CPU", cpu_section},
     {"Commandstats", commandstats_section, true},
     {"Errorstats", errorstats_section},
+    {"Latencystats", latencystats_section, true},
     {"Cluster", cluster_section},
     {"Tables", tables_section},
     {"Cold", cold_section},
     {"Keyspace", keyspace_section},
 };
+
+void info_write_all(const struct server *server, struct buffer *text)
+{
+    for (size_t i = 0; i < COUNT_OF(SECTIONS); i++)
+        SECTIONS[i].write(server, text);
+}
 
 static bool is_wanted(const struct call *call, const struct section *section)
 {

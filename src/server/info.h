@@ -6,6 +6,11 @@
 
 #include <inttypes.h>
 
+struct server;
+
+/* Every section, without the headings. */
+void info_write_all(const struct server *server, struct buffer *text);
+
 static inline void add_number(struct buffer *text, const char *name, int64_t value)
 {
     buffer_printf(text, "%s:%" PRId64 "\r\n", name, value);

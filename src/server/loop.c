@@ -19,6 +19,7 @@
 enum {
     /* What an event is about. Below these are the listeners; above, the addresses of clients. */
     SOURCE_SIGNAL = MAX_LISTENERS,
+    SOURCE_METRICS,
     SOURCE_WAKE, /* a worker or the timer; neither has to be read */
 
     TURN_CLIENTS = 256,
@@ -41,6 +42,8 @@ bool loop_open(struct server *server, struct failure *failure)
     bool opened = server->epoll_fd >= 0 && watch(server, server->signal_fd, EPOLLIN, SOURCE_SIGNAL) &&
                   watch(server, worker_signal_fd(), EPOLLIN | EPOLLET, SOURCE_WAKE) &&
                   watch(server, server->timer_fd, EPOLLIN | EPOLLET, SOURCE_WAKE);
+    opened = opened && (!server->metrics.listeners.count ||
+                        watch(server, server->metrics.epoll_fd, EPOLLIN, SOURCE_METRICS));
     for (size_t i = 0; opened && i < server->listeners.count; i++)
         opened = watch(server, server->listeners.fds[i], EPOLLIN, i);
     return opened || failure_set_errno(failure, errno, "epoll cannot be set up");
@@ -90,6 +93,8 @@ static void take_events(struct server *server, bool sleeps)
             clients_note_events(&server->instance, events[i].data.ptr, events[i].events);
         else if (source == SOURCE_SIGNAL)
             take_signal(server);
+        else if (source == SOURCE_METRICS)
+            metrics_port_serve(server);
         else if (source < SOURCE_SIGNAL)
             clients_accept(server, source);
     }
@@ -153,6 +158,7 @@ static void keep_up(struct server *server, int64_t now_us, int64_t slice_us)
     enum upkeep_need need = upkeep_run(instance->store, slice_us);
     pubsub_notify(instance, NULL);
     int64_t end_us = clock_steady_us();
+    latency_note(instance, LATENCY_UPKEEP, end_us - now_us);
     if (need == UPKEEP_NONE)
         server->next_upkeep_us = end_us + (busy ? TICK_US / 10 : TICK_US / 2);
     else
@@ -174,6 +180,7 @@ static void work_in_background(struct server *server, int64_t turn_start_us)
     if (instance->store->waste.count > 0)
         store_free_waste(instance->store);
     config_saver_advance(server);
+    turns_advance(server);
     if (instance->loading)
         return;
 
@@ -184,7 +191,10 @@ static void work_in_background(struct server *server, int64_t turn_start_us)
         keep_up(server, now_us, slice_us);
 
     uint64_t attempts = server->keeper.attempts;
+    int64_t saving_us = keeper_is_saving(&server->keeper) ? clock_steady_us() : 0;
     server->next_keeper_us = now_us + keeper_advance(&server->keeper, slice_us);
+    if (saving_us)
+        latency_note(instance, LATENCY_SNAPSHOT, clock_steady_us() - saving_us);
     if (server->keeper.attempts != attempts)
         clients_retry(instance);
     advance_log(server, now_us);
@@ -196,6 +206,8 @@ static void replicate(struct server *server, const struct call *outer, int64_t t
     int64_t now_us = clock_steady_us();
     server->next_replication_us =
         now_us + replication_advance(outer, MAX(now_us - turn_start_us, LONGEST_SLICE_US));
+    if (server->instance.settings.latency_monitor_threshold)
+        latency_note(&server->instance, LATENCY_REPLICATION, clock_steady_us() - now_us);
 }
 
 static enum engine_outcome turn_until_done(struct server *server, struct batch *batch)

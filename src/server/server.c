@@ -19,7 +19,7 @@
 
 enum {
     /* Listeners, the log, snapshots and the like; and cold files that are being read. */
-    RESERVED_FILES = 128
+    RESERVED_FILES = 128 + METRICS_CONNECTIONS
 };
 
 int64_t server_make_room_for_clients(int64_t maxclients)
@@ -33,6 +33,12 @@ int64_t server_make_room_for_clients(int64_t maxclients)
         getrlimit(RLIMIT_NOFILE, &limit);
     }
     return (int64_t)MIN(limit.rlim_cur, wanted) - RESERVED_FILES;
+}
+
+bool server_check_settings(const struct settings *settings, struct failure *failure)
+{
+    return latency_read_percentiles(settings->latency_tracking_info_percentiles,
+                                    (double[LATENCY_PERCENTILES_MAX]){0}, &(size_t){0}, failure);
 }
 
 size_t server_used_bytes(void)
@@ -91,7 +97,7 @@ static bool configure(struct server *server, int argc, char **argv, struct failu
     struct buffer without_effect = {0};
     bool valid =
         config_read_arguments(settings, argc, argv, &server->config.source, &without_effect, failure) &&
-        enter_folder(settings, failure);
+        server_check_settings(settings, failure) && enter_folder(settings, failure);
     if (valid)
         notice(NOTICE_NORMAL, "Suanpan " SUANPAN_VERSION " is starting, with its data in %s", settings->dir);
     if (valid && without_effect.length > 0)
@@ -112,6 +118,7 @@ static bool start(struct server *server, int argc, char **argv, struct failure *
     store_set_time(instance->store, server->started_ms);
     instance_apply_settings(instance);
     return fit_clients(settings, failure) && listeners_open(&server->listeners, settings, failure) &&
+           metrics_port_open(&server->metrics, settings, failure) &&
            keeper_open(&server->keeper, settings, instance->store, failure) && cold_open(server, failure) &&
            upgrade_open(server, failure) && stage_finish(server->keeper.folder, failure) &&
            replication_open(server, failure) && keeper_load(&server->keeper, failure) &&
@@ -145,6 +152,8 @@ static bool close_server(void *state)
     struct instance *instance = &server->instance;
     listeners_close(&server->listeners, &instance->settings);
     config_saver_close(server);
+    metrics_port_close(&server->metrics);
+    turn_leave(&server->turns.snapshot);
     upgrade_close();
     replication_close(server);
     cold_close(server);

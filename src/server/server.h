@@ -7,8 +7,10 @@
 #include "persist/keeper.h"
 #include "server/config_saver.h"
 #include "server/forecast.h"
+#include "server/metrics_port.h"
 #include "server/reload.h"
 #include "server/replication.h"
+#include "server/turns.h"
 #include "server/upgrade.h"
 #include "store/upkeep.h"
 
@@ -21,6 +23,8 @@ struct server {
     struct keeper keeper;
     struct reload reload;
     struct upgrade upgrade;
+    struct turns turns;
+    struct metrics_port metrics;
     struct replication replication;
     struct replicas replicas;
     struct follower follower;
@@ -55,6 +59,9 @@ static inline struct server *server_of(const struct call *call)
 
 /* Raises the limit on open files to suit `maxclients`. Returns how many clients it allows. */
 int64_t server_make_room_for_clients(int64_t maxclients);
+
+/* Checks the values whose form the table of settings does not know. */
+MUST_USE bool server_check_settings(const struct settings *settings, struct failure *failure);
 
 enum final_snapshot {
     FINAL_IF_NEEDED, /* if there are save points, and the log does not hold everything */

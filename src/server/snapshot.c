@@ -11,10 +11,13 @@ static enum status save(struct call *call)
 {
     struct keeper *keeper = &server_of(call)->keeper;
     if (!call->client->resumed) {
-        if (keeper_is_saving(keeper))
-            return already_saving(call);
         call->client->wait_token = keeper->attempts;
-        keeper_start_snapshot(keeper, HASTE_CAPPED);
+        if (keeper_awaits_turn(keeper))
+            keeper->haste = HASTE_CAPPED;
+        else if (keeper_is_saving(keeper))
+            return already_saving(call);
+        else
+            keeper_start_snapshot(keeper, HASTE_CAPPED);
     }
     if (keeper->attempts == call->client->wait_token)
         return STATUS_NOT_YET;

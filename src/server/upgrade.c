@@ -235,6 +235,7 @@ void upgrade_arrive(struct server *server)
     upgrade->swaps += upgrade->phase != UPGRADE_STAGED_AT_START;
     upgrade->phase = UPGRADE_NONE;
     upgrade->last_pause_us = (clock_steady_ns() - upgrade->left_ns) / 1000;
+    latency_note(&server->instance, LATENCY_ENGINE_SWAP, upgrade->last_pause_us);
 }
 
 void upgrade_add_info(const struct upgrade *upgrade, struct buffer *text)

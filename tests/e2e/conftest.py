@@ -54,11 +54,14 @@ def new_process(tmp_path):
 
 @pytest.fixture
 def new_server(new_process, build, pytestconfig):
-    """new_server("--name", value, ..., config_file=None) is a Suanpan that has not been started."""
+    """new_server("--name", value, ..., config_file=None) is a Suanpan that has not been started.
+
+    Each has a line of its own for taking turns, so that none waits for another test's.
+    """
     swapping = ["--engine-swap-every", 7, "--engine-swap-with", build / "suanpan-engine-other.so"]
     swapping = swapping if pytestconfig.getoption("swap_engine") else []
     return lambda *options, config_file=None: new_process(
-        build / "suanpan-server", [*swapping, *options], config_file)
+        build / "suanpan-server", [*swapping, "--turn-file", "../turns", *options], config_file)
 
 
 @pytest.fixture
