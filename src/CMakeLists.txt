@@ -3,6 +3,8 @@ file(GLOB core_sources CONFIGURE_DEPENDS base/*.c grid/*.c types/*.c table/*.c l
      repl/*.c)
 add_library(core STATIC ${core_sources})
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET openssl>=3)
+target_link_libraries(core PUBLIC PkgConfig::OPENSSL)
 target_link_libraries(core PUBLIC m PkgConfig::ZSTD)
 
 # What the host offers to that code: the functions that base/ marks EXPORTED.

@@ -7,6 +7,7 @@
 
 static const char *const LEVELS[] = {"debug", "verbose", "notice", "warning", "nothing", NULL};
 static const char *const FSYNC_POLICIES[] = {"everysec", "always", "no", NULL};
+static const char *const CHANNEL_RULES[] = {"resetchannels", "allchannels", NULL};
 static const char *const ONLY_YES[] = {"yes", NULL};
 
 #define AT(member) offsetof(struct settings, member)
@@ -22,6 +23,10 @@ static const struct setting SETTINGS[] = {
     {"maxclients", SETTING_INTEGER, AT(maxclients), "10000", 0, 1, UINT_MAX},
     {"protected-mode", SETTING_BOOL, AT(protected_mode), "yes"},
     {"requirepass", SETTING_TEXT, AT(requirepass), "", SETTING_SECRET},
+    {"admin-password", SETTING_TEXT, AT(admin_password), "", SETTING_SECRET},
+    {"aclfile", SETTING_TEXT, AT(aclfile), "", SETTING_AT_START},
+    {"acl-pubsub-default", SETTING_CHOICE, AT(acl_pubsub_default), "resetchannels", .choices = CHANNEL_RULES},
+    {"acllog-max-len", SETTING_INTEGER, AT(acllog_max_len), "128", 0, 0, INT_MAX},
     {"proto-max-bulk-len", SETTING_SIZE, AT(proto_max_bulk_len), "512mb", 0, MIB, 512 * MIB},
     {"client-query-buffer-limit", SETTING_SIZE, AT(client_query_buffer_limit), "1gb", 0, MIB, INT64_MAX},
     {"client-output-buffer-limit", SETTING_OUTPUT_LIMITS, AT(client_output_buffer_limit),

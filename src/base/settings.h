@@ -51,6 +51,12 @@ struct settings {
     char *bind, *unixsocket, *requirepass;
     int64_t port, unixsocketperm, tcp_backlog, tcp_keepalive, timeout, maxclients;
     bool protected_mode;
+    char *admin_password, *aclfile;
+    enum {
+        PUBSUB_NO_CHANNELS,
+        PUBSUB_ALL_CHANNELS
+    } acl_pubsub_default;
+    int64_t acllog_max_len;
     int64_t proto_max_bulk_len, client_query_buffer_limit;
     struct output_limit client_output_buffer_limit[CLIENT_CLASSES];
 
@@ -108,9 +114,11 @@ enum setting_type {
     SETTING_EVENT_CLASSES,
 };
 
+#define REDACTED "(redacted)"
+
 enum setting_flag {
-    SETTING_AT_START = 1 << 0, /* CONFIG SET cannot change it */
-    SETTING_SECRET = 1 << 1,
+    SETTING_AT_START = 1 << 0,  /* CONFIG SET cannot change it */
+    SETTING_SECRET = 1 << 1,    /* REDACTED is shown in its place */
     SETTING_NO_EFFECT = 1 << 2, /* whoever sets it is to call settings_notice_no_effect */
 };
 

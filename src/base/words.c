@@ -56,3 +56,13 @@ bool words_split(struct bytes line, char *room, bytes_vector *words)
         VECTOR_PUSH(words, (struct bytes){word, (size_t)(room - word)});
     }
 }
+
+bool words_hold(const char *list, const char *word)
+{
+    size_t length = strlen(word);
+    for (const char *at = list; length > 0 && (at = strstr(at, word)); at++) {
+        if (at > list && at[-1] == ' ' && at[length] == ' ')
+            return true;
+    }
+    return false;
+}

@@ -97,7 +97,7 @@ static void describe_flags(struct store *store, const struct client *client, str
         buffer_append_byte(text, 'N');
 }
 
-static void describe(struct store *store, const struct client *client, struct buffer *text)
+void client_describe(struct store *store, const struct client *client, struct buffer *text)
 {
     int64_t now_ms = store->now_ms;
     const struct connection *connection = &client->connection;
@@ -121,10 +121,11 @@ static void describe(struct store *store, const struct client *client, struct bu
                   blocking_memory(client), transaction->commands.length, connection->reply.buffer.capacity,
                   connection->reply.buffer.capacity, reply_length(&connection->reply),
                   connection->parts.chain.length, connection_unsent(connection), client_memory(client));
-    buffer_printf(text, " events=%s cmd=%s user=default redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
+    buffer_printf(text, " events=%s cmd=%s user=%s redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
                   connection->congested ? "rw" : "r",
-                  client->last_command ? client->last_command->name : "NULL", connection->reply.resp3 ? 3 : 2,
-                  label_or_nothing(client->library_name), label_or_nothing(client->library_version));
+                  client->last_command ? client->last_command->name : "NULL", client_user_name(client),
+                  connection->reply.resp3 ? 3 : 2, label_or_nothing(client->library_name),
+                  label_or_nothing(client->library_version));
 }
 
 /* What CLIENT LIST and CLIENT KILL pick clients by. Zeroed, it picks all. */
@@ -133,6 +134,7 @@ struct filter {
     enum client_class class;
     uint64_t id;
     struct bytes address, local_address;
+    const char *user;
 };
 
 static enum status parse_class(struct call *call, size_t index, struct filter *filter)
@@ -163,14 +165,16 @@ static bool passes(const struct filter *filter, const struct client *client)
 {
     return !client->connection.broken && (!filter->by_class || client_class(client) == filter->class) &&
            (!filter->id || client->id == filter->id) && has_address(client, false, filter->address) &&
-           has_address(client, true, filter->local_address);
+           has_address(client, true, filter->local_address) &&
+           (!filter->user ||
+            (strcmp(client_user_name(client), filter->user) == 0 && !(client->modes & MODE_UPSTREAM)));
 }
 
 static void describe_all(struct call *call, const struct filter *filter, struct buffer *text)
 {
     FOR_EACH_CLIENT (client, call->instance) {
         if (passes(filter, client))
-            describe(call->store, client, text);
+            client_describe(call->store, client, text);
     }
 }
 
@@ -184,7 +188,7 @@ static enum status reply_and_free(struct reply *reply, struct buffer *text)
 static enum status client_info(struct call *call)
 {
     struct buffer text = {0};
-    describe(call->store, call->client, &text);
+    client_describe(call->store, call->client, &text);
     return reply_and_free(call->reply, &text);
 }
 
@@ -233,8 +237,10 @@ static enum status parse_kill_option(struct call *call, size_t index, struct fil
     } else if (call_is(call, index, "laddr")) {
         filter->local_address = value;
     } else if (call_is(call, index, "user")) {
-        if (!bytes_equal(value, BYTES("default")))
+        const struct acl_user *user = access_find_user(&call->instance->access, value);
+        if (!user)
             return reply_error(call->reply, "ERR No such user '%.*s'", SHOWN(value));
+        filter->user = user->name;
     } else if (call_is(call, index, "skipme") && (bytes_is(value, "yes") || bytes_is(value, "no"))) {
         *spares_caller = bytes_is(value, "yes");
     } else {

@@ -8,3 +8,6 @@ MUST_USE enum status client_check_name(struct call *call, struct bytes name);
 
 /* An empty name is none. */
 void client_set_name(struct client *client, struct bytes name);
+
+/* Appends its line of CLIENT LIST. */
+void client_describe(struct store *store, const struct client *client, struct buffer *text);

@@ -28,33 +28,12 @@ static enum status select_database(struct call *call)
     return reply_ok(call->reply);
 }
 
-/* The time that this takes depends only on the guess. */
-static bool is_password(struct bytes guess, struct bytes password)
-{
-    volatile unsigned char difference = guess.length != password.length;
-    for (size_t i = 0; i < guess.length; i++)
-        difference |= (unsigned char)(guess.data[i] ^ password.data[i % password.length]);
-    return difference == 0;
-}
-
-static enum status authenticate(struct call *call, struct bytes user, struct bytes guess)
-{
-    struct bytes password = bytes_of(call->instance->settings.requirepass);
-    if (!bytes_equal(user, BYTES("default")) || (password.length > 0 && !is_password(guess, password)))
-        return reply_error(call->reply, "WRONGPASS invalid username-password pair or user is disabled.");
-    call->client->authenticated = true;
-    return STATUS_OK;
-}
-
 static enum status auth(struct call *call)
 {
     if (call->count > 3)
         return STATUS_SYNTAX;
-    if (call->count == 2 && !call->instance->settings.requirepass[0])
-        return reply_error(call->reply,
-                           "ERR AUTH <password> called without any password configured for the default "
-                           "user. Are you sure your configuration is correct?");
-    TRY(authenticate(call, call->count == 3 ? call->args[1] : BYTES("default"), call->args[call->count - 1]));
+    TRY(access_log_in(call, call->count == 3 ? call->args[1] : (struct bytes){0},
+                      call->args[call->count - 1]));
     return reply_ok(call->reply);
 }
 
@@ -93,7 +72,7 @@ static enum status hello(struct call *call)
         }
     }
     if (credentials)
-        TRY(authenticate(call, credentials[0], credentials[1]));
+        TRY(access_log_in(call, credentials[0], credentials[1]));
     if (client_needs_password(call->instance, call->client))
         return reply_error(call->reply,
                            "NOAUTH HELLO must be called with the client already authenticated, otherwise "

@@ -89,8 +89,8 @@ static ALWAYS_INLINE enum status check(struct call *call)
         return STATUS_WRONG_ARITY;
 
     unsigned flags = known->command.flags;
-    if (client_needs_password(call->instance, call->client) && !(flags & COMMAND_NO_AUTH))
-        return reply_error(call->reply, "NOAUTH Authentication required.");
+    if (UNLIKELY(known->traits.is_watched | call->client->is_checked))
+        TRY(access_admit(call));
     if (UNLIKELY(call->client->transaction.open) && flags & COMMAND_NO_MULTI)
         return reply_error(call->reply, "ERR Command not allowed inside a transaction");
     if (UNLIKELY(call->instance->loading) && !(flags & COMMAND_LOADING))
@@ -101,6 +101,7 @@ static ALWAYS_INLINE enum status check(struct call *call)
 static NEVER_INLINE void reject(struct call *call, enum status status, size_t start)
 {
     report_error(call, status, start);
+    call->client->resumed = false;
     if (call->known)
         call->known->stats->rejected++;
     if (call->client->transaction.open)
@@ -169,6 +170,13 @@ static bool run_timed(struct call *call)
 
 void dispatch_queued(struct call *call)
 {
+    /* Rights may have changed since it was queued. */
+    size_t start = reply_length(call->reply);
+    if (UNLIKELY(call->known->traits.is_watched | call->client->is_checked) &&
+        access_admit(call) != STATUS_OK) {
+        reject(call, STATUS_REPLIED, start);
+        return;
+    }
     if (call->instance->concerns & CONCERN_USE)
         touch_keys_of(call);
     run_timed(call);
@@ -201,7 +209,9 @@ bool dispatch_again(struct call *call, size_t size)
         return true;
     }
     bool writes = call->known->command.flags & COMMAND_WRITE;
-    enum status status = writes ? dispatch_admit(call, size) : STATUS_OK;
+    enum status status = call->client->wait == WAIT_KEYS ? access_vet(call) : STATUS_OK;
+    if (status == STATUS_OK && writes)
+        status = dispatch_admit(call, size);
     if (status == STATUS_NOT_YET)
         return false;
     bool ended = true;
@@ -225,6 +235,7 @@ static NEVER_INLINE bool park(struct call *call, enum client_wait wait)
     struct client *client = call->client;
     if (!client->blocked) {
         client->wait = wait;
+        client->was_admitted = call->known->traits.is_watched;
         chain_append(&call->instance->waiting[wait], &client->in_waiting);
         return false;
     }

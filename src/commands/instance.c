@@ -39,7 +39,7 @@ void client_reset(struct instance *instance, struct client *client)
     client->no_evict = client->no_touch = false;
     client->database = 0;
     client->connection.reply.resp3 = false;
-    client->authenticated = instance->settings.requirepass[0] == '\0';
+    access_log_out(instance, client);
     memory_free(client->name);
     client->name = NULL;
 }
@@ -203,6 +203,7 @@ void instance_apply_settings(struct instance *instance)
     int64_t slow_us = instance->settings.slowlog_log_slower_than;
     instance_set_concern(instance, CONCERN_EXACT_TIMES, slow_us >= 0 && slow_us < EXACT_TIMES_BELOW_US);
     slowlog_trim(instance, (size_t)instance->settings.slowlog_max_len);
+    access_apply_settings(instance);
     pubsub_choose_events(instance);
     instance_set_concern(instance, CONCERN_USE, policy_tracks_use(instance->settings.maxmemory_policy));
     eviction_apply_settings(instance->store);
@@ -221,6 +222,7 @@ void instance_reset_counts(struct instance *instance)
     instance->counts = (struct instance_counts){0};
     instance->store->counts = (struct store_counts){0};
     instance->error_counts.count = 0;
+    memset(instance->access.audit.denial_counts, 0, sizeof instance->access.audit.denial_counts);
     for (size_t i = 0; i < instance->command_stats.count; i++) {
         struct command_stats *stats = instance->command_stats.items[i];
         stats->calls = stats->duration_ns = stats->rejected = stats->failed = 0;
@@ -233,6 +235,7 @@ void instance_clear(struct instance *instance)
 {
     while (instance->clients.first)
         client_free(instance, LINK_OWNER(instance->clients.first, struct client, in_all));
+    access_free(&instance->access);
     for (size_t i = 0; i < instance->command_stats.count; i++)
         memory_free(instance->command_stats.items[i]->histogram);
     for (size_t i = 0; i < instance->command_stats.count; i++)

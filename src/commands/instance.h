@@ -1,8 +1,8 @@
 /* Clients, and all that their commands share. Command thread only. */
 #pragma once
 
+#include "commands/access.h"
 #include "commands/latency.h"
-#include "commands/registry.h"
 #include "net/connection.h"
 #include "store/store.h"
 
@@ -72,10 +72,13 @@ struct client {
     unsigned database;
     unsigned modes;
     bool authenticated;
-    bool batched; /* a batch holds its input */
-    bool resumed; /* its next command has waited */
-    bool starved; /* the input read so far holds no whole request */
-    bool closing; /* it runs nothing more, and is freed once its output has gone */
+    bool is_admin;     /* it has given `admin-password` */
+    bool is_checked;   /* see access.h */
+    bool was_admitted; /* its next command is watched, and has been let through before it had to wait */
+    bool batched;      /* a batch holds its input */
+    bool resumed;      /* its next command has waited */
+    bool starved;      /* the input read so far holds no whole request */
+    bool closing;      /* it runs nothing more, and is freed once its output has gone */
     enum client_wait wait;
     uint64_t own_awaited; /* the log position that its own replies wait for; till then it is not read from */
     uint64_t wait_token;  /* for a command to note what it waits for */
@@ -92,6 +95,7 @@ struct client {
     struct reply own_pushes; /* those that its running command has caused, which follow the reply */
 
     uint64_t id;
+    struct acl_user *user;
     bool no_evict; /* true of every client anyway, so only shown */
     bool no_touch;
     const struct command_stats *last_command;
@@ -147,6 +151,8 @@ struct instance {
     struct chain slowlog; /* the oldest first */
     int64_t slowlog_ids;
     struct latency_history latencies[LATENCY_EVENTS];
+
+    struct access access;
 
     struct instance_counts counts;
     command_stats_vector command_stats;
@@ -217,7 +223,7 @@ static inline void instance_set_concern(struct instance *instance, enum concern 
 
 static inline bool client_needs_password(const struct instance *instance, const struct client *client)
 {
-    return UNLIKELY(!client->authenticated) && instance->settings.requirepass[0];
+    return UNLIKELY(!client->authenticated) && !instance->access.is_open;
 }
 
 /* CLIENT_CLASSES for the link to the primary. */

@@ -3,48 +3,10 @@
 #include "commands/call.h"
 #include "commands/families.h"
 
-enum {
-    MAX_CATEGORIES = 8
-};
-
-static size_t categories_of(const struct known_command *known, const char *categories[MAX_CATEGORIES])
-{
-    static const struct {
-        unsigned flags;
-        const char *category;
-    } implied[] = {{COMMAND_WRITE, "write"},       {COMMAND_READONLY, "read"},
-                   {COMMAND_ADMIN, "admin"},       {COMMAND_FAST, "fast"},
-                   {COMMAND_BLOCKING, "blocking"}, {COMMAND_ADMIN | COMMAND_DANGEROUS, "dangerous"}};
-
-    size_t count = 0;
-    if (known->family->category)
-        categories[count++] = known->family->category;
-    for (size_t i = 0; i < COUNT_OF(implied); i++) {
-        if (known->command.flags & implied[i].flags)
-            categories[count++] = implied[i].category;
-    }
-    if (!(known->command.flags & COMMAND_FAST))
-        categories[count++] = "slow";
-    return count;
-}
-
 /* SORT finds keys by its options, which no key spec can say. */
 static bool is_sort(const struct known_command *known)
 {
     return known->family == &sort_commands;
-}
-
-/* The key after the last STORE, if there is one. */
-static struct key_range sort_destination(const struct bytes arguments[], size_t count)
-{
-    struct key_range range = {.step = 1};
-    for (size_t i = 2; i + 1 < count; i++) {
-        if (bytes_is(arguments[i], "store"))
-            range = (struct key_range){++i, 1, 1};
-        else if (bytes_is(arguments[i], "by") || bytes_is(arguments[i], "get"))
-            i++;
-    }
-    return range;
 }
 
 static void reply_flags(struct reply *reply, const struct known_command *known)
@@ -119,11 +81,11 @@ static void reply_info(struct reply *reply, const struct known_command *known)
     reply_integer(reply, command->keys.last);
     reply_integer(reply, command->keys.step);
 
-    const char *categories[MAX_CATEGORIES];
-    size_t count = categories_of(known, categories);
-    reply_set(reply, count);
-    for (size_t i = 0; i < count; i++)
-        reply_simple(reply, "@%s", categories[i]);
+    reply_set(reply, (size_t)__builtin_popcount(known->traits.categories));
+    for (size_t i = 0; category_name(i); i++) {
+        if (known->traits.categories >> i & 1)
+            reply_simple(reply, "@%s", category_name(i));
+    }
     reply_set(reply, 0);
 
     reply_set(reply, (size_t)(command->keys.first != 0) + (command->keys.count_at != 0));
@@ -221,12 +183,7 @@ static bool passes_filter(const struct call *call, const struct known_command *k
         return true;
     if (call_is(call, 3, "pattern"))
         return glob_matches(call->args[4], bytes_of(known->stats->name), true);
-    const char *categories[MAX_CATEGORIES];
-    for (size_t i = call_is(call, 3, "aclcat") ? categories_of(known, categories) : 0; i > 0; i--) {
-        if (call_is(call, 4, categories[i - 1]))
-            return true;
-    }
-    return false;
+    return call_is(call, 3, "aclcat") && known->traits.categories & category_bit(call->args[4]);
 }
 
 static enum status command_list(struct call *call)
@@ -257,15 +214,13 @@ static enum status reply_keys(struct call *call, bool with_flags)
         return reply_error(call->reply, "ERR The command has no key arguments");
     if (!command_takes(command, count))
         return reply_error(call->reply, "ERR Invalid number of arguments specified for command");
-    struct key_range ranges[] = {key_spec_range(command->keys, count),
-                                 command_counted_keys(command, arguments, count)};
-    if (is_sort(known) && command->flags & COMMAND_WRITE)
-        ranges[1] = sort_destination(arguments, count);
+    struct named_keys keys = request_keys(known, arguments, count);
+    const struct key_range *ranges = keys.ranges;
     if (command->keys.count_at && ranges[1].count == 0)
         return reply_error(call->reply, "ERR Invalid arguments specified for command");
 
     reply_array(call->reply, ranges[0].count + ranges[1].count);
-    for (const struct key_range *range = ranges; range < ranges + COUNT_OF(ranges); range++) {
+    for (const struct key_range *range = ranges; range < ranges + COUNT_OF(keys.ranges); range++) {
         for (size_t i = 0; i < range->count; i++) {
             if (with_flags)
                 reply_array(call->reply, 2);

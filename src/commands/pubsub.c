@@ -139,6 +139,20 @@ static struct subscription *oldest_subscription(const struct client *client, enu
     return LINK_OWNER(client->subscriptions[kind].first, struct subscription, in_client);
 }
 
+bool pubsub_all_topics(const struct client *client,
+                       bool (*passes)(const void *context, struct bytes name, bool is_pattern),
+                       const void *context)
+{
+    for (enum topic_kind kind = 0; kind < TOPIC_KINDS; kind++) {
+        for (struct link *link = client->subscriptions[kind].first; link; link = link->next) {
+            const struct topic *topic = LINK_OWNER(link, struct subscription, in_client)->pairing.topic;
+            if (!passes(context, topic->name, kind == TOPIC_PATTERN))
+                return false;
+        }
+    }
+    return true;
+}
+
 void pubsub_forget(struct instance *instance, struct client *client)
 {
     for (enum topic_kind kind = 0; kind < TOPIC_KINDS; kind++) {

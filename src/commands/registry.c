@@ -34,7 +34,7 @@ static size_t first_slot(uint64_t signature)
 bool known_command_is(const struct known_command *known, struct bytes name)
 {
     return known->name_length == name.length && known->signature == signature_of(name) &&
-           (name.length <= 8 || bytes_is(name, known->command.name));
+           (name.length <= 8 || bytes_is(name, known->called));
 }
 
 const struct known_command *registry_find(const struct registry *registry, struct bytes name)
@@ -50,6 +50,15 @@ const struct known_command *registry_find_subcommand(const struct known_command 
     for (size_t i = 1; i <= parent->subcommand_count; i++) {
         if (bytes_is(name, parent[i].command.name))
             return &parent[i];
+    }
+    return NULL;
+}
+
+const struct known_command *registry_find_original(const struct registry *registry, struct bytes name)
+{
+    for (size_t i = 0; i < registry->count; i++) {
+        if (bytes_is(name, registry->commands[i].stats->name))
+            return &registry->commands[i];
     }
     return NULL;
 }
@@ -116,10 +125,36 @@ static struct known_command *add_known(struct registry *registry, const struct c
                                     stats_named(stats, name, registry->count),
                                     family,
                                     parent};
+    known->traits = traits_of(known);
+    known->called = command->name;
     registry->count++;
     if (parent)
         parent->subcommand_count++;
     return known;
+}
+
+static void give_slot(struct registry *registry, const struct known_command *known)
+{
+    size_t slot = first_slot(known->signature);
+    while (registry->slots[slot])
+        slot = (slot + 1) % REGISTRY_SLOTS;
+    registry->slots[slot] = known;
+}
+
+void registry_rename(struct registry *registry, const char *from, const char *to)
+{
+    const struct known_command *found = registry_find(registry, bytes_of(from));
+    memset(registry->slots, 0, sizeof registry->slots);
+    for (struct known_command *known = registry->commands; known < registry->commands + registry->count;
+         known += 1 + known->subcommand_count) {
+        if (known == found) {
+            known->called = to;
+            known->name_length = strlen(to);
+            known->signature = signature_of(bytes_of(to));
+        }
+        if (known->name_length > 0)
+            give_slot(registry, known);
+    }
 }
 
 void registry_add(struct registry *registry, const struct command_family *family, command_stats_vector *stats)
@@ -130,10 +165,7 @@ void registry_add(struct registry *registry, const struct command_family *family
     for (const struct command *command = family->commands; command->name; command++) {
         ASSERT(!registry_find(registry, bytes_of(command->name)));
         struct known_command *known = add_known(registry, family, NULL, command, stats);
-        size_t slot = first_slot(known->signature);
-        while (registry->slots[slot])
-            slot = (slot + 1) % REGISTRY_SLOTS;
-        registry->slots[slot] = known;
+        give_slot(registry, known);
 
         if (!command->subcommands)
             continue;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "commands/command.h"
+#include "commands/traits.h"
 
 enum {
     REGISTRY_MAX_COMMANDS = 512,
@@ -21,12 +21,14 @@ typedef VECTOR(struct command_stats *) command_stats_vector;
 
 struct known_command {
     struct command command;
-    uint64_t signature; /* of the name */
+    uint64_t signature; /* of `called` */
     size_t name_length;
     struct command_stats *stats;
     const struct command_family *family;
     const struct known_command *parent;
     size_t subcommand_count; /* they follow it */
+    struct traits traits;
+    const char *called; /* its name, unless `rename-command` gives it another, or "" for none */
 };
 
 struct registry {
@@ -46,6 +48,12 @@ bool known_command_is(const struct known_command *known, struct bytes name);
 const struct known_command *registry_find(const struct registry *registry, struct bytes name);
 
 const struct known_command *registry_find_subcommand(const struct known_command *parent, struct bytes name);
+
+/* By the name that it has unless renamed, such as "get" or "config|get". */
+const struct known_command *registry_find_original(const struct registry *registry, struct bytes name);
+
+/* Does nothing if there is no such command. `to` must outlive the registry. */
+void registry_rename(struct registry *registry, const char *from, const char *to);
 
 /* What a request asks for: the subcommand if it names one that exists, else the command, or NULL. */
 const struct known_command *registry_lookup(const struct registry *registry, const struct bytes arguments[],

@@ -16,26 +16,6 @@ struct slow_entry {
     struct reply reply; /* as SLOWLOG GET sends it, which is the same in both protocols */
 };
 
-/* It goes by the neighbouring words alone, so as to hold for requests that are malformed too. */
-static bool is_secret(struct trace trace, size_t index)
-{
-    const struct bytes *args = trace.args;
-    if (index == 0)
-        return false;
-    if (bytes_is(args[0], "hello"))
-        return bytes_is(args[index - 1], "auth") || (index > 2 && bytes_is(args[index - 2], "auth"));
-    if (bytes_is(args[0], "config") && bytes_is(args[1], "set")) {
-        const struct setting *setting = setting_find(args[index - 1]);
-        return setting && setting->flags & SETTING_SECRET;
-    }
-    return bytes_is(args[0], "auth");
-}
-
-static struct bytes shown_argument(struct trace trace, size_t index)
-{
-    return is_secret(trace, index) ? BYTES("(redacted)") : trace.args[index];
-}
-
 void monitors_feed(struct instance *instance, struct trace trace)
 {
     if (trace.known->command.flags & (COMMAND_ADMIN | COMMAND_SKIP_MONITOR))
@@ -48,7 +28,7 @@ void monitors_feed(struct instance *instance, struct trace trace)
                   trace.client->database, address);
     for (size_t i = 0; i < trace.count; i++) {
         buffer_append_byte(&line, ' ');
-        buffer_append_quoted(&line, shown_argument(trace, i));
+        buffer_append_quoted(&line, trace_argument(trace, i));
     }
     buffer_append(&line, BYTES("\r\n"));
     for (struct link *link = instance->monitors.first; link; link = link->next)
@@ -82,7 +62,7 @@ static void reply_arguments(struct reply *reply, struct trace trace, size_t run_
         } else if (i == count - 1 && count < trace.count) {
             buffer_printf(&text, "... (%zu more arguments)", trace.count - i);
         } else {
-            struct bytes argument = shown_argument(trace, i);
+            struct bytes argument = trace_argument(trace, i);
             buffer_append(&text, bytes_head(argument, SLOWLOG_MAX_ARGUMENT_LENGTH));
             if (argument.length > text.length)
                 buffer_printf(&text, "... (%zu more bytes)", argument.length - text.length);

@@ -16,6 +16,9 @@ static inline struct trace trace_of(const struct call *call)
     return (struct trace){call->known, call->args, call->count, call->client};
 }
 
+/* An argument, or REDACTED if it may be a password. */
+struct bytes trace_argument(struct trace trace, size_t index);
+
 /* Shows the monitors a command that has run, or has begun to wait. */
 void monitors_feed(struct instance *instance, struct trace trace);
 

@@ -25,7 +25,7 @@ static void admit(struct server *server, int fd)
     const char *refusal = NULL;
     if (instance->clients.length > (size_t)settings->maxclients || client->connection.ended)
         refusal = "ERR max number of clients reached";
-    else if (settings->protected_mode && !settings->requirepass[0] &&
+    else if (settings->protected_mode && instance->access.is_open &&
              !connection_is_local(&client->connection))
         refusal = "DENIED Suanpan is in protected mode: without a password it takes only clients on its own "
                   "machine. "

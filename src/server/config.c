@@ -1,6 +1,6 @@
 /* CONFIG: reading and changing settings while the server runs. */
 #include "base/glob.h"
-#include "server/server.h"
+#include "server/users.h"
 
 #include <inttypes.h>
 
@@ -23,8 +23,9 @@ static enum status config_get(struct call *call)
             continue;
         value.length = 0;
         setting_show(setting, &call->instance->settings, &value);
+        bool hides = setting->flags & SETTING_SECRET && value.length > 0;
         reply_text(call->reply, name);
-        reply_bulk(call->reply, buffer_bytes(&value));
+        reply_bulk(call->reply, hides ? BYTES(REDACTED) : buffer_bytes(&value));
         count++;
     }
     buffer_free(&value);
@@ -95,6 +96,14 @@ static void notice_those_without_effect(const struct call *call)
     buffer_free(&names);
 }
 
+static bool sets(const struct call *call, const char *name)
+{
+    bool found = false;
+    for (size_t i = 2; i < call->count; i += 2)
+        found |= call_is(call, i, name);
+    return found;
+}
+
 static enum status config_set(struct call *call)
 {
     if (config_saver_is_awaited(call))
@@ -115,6 +124,8 @@ static enum status config_set(struct call *call)
         return status;
     }
     settings_free(&before);
+    if (sets(call, "requirepass"))
+        users_apply_requirepass(server_of(call));
     notice_set_level(settings->loglevel);
     notice_those_without_effect(call);
     instance_apply_settings(call->instance);

@@ -1,6 +1,8 @@
 #include "server/config_edit.h"
 
 #include "base/number.h"
+#include "base/words.h"
+#include "commands/acl_user.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -13,20 +15,11 @@ struct edit {
 
 struct editor {
     const char *line_end; /* as the file has it */
+    bool is_aclfile;
     config_mentions mentions;
     VECTOR(struct edit) edits;
     struct buffer appended;
 };
-
-bool config_names_hold(const char *names, const char *name)
-{
-    size_t length = strlen(name);
-    for (const char *at = names; (at = strstr(at, name)); at++) {
-        if (at[-1] == ' ' && at[length] == ' ')
-            return true;
-    }
-    return false;
-}
 
 /* Sizes get the largest unit that fits. */
 static void add_value(struct buffer *line, const struct setting *setting, struct bytes word)
@@ -92,11 +85,84 @@ static void place(struct editor *editor, const struct setting *setting, struct b
         add_line(editor, last, setting, &value);
 }
 
+static int compare_names(const void *name, const void *user)
+{
+    return strcmp(name, ((const struct saved_user *)user)->name);
+}
+
+/* In a config file the words may need quotes. */
+static void add_user_line(const struct editor *editor, struct buffer *text, const char *line)
+{
+    bytes_vector words = {0};
+    acl_split(bytes_of(line), &words);
+    for (size_t i = 0; i < words.count; i++) {
+        (editor->is_aclfile ? buffer_append : config_text_add_word)(text, words.items[i]);
+        buffer_printf(text, "%s", i + 1 < words.count ? " " : editor->line_end);
+    }
+    VECTOR_FREE(&words);
+}
+
+/* Whether an included file declares the user after this line. */
+static bool is_overruled(const config_mentions *mentions, size_t at)
+{
+    for (size_t i = at + 1; i < mentions->count; i++) {
+        const struct config_mention *later = &mentions->items[i];
+        if (later->included && later->user && strcmp(later->user, mentions->items[at].user) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A user of an included file cannot be removed, only left without any right. */
+static void disable_user(struct editor *editor, const char *name)
+{
+    struct buffer line = {0};
+    buffer_printf(&line, "user %s reset", name);
+    add_user_line(editor, &editor->appended, line.data);
+    buffer_free(&line);
+}
+
+/* Returns whether it wrote any. */
+static bool place_users(struct editor *editor, const saved_users *users)
+{
+    const config_mentions *mentions = &editor->mentions;
+    bool *has_line = memory_allocate_zeroed(users->count + 1), wrote = false, any_included = false;
+    for (size_t i = mentions->count; i-- > 0;) {
+        const struct config_mention *mention = &mentions->items[i];
+        if (!mention->user)
+            continue;
+        const struct saved_user *user =
+            bsearch(mention->user, users->items, users->count, sizeof *user, compare_names);
+        bool is_last = !any_included || !is_overruled(mentions, i);
+        any_included |= mention->included;
+        if (user && user->is_as_declared) {
+            has_line[user - users->items] = true;
+        } else if (!mention->included) {
+            VECTOR_PUSH(&editor->edits, (struct edit){mention->line});
+            if (user && user->line && is_last && !has_line[user - users->items]) {
+                add_user_line(editor, &editor->edits.items[editor->edits.count - 1].text, user->line);
+                wrote = has_line[user - users->items] = true;
+            }
+        } else if (!user && is_last) {
+            disable_user(editor, mention->user);
+        }
+    }
+    for (size_t i = 0; i < users->count; i++) {
+        if (!has_line[i] && users->items[i].line && !users->items[i].is_as_declared) {
+            add_user_line(editor, &editor->appended, users->items[i].line);
+            wrote = true;
+        }
+    }
+    memory_free(has_line);
+    return wrote;
+}
+
 static int compare_edits(const void *a, const void *b)
 {
     return (int)((const struct edit *)a)->line.number - (int)((const struct edit *)b)->line.number;
 }
 
+/* Also frees what the editor holds. */
 static void apply_edits(struct editor *editor, struct buffer *text)
 {
     struct bytes old = buffer_bytes(text);
@@ -118,13 +184,41 @@ static void apply_edits(struct editor *editor, struct buffer *text)
     buffer_append(&changed, buffer_bytes(&editor->appended));
     buffer_free(text);
     *text = changed;
+    config_mentions_free(&editor->mentions);
+    VECTOR_FREE(&editor->edits);
+    buffer_free(&editor->appended);
+}
+
+static const char *line_end_of(struct bytes text)
+{
+    return memmem(text.data, text.length, "\r\n", 2) ? "\r\n" : "\n";
+}
+
+void config_edit_aclfile(struct buffer *text, const saved_users *users)
+{
+    struct bytes old = buffer_bytes(text);
+    struct editor editor = {line_end_of(old), true};
+    bytes_vector words = {0};
+    for (struct config_line line = {0}; config_text_next_line(old, &line); words.count = 0) {
+        acl_split(bytes_slice(old, line.start, line.end), &words);
+        /* A line that could not be loaded goes, as that of a user who is gone. */
+        if (words.count > 0 && words.items[0].data[0] != '#') {
+            struct bytes name =
+                words.count > 1 && bytes_is(words.items[0], "user") ? words.items[1] : BYTES("");
+            VECTOR_PUSH(&editor.mentions,
+                        (struct config_mention){.line = line, .user = bytes_duplicate(name)});
+        }
+    }
+    VECTOR_FREE(&words);
+    place_users(&editor, users);
+    apply_edits(&editor, text);
 }
 
 bool config_edit(const struct config_source *source, struct buffer *text, const struct settings *wanted,
-                 const char *names)
+                 const saved_users *users, const char *names)
 {
     struct bytes old = buffer_bytes(text);
-    struct editor editor = {memmem(old.data, old.length, "\r\n", 2) ? "\r\n" : "\n"};
+    struct editor editor = {line_end_of(old)};
     struct settings given;
     settings_init(&given);
     config_survey(source, old, &given, &editor.mentions);
@@ -136,18 +230,17 @@ bool config_edit(const struct config_source *source, struct buffer *text, const 
         has.length = wants.length = 0;
         setting_show(setting, &given, &has);
         setting_show(setting, wanted, &wants);
-        if (!config_names_hold(names, setting->name) || bytes_equal(buffer_bytes(&has), buffer_bytes(&wants)))
+        if (!words_hold(names, setting->name) || bytes_equal(buffer_bytes(&has), buffer_bytes(&wants)))
             continue;
         place(&editor, setting, buffer_bytes(&wants));
         is_secret |= setting->flags & SETTING_SECRET && wants.length > 0;
     }
+    if (words_hold(names, "user"))
+        is_secret |= place_users(&editor, users);
     apply_edits(&editor, text);
 
     buffer_free(&has);
     buffer_free(&wants);
     settings_free(&given);
-    VECTOR_FREE(&editor.mentions);
-    VECTOR_FREE(&editor.edits);
-    buffer_free(&editor.appended);
     return is_secret;
 }

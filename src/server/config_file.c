@@ -13,10 +13,14 @@ struct config_reader {
     const struct config_source *source;
     struct settings *settings;
     struct failure *failure;
-    struct buffer *without_effect;
+    struct config_rest *rest;
     config_mentions *mentions; /* only for a survey */
     struct config_line line;   /* of the main file */
-    unsigned depth;
+    struct place {
+        const char *path; /* NULL on the command line */
+        unsigned file, line;
+    } place;
+    unsigned depth, files;
     bool placed; /* the failure names its file and line */
     bool
         has_save_points; /* the first `save` of the files, or of the command line, replaces; the others add */
@@ -46,10 +50,33 @@ static bool include(struct config_reader *reader, struct bytes argument)
     return valid;
 }
 
+static bool defer(struct config_reader *reader, const struct bytes words[], size_t count)
+{
+    if (reader->mentions && count > 1 && bytes_is(words[0], "user"))
+        VECTOR_PUSH(reader->mentions, (struct config_mention){NULL, reader->line, reader->depth > 0,
+                                                              bytes_duplicate(words[1])});
+    struct buffer line = {0}, place = {0};
+    for (size_t i = 0; i < count; i++) {
+        config_text_add_word(&line, words[i]);
+        buffer_append_byte(&line, ' ');
+    }
+    if (reader->place.path)
+        buffer_printf(&place, "%s, line %u", reader->place.path, reader->place.line);
+    else
+        buffer_printf(&place, "on the command line");
+    struct config_directive directive = {.place = place.data, .file = reader->place.file};
+    bool valid = config_words_split(buffer_bytes(&line), &directive.words, reader->failure);
+    VECTOR_PUSH(&reader->rest->directives, directive);
+    buffer_free(&line);
+    return valid;
+}
+
 /* A failure says what is wrong, but not where. */
 static bool apply(struct config_reader *reader, const struct bytes words[], size_t count)
 {
     const struct setting *setting = setting_find(words[0]);
+    if (bytes_is(words[0], "user") || bytes_is(words[0], "rename-command"))
+        return defer(reader, words, count);
     if (bytes_is(words[0], "include") && count == 2)
         return include(reader, words[1]);
     if (!setting && !bytes_is(words[0], "include"))
@@ -79,7 +106,7 @@ static bool apply(struct config_reader *reader, const struct bytes words[], size
             BYTES_ARGS(setting->flags & SETTING_SECRET ? BYTES("...") : bytes_head(buffer_bytes(&value), 64)),
             cause.message);
     if (setting->flags & SETTING_NO_EFFECT)
-        buffer_printf(reader->without_effect, " %.*s", BYTES_ARGS(words[0]));
+        buffer_printf(&reader->rest->without_effect, " %.*s", BYTES_ARGS(words[0]));
     buffer_free(&value);
     return valid;
 }
@@ -95,7 +122,9 @@ static bool read_line(struct config_reader *reader, struct bytes line)
 
 static bool read_text(struct config_reader *reader, const char *path, struct bytes text)
 {
+    unsigned file = ++reader->files;
     for (struct config_line line = {0}; config_text_next_line(text, &line);) {
+        reader->place = (struct place){path, file, line.number};
         if (reader->depth == 0)
             reader->line = line;
         if (read_line(reader, bytes_slice(text, line.start, line.end)) ||
@@ -159,10 +188,10 @@ static char *full_path(const char *path)
 }
 
 bool config_read_arguments(struct settings *settings, int argc, char **argv, struct config_source *source,
-                           struct buffer *without_effect, struct failure *failure)
+                           struct config_rest *rest, struct failure *failure)
 {
     source->folder = full_path(".");
-    struct config_reader reader = {source, settings, failure, without_effect};
+    struct config_reader reader = {source, settings, failure, rest};
     int at = 1;
     if (at < argc && !is_option(argv[at])) {
         source->path = full_path(argv[at]);
@@ -174,6 +203,7 @@ bool config_read_arguments(struct settings *settings, int argc, char **argv, str
         settings->config_autosave = false;
     }
     reader.has_save_points = false;
+    reader.place = (struct place){0};
     while (at < argc) {
         if (!read_option(&reader, argc, argv, &at)) {
             struct failure cause = *failure;
@@ -181,6 +211,16 @@ bool config_read_arguments(struct settings *settings, int argc, char **argv, str
         }
     }
     return true;
+}
+
+void config_rest_free(struct config_rest *rest)
+{
+    for (size_t i = 0; i < rest->directives.count; i++) {
+        config_words_free(&rest->directives.items[i].words);
+        memory_free(rest->directives.items[i].place);
+    }
+    VECTOR_FREE(&rest->directives);
+    buffer_free(&rest->without_effect);
 }
 
 void config_source_free(struct config_source *source)
@@ -192,9 +232,16 @@ void config_source_free(struct config_source *source)
 void config_survey(const struct config_source *source, struct bytes text, struct settings *settings,
                    config_mentions *mentions)
 {
-    struct buffer without_effect = {0};
+    struct config_rest rest = {0};
     struct failure ignored;
-    struct config_reader reader = {source, settings, &ignored, &without_effect, mentions};
+    struct config_reader reader = {source, settings, &ignored, &rest, mentions};
     read_text(&reader, source->path, text);
-    buffer_free(&without_effect);
+    config_rest_free(&rest);
+}
+
+void config_mentions_free(config_mentions *mentions)
+{
+    for (size_t i = 0; i < mentions->count; i++)
+        memory_free(mentions->items[i].user);
+    VECTOR_FREE(mentions);
 }

@@ -14,7 +14,7 @@
 MUST_USE int config_text_read(const char *path, struct buffer *text);
 
 /* Keeps the file's owner and mode, except that with `is_secret` it is closed to other users. */
-MUST_USE bool config_text_write(const char *path, struct bytes text, bool is_secret, struct failure *failure);
+bool config_text_write(const char *path, struct bytes text, bool is_secret, struct failure *failure);
 
 /* Zeroed, it stands before the first line. */
 struct config_line {

@@ -142,6 +142,7 @@ static void tick(struct server *server, int64_t now_us)
     if (server->ticks % TICKS_A_SECOND != 0)
         return;
     clients_review(instance);
+    audit_review(&instance->access.audit);
     if (instance->store->log)
         log_trim(instance->store->log);
 }
@@ -238,16 +239,26 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
     return ENGINE_STOPS;
 }
 
-enum engine_outcome loop_run(void *state)
+void loop_find_commands(struct server *server, struct registry *registry)
 {
     static const struct command_family *const families[] = {&admin_commands,       &config_commands,
                                                             &info_commands,        &memory_commands,
                                                             &replication_commands, &snapshot_commands};
+    const struct access *access = &server->instance.access;
+    registry_init(registry, &server->instance.command_stats);
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        registry_add(registry, families[i], &server->instance.command_stats);
+    registry_add(registry, &acl_commands, &server->instance.command_stats);
+    for (size_t i = 0; i < access->renamings.count; i++)
+        registry_rename(registry, access->renamings.items[i].from, access->renamings.items[i].to);
+}
+
+enum engine_outcome loop_run(void *state)
+{
     struct server *server = state;
     struct registry registry;
-    registry_init(&registry, &server->instance.command_stats);
-    for (size_t i = 0; i < COUNT_OF(families); i++)
-        registry_add(&registry, families[i], &server->instance.command_stats);
+    loop_find_commands(server, &registry);
+    access_forget_verdicts(&server->instance.access);
 
     struct batch batch;
     batch_init(&batch, &server->instance, &registry);

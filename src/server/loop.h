@@ -6,6 +6,9 @@
 
 MUST_USE bool loop_open(struct server *server, struct failure *failure);
 
+/* Fills the registry with this engine's commands, under the names that `rename-command` gives them. */
+void loop_find_commands(struct server *server, struct registry *registry);
+
 /* Takes a `struct server`. */
 enum engine_outcome loop_run(void *state);
 

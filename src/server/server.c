@@ -7,6 +7,7 @@
 #include "persist/stage.h"
 #include "server/cold.h"
 #include "server/loop.h"
+#include "server/users.h"
 #include "table/merge.h"
 #include "table/page_reader.h"
 
@@ -94,15 +95,15 @@ static bool detach(struct server *server, struct failure *failure)
 static bool configure(struct server *server, int argc, char **argv, struct failure *failure)
 {
     struct settings *settings = &server->instance.settings;
-    struct buffer without_effect = {0};
-    bool valid =
-        config_read_arguments(settings, argc, argv, &server->config.source, &without_effect, failure) &&
-        server_check_settings(settings, failure) && enter_folder(settings, failure);
+    struct config_rest rest = {0};
+    bool valid = config_read_arguments(settings, argc, argv, &server->config.source, &rest, failure) &&
+                 server_check_settings(settings, failure) && enter_folder(settings, failure);
     if (valid)
         notice(NOTICE_NORMAL, "Suanpan " SUANPAN_VERSION " is starting, with its data in %s", settings->dir);
-    if (valid && without_effect.length > 0)
-        settings_notice_no_effect(buffer_bytes(&without_effect));
-    buffer_free(&without_effect);
+    if (valid && rest.without_effect.length > 0)
+        settings_notice_no_effect(buffer_bytes(&rest.without_effect));
+    valid = valid && users_open(server, &rest.directives, failure);
+    config_rest_free(&rest);
     return valid;
 }
 
@@ -188,6 +189,7 @@ static void *open_server(int argc, char **argv, int signal_fd)
     for (size_t i = 0; i < 5; i++)
         snprintf(server->run_id + 8 * i, 9, "%08" PRIx32, (uint32_t)random_secret());
     settings_init(&server->instance.settings);
+    access_init(&server->instance);
 
     struct failure failure;
     if (start(server, argc, argv, &failure))

@@ -76,5 +76,5 @@ bool server_request_stop(struct server *server, enum final_snapshot snapshot);
 size_t server_used_bytes(void);
 
 /* The families of commands in this folder. */
-extern const struct command_family admin_commands, config_commands, info_commands, memory_commands,
-    replication_commands, snapshot_commands;
+extern const struct command_family acl_commands, admin_commands, config_commands, info_commands,
+    memory_commands, replication_commands, snapshot_commands;

@@ -48,7 +48,6 @@ def test_a_file_saved_on_windows_is_read(start_server, write_file):
 def test_values_in_a_file_can_be_quoted(start_server, write_file, written, meant):
     client = start_server(config_file=write_file(f"requirepass {written}\n")).client()
     assert client("AUTH", meant) == "OK"
-    assert client.config("requirepass") == meant
 
 
 def test_a_value_on_the_command_line_is_taken_as_it_is(start_server):
