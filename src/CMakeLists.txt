@@ -1,11 +1,12 @@
 # Everything below the server and its commands, which the tool and the unit tests use too.
 file(GLOB core_sources CONFIGURE_DEPENDS base/*.c grid/*.c types/*.c table/*.c log/*.c store/*.c persist/*.c net/*.c
-     repl/*.c)
+     rdb/*.c repl/*.c)
 add_library(core STATIC ${core_sources})
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET openssl>=3)
 target_link_libraries(core PUBLIC PkgConfig::OPENSSL)
-target_link_libraries(core PUBLIC m PkgConfig::ZSTD)
+pkg_check_modules(RDB REQUIRED IMPORTED_TARGET liblzf libisal)
+target_link_libraries(core PUBLIC m PkgConfig::RDB PkgConfig::ZSTD)
 
 # What the host offers to that code: the functions that base/ marks EXPORTED.
 file(GLOB services_sources CONFIGURE_DEPENDS host/*.c)

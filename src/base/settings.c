@@ -42,6 +42,9 @@ static const struct setting SETTINGS[] = {
 
     {"dir", SETTING_TEXT, AT(dir), ".", SETTING_AT_START},
     {"cold-dir", SETTING_TEXT, AT(cold_dir), "", SETTING_AT_START},
+    {"dbfilename", SETTING_TEXT, AT(dbfilename), "dump.rdb", SETTING_AT_START},
+    {"appendfilename", SETTING_TEXT, AT(appendfilename), "appendonly.aof", SETTING_AT_START},
+    {"appenddirname", SETTING_TEXT, AT(appenddirname), "appendonlydir", SETTING_AT_START},
     {"logfile", SETTING_TEXT, AT(logfile), "", SETTING_AT_START},
     {"loglevel", SETTING_CHOICE, AT(loglevel), "notice", .choices = LEVELS},
     {"pidfile", SETTING_TEXT, AT(pidfile), "", SETTING_AT_START},

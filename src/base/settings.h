@@ -67,6 +67,7 @@ struct settings {
     char *latency_tracking_info_percentiles, *metrics_bind;
 
     char *dir, *cold_dir, *logfile, *pidfile;
+    char *dbfilename, *appendfilename, *appenddirname; /* of the files that Redis may have left there */
     enum notice_level loglevel;
     bool daemonize, config_autosave;
     int64_t databases, table_threshold, engine_swap_every;

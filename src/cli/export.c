@@ -4,13 +4,17 @@
 #include "cli/csv_table.h"
 #include "cli/key_pattern.h"
 #include "cli/output.h"
+#include "cli/rdb_export.h"
 #include "cli/report.h"
 #include "cli/subcommand.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 enum {
     FLAG_CSV,
+    FLAG_RDB,
+    FLAG_DIR,
     FLAG_FROM,
     FLAG_TYPE,
     FLAG_TEXT_IDS,
@@ -138,10 +142,35 @@ static void read_operands(const struct invocation *invocation, const char **patt
         fail_usage("export needs a pattern, as in --from 'post:*'");
 }
 
+static void export_rdb(const struct invocation *invocation)
+{
+    const char *const *values = invocation->values;
+    const char *path = invocation->operand_count ? invocation->operands[0] : NULL;
+    if (values[FLAG_FROM] || values[FLAG_TYPE] || values[FLAG_TEXT_IDS] || invocation->server.database != 0 ||
+        invocation->operand_count > 1 || (path && strchr(path, '*')))
+        fail_usage("--rdb writes all keys of all databases, to at most one file");
+    if (values[FLAG_DIR] && invocation->server.given)
+        fail_usage("give either --dir or a server");
+    if (!path && isatty(STDOUT_FILENO))
+        fail_usage("name a file, as in: suanpan export --rdb dump.rdb");
+    output_open(path);
+    if (values[FLAG_DIR])
+        rdb_export_folder(values[FLAG_DIR]);
+    else
+        rdb_export_server(&invocation->server);
+    output_publish();
+}
+
 static void run_export(const struct invocation *invocation)
 {
-    if (!invocation->values[FLAG_CSV])
-        fail_usage("export needs a format: give --csv");
+    if (!invocation->values[FLAG_CSV] == !invocation->values[FLAG_RDB])
+        fail_usage("export needs a format: give --csv or --rdb");
+    if (invocation->values[FLAG_RDB]) {
+        export_rdb(invocation);
+        return;
+    }
+    if (invocation->values[FLAG_DIR])
+        fail_usage("--dir is for --rdb only");
     const char *pattern, *path;
     read_operands(invocation, &pattern, &path);
 
@@ -171,12 +200,15 @@ static void run_export(const struct invocation *invocation)
 
 const struct subcommand export_subcommand = {
     .name = "export",
-    .synopsis = "--csv [--from] PATTERN [FILE] [OPTION...]",
-    .summary = "Write keys as CSV, in order of id, to a file or standard output",
+    .synopsis =
+        "--csv [--from] PATTERN [FILE] [OPTION...]\n       suanpan export --rdb [FILE] [--dir FOLDER]",
+    .summary = "Write some keys as CSV, or all as an RDB file, to a file or standard output",
     .uses_server = true,
     .flags =
         {
-            [FLAG_CSV] = {"csv", NULL, "the format"},
+            [FLAG_CSV] = {"csv", NULL, "a table of one pattern's keys, in order of id"},
+            [FLAG_RDB] = {"rdb", NULL, "all keys as of one moment, for Redis or Valkey"},
+            [FLAG_DIR] = {"dir", "FOLDER", "for --rdb: read a data folder or a backup, not a server"},
             [FLAG_FROM] = {"from", "PATTERN", "the keys: 'post:*', or a string for each cell: '*.{column}'"},
             [FLAG_TYPE] = {"type", KEY_TYPE_CHOICES,
                            "only keys of this type; default: all must have one type"},

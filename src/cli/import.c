@@ -5,6 +5,7 @@
 #include "cli/intake.h"
 #include "cli/key_pattern.h"
 #include "cli/packed.h"
+#include "cli/rdb_import.h"
 #include "cli/report.h"
 #include "cli/subcommand.h"
 
@@ -32,12 +33,6 @@ enum duplicates {
     DUPLICATES_REFUSE,
     DUPLICATES_FIRST,
     DUPLICATES_LAST,
-};
-
-enum existing {
-    EXISTING_UPDATE,
-    EXISTING_KEEP,
-    EXISTING_REFUSE,
 };
 
 enum {
@@ -202,9 +197,14 @@ static void report_state(void)
     note("%s", state_on_failure);
 }
 
-static void write_keys(struct import *import)
+static void note_writing(void)
 {
     state_on_failure = "some rows may have been imported; importing the file again completes the job";
+}
+
+static void write_keys(struct import *import)
+{
+    note_writing();
     import->pipeline.on_reply = on_written;
     for_each_id(import, "Writing", write_row);
 }
@@ -255,8 +255,27 @@ static struct intake_options read_intake_options(const struct invocation *invoca
     return (struct intake_options){sheet, values[FLAG_COLUMNS], values[FLAG_TEXT], values[FLAG_TEXT_IDS]};
 }
 
+static void import_rdb(const struct invocation *invocation)
+{
+    for (int flag = 0; flag < FLAGS_MAX; flag++) {
+        if (invocation->values[flag] && flag != FLAG_EXISTING && flag != FLAG_DRY_RUN)
+            fail_usage("--%s does not apply to an RDB file", invocation->subcommand->flags[flag].name);
+    }
+    if (invocation->server.database != 0)
+        fail_usage("the keys of an RDB file go to the databases that it names, so none can be chosen");
+    enum existing existing = invocation_choice(invocation, FLAG_EXISTING, EXISTING_UPDATE);
+    connection_close(connection_open(&invocation->server));
+    at_quick_exit(report_state);
+    rdb_import(invocation->operands[0], &invocation->server, existing, invocation->values[FLAG_DRY_RUN],
+               note_writing);
+}
+
 static void run_import(const struct invocation *invocation)
 {
+    if (invocation->operand_count == 1 && rdb_import_takes(invocation->operands[0])) {
+        import_rdb(invocation);
+        return;
+    }
     if (invocation->operand_count != 1 || !invocation->values[FLAG_INTO])
         fail_usage("import takes one file, or - for standard input, and --into with a pattern in quotes");
 
@@ -294,8 +313,9 @@ static void run_import(const struct invocation *invocation)
 
 const struct subcommand import_subcommand = {
     .name = "import",
-    .synopsis = "FILE --into PATTERN [OPTION...]",
-    .summary = "Check a CSV or TSV file (- is standard input), then write its rows as keys",
+    .synopsis =
+        "FILE --into PATTERN [OPTION...]\n       suanpan import FILE.rdb [--existing CHOICE] [--dry-run]",
+    .summary = "Check a CSV, TSV or RDB file (- is standard input), then write it as keys",
     .uses_server = true,
     .flags =
         {
@@ -311,8 +331,7 @@ const struct subcommand import_subcommand = {
             [FLAG_DIALECT] = {"dialect", DIALECT_CHOICES, "whether a backslash is text or an escape"},
             [FLAG_DUPLICATES] = {"duplicates", "refuse|first|last",
                                  "differing rows with one id; default refuse"},
-            [FLAG_EXISTING] = {"existing", "update|keep|refuse",
-                               "values that the server has; default update"},
+            [FLAG_EXISTING] = {"existing", EXISTING_CHOICES, "values that the server has; default update"},
             [FLAG_DRY_RUN] = {"dry-run", NULL, "check the file and the keys, and write nothing"},
         },
     .run = run_import,

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 
 static const struct subcommand *const subcommands[] = {
-    &import_subcommand, &export_subcommand,  &backup_subcommand, &restore_subcommand, &check_subcommand,
-    &verify_subcommand, &upgrade_subcommand, &status_subcommand, &log_subcommand,
+    &import_subcommand, &export_subcommand, &analyze_subcommand, &backup_subcommand, &restore_subcommand,
+    &check_subcommand,  &verify_subcommand, &upgrade_subcommand, &status_subcommand, &log_subcommand,
 };
 
 enum {

@@ -14,6 +14,7 @@
     X(bitmap_commands)       \
     X(sort_commands)         \
     X(key_commands)          \
+    X(dump_commands)         \
     X(expire_commands)       \
     X(database_commands)     \
     X(table_commands)        \

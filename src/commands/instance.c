@@ -56,6 +56,8 @@ void client_free(struct instance *instance, struct client *client)
         client->replica->connection = NULL;
     if (instance->upstream == client)
         instance->upstream = NULL;
+    if (instance->exportee == client)
+        instance->exportee = NULL;
     listing_end(instance->store, client);
     blocking_cancel(instance, client);
     client_stop_waiting(instance, client);

@@ -129,6 +129,7 @@ struct instance {
     bool sync_progress;     /* those in WAIT_SYNC may have what they wait for */
     struct replicas *replicas;
     struct client *upstream;
+    struct client *exportee; /* that is being sent an RDB file */
 
     struct chain clients;
     struct chain ready;               /* those with input to read or to run */

@@ -55,6 +55,10 @@ enum record_scope {
     X(SNAPSHOT_START, 16, SCOPE_NONE, 0, 0)                                                                 \
     /* The last record of a snapshot: the log position from which it is whole. */                           \
     X(SNAPSHOT_END, 17, SCOPE_NONE, 1, 0)                                                                   \
+    /* 1 before the keys of an RDB file, among which replay finds tables as a server does; 0 after them. */ \
+    X(IMPORT, 51, SCOPE_NONE, 1, 0)                                                                         \
+    /* offset; replication id. See store/source.h. */                                                       \
+    X(SOURCE, 52, SCOPE_NONE, 1, 1)                                                                         \
     /* A change to a list applies only at its revision, and takes the list to the next. */                  \
     /* revision, end; members */                                                                            \
     X(LIST_PUSH, 20, SCOPE_LIST, 2, -1)                                                                     \

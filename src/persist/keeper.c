@@ -19,20 +19,6 @@ enum {
     LEAST_GENTLE_RATE = 16 * 1024,
 };
 
-/* Redis's files mean that the user expects their data to be here. */
-static bool check_for_redis_files(int folder, struct failure *failure)
-{
-    static const char *const names[] = {"dump.rdb", "appendonly.aof", "appendonlydir"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (disk_describe(folder, names[i], &(struct disk_facts){0}) == 0)
-            return failure_set(failure,
-                               "the data folder holds Redis's %s, which Suanpan does not load; to start "
-                               "empty, give `dir` another folder",
-                               names[i]);
-    }
-    return true;
-}
-
 /* A server would add to a backup's log, and prune its history. */
 static bool check_for_backup(int folder, struct failure *failure)
 {
@@ -48,19 +34,19 @@ static bool check_for_backup(int folder, struct failure *failure)
            failure_set(failure, "the data folder is a backup: `suanpan restore` makes a data folder from it");
 }
 
-/* Starts a log unless there is a trace of one. Nothing was ever served from a first segment that is
- * unpublished. */
-static bool create_if_empty(int folder, struct failure *failure)
+/* Nothing was ever served from a first segment that is unpublished. */
+bool keeper_survey(const struct keeper *keeper, bool *is_empty, struct failure *failure)
 {
+    int folder = keeper->folder;
     data_file_vector files = {0};
     bool listed = folder_list(folder, FILE_SNAPSHOT, &files, failure) &&
                   folder_list(folder, FILE_MARK, &files, failure);
     size_t others = files.count;
     listed = listed && folder_list(folder, FILE_SEGMENT, &files, failure);
-    bool empty = files.count == 0 ||
-                 (others == 0 && files.count == 1 && files.items[0].number == 1 && !files.items[0].published);
+    *is_empty = files.count == 0 ||
+                (others == 0 && files.count == 1 && files.items[0].number == 1 && !files.items[0].published);
     VECTOR_FREE(&files);
-    return listed && (!empty || (check_for_redis_files(folder, failure) && log_create(folder, failure)));
+    return listed && check_for_backup(folder, failure);
 }
 
 bool keeper_open(struct keeper *keeper, const struct settings *settings, struct store *store,
@@ -87,7 +73,8 @@ bool keeper_load_from(struct keeper *keeper, int folder, struct failure *failure
 
 bool keeper_load(struct keeper *keeper, struct failure *failure)
 {
-    return check_for_backup(keeper->folder, failure) && create_if_empty(keeper->folder, failure) &&
+    bool is_empty;
+    return keeper_survey(keeper, &is_empty, failure) && (!is_empty || log_create(keeper->folder, failure)) &&
            keeper_load_from(keeper, keeper->folder, failure);
 }
 

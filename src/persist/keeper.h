@@ -49,6 +49,9 @@ struct keeper {
 MUST_USE bool keeper_open(struct keeper *keeper, const struct settings *settings, struct store *store,
                           struct failure *failure);
 
+/* Finds whether the folder has no trace of a log. False if it is not one that a server may use. */
+MUST_USE bool keeper_survey(const struct keeper *keeper, bool *is_empty, struct failure *failure);
+
 /* Starts recovery into the empty store: from its own folder, or from one that is to replace that. */
 MUST_USE bool keeper_load(struct keeper *keeper, struct failure *failure);
 MUST_USE bool keeper_load_from(struct keeper *keeper, int folder, struct failure *failure);

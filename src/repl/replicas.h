@@ -20,7 +20,8 @@ struct replica {
     struct link link;
     struct connection *connection; /* the owner clears this when it closes */
     char host[HOST_TEXT_SIZE];
-    int64_t port; /* where it takes clients */
+    int64_t port;    /* where it takes clients */
+    bool takes_mark; /* in place of the size of an RDB file */
 
     enum replica_state {
         REPLICA_INTRODUCED, /* it has not asked for anything yet */

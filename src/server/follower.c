@@ -30,6 +30,12 @@ void follower_job_run(struct follower_job *job)
         job->succeeded = copy_receive(copy, &job->wire, &job->failure);
         return;
     }
+    if (job->action == FOLLOWER_JOB_TRANSFER) {
+        job->succeeded = migration_receive(job);
+        return;
+    }
+    staging_free(job->transfer.staging);
+    job->transfer.staging = NULL;
     if (job->action != FOLLOWER_JOB_DIAL || copy->spoiled || copy->whole) {
         copy_close(copy);
         stage_discard(copy->folder);
@@ -102,7 +108,7 @@ void follower_lose(struct server *server, const char *format, ...)
     follower->pause_ms = MIN(2 * follower->pause_ms, LONGEST_PAUSE_MS);
 }
 
-static void halt(struct server *server, const char *what, const struct failure *failure)
+void follower_halt(struct server *server, const char *what, const struct failure *failure)
 {
     follower_lose(server, "%s: %s. To try again, send REPLICAOF", what, failure->message);
     server->follower.phase = FOLLOWER_HALTED;
@@ -158,11 +164,19 @@ void follower_begin_rewind(struct server *server, uint64_t position)
         (struct decision){COURSE_REWIND, position, position < log_end(&server->keeper.log)};
 }
 
+uint64_t follower_offset(const struct server *server)
+{
+    return server->follower.migration.active ? (uint64_t)server->instance.store->source.offset
+                                             : log_end(&server->keeper.log);
+}
+
 void follower_begin_stream(struct server *server)
 {
     struct follower *follower = &server->follower;
+    if (follower->migration.active)
+        migration_begin_stream(server);
     notice(NOTICE_NORMAL, "Following the primary %s:%" PRId64 " from position %" PRIu64,
-           follower->primary.host, follower->primary.port, log_end(&server->keeper.log));
+           follower->primary.host, follower->primary.port, follower_offset(server));
     if (!follower->replay) {
         follower->replay = memory_allocate_zeroed(sizeof *follower->replay);
         follower->replay->store = server->instance.store;
@@ -176,6 +190,18 @@ void follower_begin_stream(struct server *server)
     follower->tidies = true;
 }
 
+void follower_tell_position(struct server *server, uint64_t position, uint64_t synced)
+{
+    struct follower *follower = &server->follower;
+    char room[2][INTEGER_TEXT_SIZE];
+    struct bytes arguments[] = {BYTES("REPLCONF"), BYTES("ACK"), i64_to_bytes(room[0], (int64_t)position),
+                                BYTES("FACK"), i64_to_bytes(room[1], (int64_t)synced)};
+    follower_send(server, arguments, COUNT_OF(arguments));
+    follower->told_position = position;
+    follower->told_synced = synced;
+    follower->told_ms = clock_steady_ms();
+}
+
 static void acknowledge(struct server *server)
 {
     struct follower *follower = &server->follower;
@@ -186,13 +212,7 @@ static void acknowledge(struct server *server)
     if (position == follower->told_position && synced == follower->told_synced &&
         now_ms - follower->told_ms < KEEPALIVE_MS)
         return;
-    char room[2][INTEGER_TEXT_SIZE];
-    struct bytes arguments[] = {BYTES("REPLCONF"), BYTES("ACK"), i64_to_bytes(room[0], (int64_t)position),
-                                BYTES("FACK"), i64_to_bytes(room[1], (int64_t)synced)};
-    follower_send(server, arguments, COUNT_OF(arguments));
-    follower->told_position = position;
-    follower->told_synced = synced;
-    follower->told_ms = now_ms;
+    follower_tell_position(server, position, synced);
 }
 
 /* Applies whole groups, until the time is up, and adds their very bytes to the log. */
@@ -222,7 +242,7 @@ static void apply(const struct call *outer, int64_t end_us)
     }
     char what[64];
     snprintf(what, sizeof what, "its log cannot be applied at position %" PRIu64, records->position);
-    halt(server, what, &failure);
+    follower_halt(server, what, &failure);
     /* Memory holds a part of it. */
     reload_begin(outer, NULL);
 }
@@ -282,13 +302,13 @@ static int64_t stream(const struct call *outer, int64_t budget_us)
     const struct follower *follower = &server_of(outer)->follower;
     int64_t end_us = clock_steady_us() + budget_us, pause_us;
     do
-        pause_us = step_in_stream(outer, end_us);
+        pause_us = follower->migration.active ? migration_step(outer) : step_in_stream(outer, end_us);
     while (pause_us == 0 && follower->phase == FOLLOWER_STREAMS && clock_steady_us() < end_us);
     pubsub_notify(outer->instance, NULL);
     return pause_us;
 }
 
-static void load_stage(const struct call *outer, uint64_t end)
+void follower_load_stage(const struct call *outer, uint64_t end)
 {
     struct follower *follower = &server_of(outer)->follower;
     follower->phase = FOLLOWER_LOADS;
@@ -306,7 +326,7 @@ static void end_loading(struct server *server)
     struct follower *follower = &server->follower;
     const struct failure *failure = reload_failure(server);
     if (follower->decision.course == COURSE_COPY && failure) {
-        halt(server, "its copy cannot be loaded", failure);
+        follower_halt(server, "its copy cannot be loaded", failure);
     } else if (follower->decision.course == COURSE_COPY) {
         follower_begin_stream(server);
     } else if (failure) {
@@ -338,14 +358,16 @@ static void collect(const struct call *outer)
     follower->copied_bytes = job->copy.facts.offset;
     follower->copy_bytes = job->copy.facts.size;
 
-    if ((dialed || copied) && !job->succeeded)
+    if (job->action == FOLLOWER_JOB_TRANSFER && follower->phase == FOLLOWER_COPIES)
+        migration_collect(outer);
+    else if ((dialed || copied) && !job->succeeded)
         follower_lose(server, "%s", job->failure.message);
     else if (rewound && !job->succeeded)
         give_up_rewind(server, &job->failure);
     else if (dialed)
         take_connection(server, job->fd);
     else if (rewound || (copied && job->copy.whole))
-        load_stage(outer, rewound ? job->position : job->copy.facts.log_start);
+        follower_load_stage(outer, rewound ? job->position : job->copy.facts.log_start);
     else if (job->fd >= 0)
         close(job->fd);
     job->fd = -1;
@@ -361,7 +383,7 @@ static int64_t give_work(struct server *server, bool has_unread)
         follower->tidies = false;
         start_job(follower, FOLLOWER_JOB_TIDY);
     } else if (follower->phase == FOLLOWER_COPIES && (has_unread || follower_receive(server))) {
-        start_job(follower, FOLLOWER_JOB_COPY);
+        start_job(follower, follower->migration.active ? FOLLOWER_JOB_TRANSFER : FOLLOWER_JOB_COPY);
     } else if (follower->phase == FOLLOWER_REWINDS && log->written >= follower->decision.fork) {
         follower->job.position = follower->decision.fork;
         start_job(follower, FOLLOWER_JOB_REWIND);
@@ -390,7 +412,7 @@ int64_t follower_advance(const struct call *outer, int64_t budget_us)
     if (follower->phase == FOLLOWER_STREAMS)
         pause_us = stream(outer, budget_us);
     if (follower->phase >= FOLLOWER_COPIES)
-        acknowledge(server);
+        (follower->migration.active ? migration_acknowledge : acknowledge)(server);
     if (worker_is_busy(WORKER_FOLLOW) || server->instance.loading)
         return pause_us;
     int64_t work_us = give_work(server, greeted);
@@ -403,6 +425,8 @@ void follower_free(struct follower *follower)
     if (worker_collect(WORKER_FOLLOW) && follower->job.fd >= 0)
         close(follower->job.fd);
     copy_close(&follower->job.copy);
+    staging_free(follower->job.transfer.staging);
+    migration_free(&follower->migration);
     wire_reader_clear(&follower->job.wire);
     if (follower->replay)
         replay_free(follower->replay);

@@ -10,6 +10,7 @@
 #include "repl/copy.h"
 #include "repl/offer.h"
 #include "repl/replicas.h"
+#include "server/migration.h"
 
 struct server;
 
@@ -22,13 +23,15 @@ struct follower_job {
     enum {
         FOLLOWER_JOB_DIAL,
         FOLLOWER_JOB_COPY,
+        FOLLOWER_JOB_TRANSFER, /* the same from a Redis */
         FOLLOWER_JOB_REWIND,
         FOLLOWER_JOB_TIDY,
     } action;
     struct endpoint primary;
     uint64_t position; /* to rewind to */
     struct copy copy;
-    struct wire_reader wire; /* the command thread's, but during FOLLOWER_JOB_COPY */
+    struct transfer_job transfer;
+    struct wire_reader wire; /* the command thread's, but during a copy or a transfer */
 
     int fd;
     bool succeeded;
@@ -86,6 +89,7 @@ struct follower {
     struct replay *replay;
     struct bytes unapplied; /* of the last message */
     bool admitted;
+    struct migration migration;
     struct follower_job job;
 };
 
@@ -98,6 +102,9 @@ void follower_stop(struct server *server);
 /* Works for about `budget_us`, between groups. Returns the microseconds until more is due. */
 int64_t follower_advance(const struct call *outer, int64_t budget_us);
 
+/* How far it has come, as the primary counts. */
+uint64_t follower_offset(const struct server *server);
+
 /* Blocks until the worker is done. */
 void follower_free(struct follower *follower);
 
@@ -106,11 +113,16 @@ void follower_free(struct follower *follower);
 /* Closes the link, says why, and tries again in a while. */
 void follower_lose(struct server *server, const char *format, ...) PRINTF_LIKE(2);
 
+/* The same, but it waits for REPLICAOF. */
+void follower_halt(struct server *server, const char *what, const struct failure *failure);
+
+void follower_tell_position(struct server *server, uint64_t position, uint64_t synced);
 void follower_send(struct server *server, const struct bytes arguments[], size_t count);
 
 /* Reads once from the link, into the wire's reader. Returns whether anything came. */
 bool follower_receive(struct server *server);
 
+void follower_load_stage(const struct call *outer, uint64_t end);
 void follower_begin_stream(struct server *server);
 void follower_begin_rewind(struct server *server, uint64_t position);
 

@@ -56,6 +56,7 @@ static void go_on(struct server *server, enum greeting greeting)
 void greeting_begin(struct server *server)
 {
     server->follower.phase = FOLLOWER_GREETS;
+    server->follower.migration.active = false;
     go_on(server, GREETING_AUTH);
 }
 
@@ -75,6 +76,9 @@ static void ask_for_copy(struct server *server, const struct offer *other)
 static void take_offer(struct server *server, struct bytes text)
 {
     struct follower *follower = &server->follower;
+    /* The log has led if a Redis was at this address. */
+    if (!server->keeper.log.follows)
+        log_follow(&server->keeper.log);
     struct offer own = replication_offer(server), other;
     if (!offer_read(text, &other)) {
         follower_lose(server, "its answer is not that of a Suanpan primary");
@@ -119,7 +123,7 @@ static void take_error(struct server *server, struct bytes text)
     if (follower->greeting == GREETING_TAKEOVER && !bytes_is(bytes_head(text, 7), "LOADING"))
         follower->takeover = TAKEOVER_FAILED;
     if (follower->greeting == GREETING_OFFER && unknown)
-        follower_lose(server, "it is not a Suanpan server");
+        migration_begin(server);
     else
         follower_lose(server, "it answers: %.*s", BYTES_ARGS(bytes_head(text, 256)));
 }
@@ -127,6 +131,10 @@ static void take_error(struct server *server, struct bytes text)
 static void take_reply(struct server *server, struct bytes line)
 {
     struct follower *follower = &server->follower;
+    if (follower->migration.active) {
+        migration_take_line(server, line);
+        return;
+    }
     if (line.length == 0 || (line.data[0] != '+' && line.data[0] != '-')) {
         follower_lose(server, "it does not speak the Redis protocol");
         return;

@@ -69,6 +69,10 @@ static enum recovery_outcome leave_stage(struct server *server, bool loaded, str
     if (loaded && stage_is_whole(server, failure))
         return stage_commit(server->keeper.folder, reload->staged.sets_aside, failure) ? RECOVERY_DONE
                                                                                        : RECOVERY_FAILED;
+    if (reload->staged.is_only_copy) {
+        stage_discard(server->keeper.folder);
+        return RECOVERY_FAILED;
+    }
     reload->failure = *failure;
     unload(server);
     return RECOVERY_GOES_ON;
@@ -90,6 +94,8 @@ static void open_for_clients(struct server *server)
 bool reload_some(struct server *server)
 {
     struct keeper *keeper = &server->keeper;
+    if (server->inheritance.staging)
+        return inheritance_advance(server, SLICE_US);
     struct failure failure;
     spill_catch_up(server->instance.store);
     enum recovery_outcome outcome = keeper->recovery || open_source(server, &failure)

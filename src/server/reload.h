@@ -9,7 +9,8 @@ struct server;
 /* What the stage holds. */
 struct staged {
     uint64_t log_end;
-    bool sets_aside; /* the old files hold writes that it lacks */
+    bool sets_aside;   /* the old files hold writes that it lacks */
+    bool is_only_copy; /* there are no old files to fall back on */
 };
 
 struct reload {

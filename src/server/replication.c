@@ -284,6 +284,11 @@ int64_t replication_advance(const struct call *outer, int64_t budget_us)
         pause_us = MIN(pause_us, own_us);
     }
 
+    if (server->export.phase != EXPORT_IDLE) {
+        int64_t own_us = export_advance(server);
+        pause_us = MIN(pause_us, own_us);
+    }
+
     uint64_t replicated = server->keeper.log.replicated;
     replication_apply_settings(server);
     if (!loading && (server->keeper.log.replicated != UINT64_MAX || replication->waiting_since_ms)) {

@@ -40,7 +40,7 @@ static enum status role(struct call *call)
                             : phase == FOLLOWER_GREETS ? "handshake"
                             : phase == FOLLOWER_DIALS  ? "connecting"
                                                        : "connect");
-    return reply_integer(call->reply, phase == FOLLOWER_STREAMS ? (int64_t)log_end(&server->keeper.log) : -1);
+    return reply_integer(call->reply, phase == FOLLOWER_STREAMS ? (int64_t)follower_offset(server) : -1);
 }
 
 /* A role changes between turns of the loop, so that the next command of this client sees it. */
@@ -182,7 +182,9 @@ static enum status replconf(struct call *call)
         } else if (call_is(call, i, "ip-address")) {
             if (!host_read(call->args[i + 1], replica_of(call)->host))
                 return reply_error(call->reply, "ERR REPLCONF ip-address is not a host name or an address");
-        } else if (!call_is(call, i, "capa")) {
+        } else if (call_is(call, i, "capa")) {
+            replica_of(call)->takes_mark |= call_is(call, i + 1, "eof");
+        } else if (!call_is(call, i, "rdb-only")) {
             return reply_error(call->reply, "ERR Unrecognized REPLCONF option: %.*s", SHOWN(call->args[i]));
         }
     }
@@ -366,6 +368,8 @@ static const struct command COMMANDS[] = {
      "[option value ...]", "For replicas: tells their address, and how much of the log they hold."},
     {"replicate", NULL, -2, REPLICATES, NO_KEYS, "subcommand ...", "For replicas: starts the stream.",
      REPLICATE_SUBCOMMANDS},
+    {"sync", export_sync, 1, (REPLICATES & ~COMMAND_STALE) | COMMAND_NO_ASYNC_LOADING, NO_KEYS, "",
+     "For `redis-cli --rdb`: sends the data as an RDB file, and closes the connection."},
     {"psync", psync, -3, (REPLICATES & ~COMMAND_STALE) | COMMAND_NO_ASYNC_LOADING, NO_KEYS,
      "replicationid offset", "Is refused: a replica of Suanpan has to be Suanpan."},
     {0},

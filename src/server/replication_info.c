@@ -8,7 +8,7 @@ static void add_link(const struct server *server, struct buffer *text)
     const struct follower *follower = &server->follower;
     const struct settings *settings = &server->instance.settings;
     int64_t now_ms = clock_steady_ms();
-    uint64_t position = log_end(&server->keeper.log);
+    uint64_t position = follower_offset(server);
     bool up = follower->phase == FOLLOWER_STREAMS, syncs = follower->phase > FOLLOWER_GREETS && !up;
     add_text(text, "master_host", follower->primary.host);
     add_number(text, "master_port", follower->primary.port);
@@ -30,7 +30,10 @@ static void add_link(const struct server *server, struct buffer *text)
                    follower->down_since_ms ? (now_ms - follower->down_since_ms) / 1000 : -1);
         add_text(text, "master_link_down_reason", follower->trouble.message);
     }
-    add_count(text, "slave_lag_bytes", follower->primary_end - MIN(follower->primary_end, position));
+    if (follower->migration.active)
+        add_text(text, "master_protocol", "redis");
+    else
+        add_count(text, "slave_lag_bytes", follower->primary_end - MIN(follower->primary_end, position));
     add_number(text, "slave_priority", settings->replica_priority);
     add_number(text, "slave_read_only", 1);
     add_number(text, "replica_announced", settings->replica_announced);

@@ -122,7 +122,7 @@ static bool start(struct server *server, int argc, char **argv, struct failure *
            metrics_port_open(&server->metrics, settings, failure) &&
            keeper_open(&server->keeper, settings, instance->store, failure) && cold_open(server, failure) &&
            upgrade_open(server, failure) && stage_finish(server->keeper.folder, failure) &&
-           replication_open(server, failure) && keeper_load(&server->keeper, failure) &&
+           replication_open(server, failure) && inheritance_open(server, failure) &&
            detach(server, failure) && loop_open(server, failure);
 }
 
@@ -158,6 +158,8 @@ static bool close_server(void *state)
     upgrade_close();
     replication_close(server);
     cold_close(server);
+    export_close(&server->export);
+    inheritance_close(server);
     int error = keeper_close(&server->keeper);
     if (error)
         notice(NOTICE_WARNING, "The end of the log could not be written and synced: %s", strerror(error));

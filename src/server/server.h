@@ -6,7 +6,9 @@
 #include "net/listener.h"
 #include "persist/keeper.h"
 #include "server/config_saver.h"
+#include "server/export.h"
 #include "server/forecast.h"
+#include "server/inheritance.h"
 #include "server/metrics_port.h"
 #include "server/reload.h"
 #include "server/replication.h"
@@ -21,10 +23,12 @@ enum {
 struct server {
     struct instance instance; /* first, for server_of */
     struct keeper keeper;
+    struct inheritance inheritance;
     struct reload reload;
     struct upgrade upgrade;
     struct turns turns;
     struct metrics_port metrics;
+    struct export export;
     struct replication replication;
     struct replicas replicas;
     struct follower follower;

@@ -49,6 +49,7 @@ static void write_tables(const struct database *database, struct record_writer *
 void dump_start(struct dump *dump, struct store *store, struct record_writer *records)
 {
     *dump = (struct dump){.database_serials = memory_allocate(store->database_count * sizeof(uint64_t))};
+    dump->source = source_of(store);
     store->pins++;
     store->depot->promised.count = 0;
     for (unsigned i = 0; i < store->database_count; i++) {
@@ -210,6 +211,8 @@ bool dump_step(struct dump *dump, struct store *store, struct record_writer *rec
     } else {
         step_in_keys(dump, database, records);
     }
+    if (dump->database == store->database_count)
+        source_write(records, &dump->source);
     record_end_group(records);
     return dump->database < store->database_count;
 }

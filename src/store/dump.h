@@ -16,6 +16,7 @@
 
 struct dump {
     uint64_t *database_serials; /* by number, at the start */
+    struct source_mark source;  /* the same */
     unsigned database;
     struct walk walk; /* its serial is that of a sheet */
 

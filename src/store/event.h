@@ -17,6 +17,7 @@
     X(MOVE_FROM, "move_from", 'g')                                           \
     X(MOVE_TO, "move_to", 'g')                                               \
     X(COPY_TO, "copy_to", 'g')                                               \
+    X(RESTORE, "restore", 'g')                                               \
     X(EXPIRED, "expired", 'x')                                               \
     X(EVICTED, "evicted", 'e')                                               \
     X(SET, "set", '$')                                                       \

@@ -148,6 +148,10 @@ static bool apply_keyless(struct replay *replay, const struct record_head *head)
         replay->snapshot_end = (uint64_t)head->numbers[0];
     else if (head->kind == RECORD_SNAPSHOT_START)
         replay->marks++;
+    else if (head->kind == RECORD_IMPORT)
+        replay->store->importing = head->numbers[0];
+    else if (head->kind == RECORD_SOURCE)
+        return source_apply(replay->store, head, replay->items.items[0]);
     return true;
 }
 
@@ -173,6 +177,8 @@ static bool apply(struct replay *replay, const struct record *record, struct key
         return apply_to_table(replay->store, &record->head, items->items, items->count);
     if (key->name.length > ENTRY_MAX_LENGTH)
         return false;
+    /* Over a later copy of its key, the record may change nothing. */
+    source_forget(replay->store);
     if (UNLIKELY(store_has_cold_rows(replay->store)) &&
         store_reach(replay->store, key, 1, false) != STATUS_OK) {
         cold_mark_outdated(key);

@@ -167,7 +167,7 @@ NEVER_INLINE void row_note_candidate(struct store *store, const struct key *key,
 {
     uint32_t threshold = (uint32_t)store->settings->table_threshold;
     enum value_type type = entry_type(entry);
-    if (key->table || threshold == 0 || !store->log)
+    if (key->table || threshold == 0 || !(store->log || store->importing))
         return;
 
     struct bytes items[2 * TABLE_MAX_FIELDS], fields[TABLE_MAX_FIELDS];

@@ -77,6 +77,8 @@ void store_start_over(struct store *store)
     }
     use_follow_policy(store);
     store->all_changed_at = 0;
+    store->importing = false;
+    source_forget(store);
     store->epoch++;
 }
 
@@ -116,7 +118,7 @@ bool store_set_deadline(struct store *store, struct key *key, int64_t deadline_m
 {
     if (store_find(store, key) == TYPE_NONE)
         return false;
-    if (deadline_ms != DEADLINE_NONE && deadline_ms <= store->now_ms && store->log) {
+    if (deadline_ms != DEADLINE_NONE && deadline_ms <= store->now_ms && store_expires_keys(store)) {
         change_delete(store, key, EVENT_DEL);
         return true;
     }

@@ -13,6 +13,7 @@
 #include "store/capacity.h"
 #include "store/database.h"
 #include "store/event.h"
+#include "store/source.h"
 #include "table/detector.h"
 
 enum {
@@ -34,10 +35,12 @@ struct store {
     /* Set when a command sees or makes a change that is not yet settled, so that its reply has to wait. The
      * caller clears it. */
     bool saw_unsettled;
-    bool writing;     /* the caller sets this while it runs a command that the log has admitted */
-    bool paused;      /* and this while nothing may change, so that an expired key is only hidden */
-    bool following;   /* the same, but for the records of another log: see store_follow */
-    uint64_t changes; /* ever made */
+    bool writing;       /* the caller sets this while it runs a command that the log has admitted */
+    bool paused;        /* and this while nothing may change, so that an expired key is only hidden */
+    bool following;     /* the same, but for the records of another log: see store_follow */
+    bool keeps_expired; /* and this while it runs the commands of a Redis, which says when a key goes */
+    bool importing;     /* replay is among the keys of an RDB file */
+    uint64_t changes;   /* ever made */
     struct store_counts counts;
 
     const struct settings *settings;
@@ -66,6 +69,9 @@ struct store {
     struct eviction *eviction;
     struct depot *depot;
     struct spill *spill;
+    struct source_mark source;
+    uint64_t changes_at_source;
+
     struct upkeep *upkeep;
     VECTOR(void *) waste; /* see store_discard */
     entry_vector dead_values;
@@ -110,6 +116,11 @@ void store_attach_log(struct store *store, struct log *log);
 
 /* Has the store make no change of its own, neither expiring keys nor finding tables; or do so again. */
 void store_follow(struct store *store, bool following);
+
+static inline bool store_expires_keys(const struct store *store)
+{
+    return store->log && !store->keeps_expired;
+}
 
 /* Call before a batch of commands, and after the log has advanced. */
 void store_set_time(struct store *store, int64_t now_ms);

@@ -25,6 +25,9 @@ struct table *tables_find(const struct store *store, unsigned database, struct b
 /* Its rows become ordinary keys in the background. */
 void tables_drop(struct store *store, unsigned database, struct table *table);
 
+/* Writes the TABLE_CREATE record that describes a table. */
+void tables_describe(struct record_writer *records, unsigned database, const struct table *table);
+
 /* The rest is private to the store. */
 
 void tables_add_found(struct store *store, struct database *database, const struct pattern *pattern,
@@ -49,6 +52,3 @@ void tables_forget_idle(struct store *store, struct database *database);
 
 /* Gives an empty database the tables that users declared in another. */
 void tables_carry_over(struct database *to, const struct database *from);
-
-/* Writes the TABLE_CREATE record that describes a table. */
-void tables_describe(struct record_writer *records, unsigned database, const struct table *table);

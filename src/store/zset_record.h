@@ -1,4 +1,4 @@
-/* The members and scores in a sorted set's records. Private to the store.
+/* The members and scores in a sorted set's records. Any thread.
  *
  * A member is one item, which starts with a varint. Its lowest bit says that the member is text, which is
  * then the next item. Its next bit says that the 8 bytes of a double follow; otherwise its other bits are the

@@ -1,0 +1,253 @@
+#include "cli/rdb_import.h"
+
+#include "base/clock.h"
+#include "base/glob.h"
+#include "base/score.h"
+#include "cli/connection.h"
+#include "cli/packed.h"
+#include "cli/rdb_file.h"
+#include "cli/report.h"
+#include "rdb/format.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    /* Of one command, so that it holds the server up for well under a millisecond. */
+    CHUNK_ARGUMENTS = 512,
+    CHUNK_BYTES = 256 * 1024,
+};
+
+struct rdb_import {
+    struct rdb_file file;
+    enum existing existing;
+    int64_t started_ms;
+    struct rdb_reader reader;
+
+    /* Counted afresh in each pass. A key that has expired, or has no members, is none of `keys`. */
+    uint64_t keys, expired_keys;
+    unsigned highest_database;
+
+    struct pipeline pipeline;
+    unsigned database;
+    bool was_empty;           /* that database, when it was selected */
+    VECTOR(uint64_t) existed; /* a bit for each key, in the order of the file */
+    uint64_t answers, existing_keys;
+
+    bool skips;
+    struct buffer chunk; /* packed arguments */
+    size_t chunk_count;
+};
+
+struct visitor {
+    const char *step;
+    void (*begin_key)(struct rdb_import *import);
+    void (*take_member)(struct rdb_import *import);
+    void (*end_key)(struct rdb_import *import);
+};
+
+bool rdb_import_takes(const char *path)
+{
+    struct stat status;
+    char header[RDB_HEADER_SIZE];
+    int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY) : -1;
+    struct bytes start = {header,
+                          fd >= 0 && read(fd, header, sizeof header) == sizeof header ? sizeof header : 0};
+    if (fd >= 0)
+        close(fd);
+    return glob_matches(BYTES("*.rdb"), bytes_of(path), true) ||
+           glob_matches(BYTES("REDIS00??"), start, false) || glob_matches(BYTES("VALKEY0??"), start, false);
+}
+
+static void run_pass(struct rdb_import *import, const struct visitor *visitor)
+{
+    struct rdb_reader *reader = &import->reader;
+    bool is_expired = false, has_begun = false;
+    import->keys = import->expired_keys = 0;
+    progress_start(visitor->step, "byte");
+    for (enum rdb_event event; (event = rdb_read(reader)) != RDB_READ_ALL;) {
+        if (event == RDB_STARVED) {
+            rdb_file_feed(&import->file, reader);
+        } else if (event == RDB_REFUSED) {
+            rdb_file_fail(&import->file, reader);
+        } else if (event == RDB_READ_KEY) {
+            is_expired = reader->deadline_ms != DEADLINE_NONE && reader->deadline_ms < import->started_ms;
+            import->expired_keys += is_expired;
+            has_begun = false;
+        } else if (event == RDB_READ_MEMBER && !is_expired) {
+            if (!has_begun)
+                visitor->begin_key(import);
+            if (visitor->take_member)
+                visitor->take_member(import);
+            has_begun = true;
+        } else if (has_begun) {
+            if (visitor->end_key)
+                visitor->end_key(import);
+            import->keys++;
+        }
+    }
+    pipeline_drain(&import->pipeline);
+    progress_finish(reader->received);
+    rdb_reader_free(reader);
+}
+
+static void note_database(struct rdb_import *import)
+{
+    import->highest_database = MAX(import->highest_database, import->reader.database);
+}
+
+static void select_database(struct rdb_import *import, unsigned database)
+{
+    redisContext *connection = import->pipeline.connection;
+    pipeline_drain(&import->pipeline);
+    redisReply *reply = connection_try(connection, "SELECT %u", database);
+    if (reply->type == REDIS_REPLY_ERROR)
+        fail("the file has keys in database %u, and the server answers: %s", database, reply->str);
+    freeReplyObject(reply);
+    reply = connection_try(connection, "DBSIZE");
+    import->was_empty = reply->type == REDIS_REPLY_INTEGER && reply->integer == 0;
+    import->database = database;
+    freeReplyObject(reply);
+}
+
+static void note_answer(struct rdb_import *import, bool exists)
+{
+    if (import->answers % 64 == 0)
+        VECTOR_PUSH(&import->existed, 0);
+    import->existed.items[import->answers / 64] |= (uint64_t)exists << import->answers % 64;
+    import->answers++;
+    import->existing_keys += exists;
+}
+
+static void on_exists(void *context, struct bytes key, const redisReply *reply)
+{
+    struct rdb_import *import = context;
+    if (reply->type != REDIS_REPLY_INTEGER)
+        fail("cannot check the key %s: %s", show(key).text, reply->str);
+    if (reply->integer && import->existing == EXISTING_REFUSE)
+        fail("the key %s exists already, in database %u", show(key).text, import->database);
+    note_answer(import, reply->integer);
+}
+
+static void ask_whether_it_exists(struct rdb_import *import)
+{
+    if (import->reader.database != import->database)
+        select_database(import, import->reader.database);
+    if (import->was_empty)
+        note_answer(import, false);
+    else
+        pipeline_command(&import->pipeline, BYTES("EXISTS"), import->reader.key, 0);
+}
+
+static void on_written(void *context, struct bytes key, const redisReply *reply)
+{
+    (void)context;
+    if (reply->type == REDIS_REPLY_ERROR)
+        fail("cannot write the key %s: %s", show(key).text, reply->str);
+}
+
+static void begin_writing(struct rdb_import *import)
+{
+    const struct rdb_reader *reader = &import->reader;
+    if (import->keys >= import->answers)
+        fail("%s has changed since it was checked", import->file.path);
+    if (reader->database != import->database)
+        select_database(import, reader->database);
+    bool existed = import->existed.items[import->keys / 64] >> import->keys % 64 & 1;
+    import->skips = existed && import->existing == EXISTING_KEEP;
+    if (existed && !import->skips && reader->type != TYPE_STRING)
+        pipeline_command(&import->pipeline, BYTES("DEL"), reader->key, 0);
+}
+
+static void add_argument(struct rdb_import *import, struct scalar argument)
+{
+    char room[INTEGER_TEXT_SIZE];
+    packed_append(&import->chunk, scalar_bytes(argument, room));
+    import->chunk_count++;
+}
+
+static void send_chunk(struct rdb_import *import)
+{
+    static const char *const verbs[] = {[TYPE_STRING] = "SET",
+                                        [TYPE_HASH] = "HSET",
+                                        [TYPE_LIST] = "RPUSH",
+                                        [TYPE_SET] = "SADD",
+                                        [TYPE_ZSET] = "ZADD"};
+    if (import->chunk_count == 0)
+        return;
+    pipeline_command(&import->pipeline, bytes_of(verbs[import->reader.type]), import->reader.key,
+                     import->chunk_count);
+    for (struct bytes rest = {import->chunk.data, import->chunk.length}; rest.length > 0;)
+        pipeline_argument(&import->pipeline, packed_take(&rest));
+    import->chunk.length = import->chunk_count = 0;
+}
+
+static void write_member(struct rdb_import *import)
+{
+    const struct rdb_reader *reader = &import->reader;
+    char room[SCORE_TEXT_SIZE];
+    if (import->skips)
+        return;
+    if (import->chunk_count >= CHUNK_ARGUMENTS || import->chunk.length >= CHUNK_BYTES)
+        send_chunk(import);
+    if (reader->type == TYPE_ZSET)
+        add_argument(import, (struct scalar){
+                                 room, .length = (size_t)(format_score(room, reader->member.score) - room)});
+    add_argument(import, reader->member.text);
+    if (reader->type == TYPE_HASH)
+        add_argument(import, reader->member.value);
+}
+
+/* A collection gets its deadline last, or it might expire half-way and be made again without one. */
+static void end_writing(struct rdb_import *import)
+{
+    const struct rdb_reader *reader = &import->reader;
+    bool expires = reader->deadline_ms != DEADLINE_NONE && !import->skips;
+    if (expires && reader->type == TYPE_STRING) {
+        add_argument(import, scalar_of_bytes(BYTES("PXAT")));
+        add_argument(import, scalar_of_integer(reader->deadline_ms));
+    }
+    send_chunk(import);
+    if (expires && reader->type != TYPE_STRING) {
+        char room[INTEGER_TEXT_SIZE];
+        pipeline_command(&import->pipeline, BYTES("PEXPIREAT"), reader->key, 1);
+        pipeline_argument(&import->pipeline, i64_to_bytes(room, reader->deadline_ms));
+    }
+}
+
+static void print_summary(const struct rdb_import *import, bool dry_run)
+{
+    bool keeps = import->existing == EXISTING_KEEP;
+    uint64_t keys = import->keys - (keeps ? import->existing_keys : 0);
+    if (import->expired_keys > 0)
+        note("left out %" PRIu64 " expired key%s", import->expired_keys, plural(import->expired_keys));
+    if (import->existing_keys > 0)
+        note("%" PRIu64 " of the keys existed already, and %s %s", import->existing_keys,
+             dry_run ? "would be" : "are", keeps ? "kept" : "replaced");
+    printf("%s %" PRIu64 " key%s\n", dry_run ? "Would import" : "Imported", keys, plural(keys));
+}
+
+void rdb_import(const char *path, const struct address *server, enum existing existing, bool dry_run,
+                void (*before_writing)(void))
+{
+    struct rdb_import import = {rdb_file_open(path), existing, clock_unix_ms()};
+    run_pass(&import, &(struct visitor){"Reading", note_database});
+
+    import.pipeline = (struct pipeline){connection_open(server), on_exists, &import};
+    select_database(&import, import.highest_database);
+    run_pass(&import, &(struct visitor){"Checking", ask_whether_it_exists});
+    if (!dry_run) {
+        before_writing();
+        import.pipeline.on_reply = on_written;
+        run_pass(&import, &(struct visitor){"Writing", begin_writing, write_member, end_writing});
+    }
+    print_summary(&import, dry_run);
+
+    connection_close(import.pipeline.connection);
+    close(import.file.fd);
+    VECTOR_FREE(&import.existed);
+    buffer_free(&import.chunk);
+}

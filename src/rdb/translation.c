@@ -1,0 +1,141 @@
+#include "rdb/translation.h"
+
+enum {
+    BATCH_BYTES = 256 * 1024,
+    RECORD_BYTES = 8 * 1024,
+};
+
+static void write_record(struct translation *translation, enum record_kind kind, int64_t number,
+                         const struct bytes *item)
+{
+    translation->head.kind = kind;
+    translation->head.numbers[0] = number;
+    record_write(&translation->records, &translation->head, item, item != NULL);
+}
+
+static void write_string(struct translation *translation)
+{
+    const struct rdb_reader *reader = &translation->reader;
+    char room[INTEGER_TEXT_SIZE];
+    if (!reader->member.text.data && reader->deadline_ms == DEADLINE_NONE) {
+        write_record(translation, RECORD_COUNTER, reader->member.text.integer, NULL);
+    } else {
+        struct bytes text = scalar_bytes(reader->member.text, room);
+        write_record(translation, RECORD_STRING, reader->deadline_ms, &text);
+    }
+}
+
+static void begin_record(struct translation *translation, enum value_type type)
+{
+    static const enum record_kind kinds[] = {[TYPE_HASH] = RECORD_HASH_SET,
+                                             [TYPE_LIST] = RECORD_LIST_COPY_TEXT,
+                                             [TYPE_SET] = RECORD_SET_ADD,
+                                             [TYPE_ZSET] = RECORD_ZSET_SET};
+    translation->head.kind = kinds[type];
+    translation->head.numbers[0] = 0;
+    translation->in_record = true;
+    translation->record_start = translation->records.output.length;
+    if (type == TYPE_ZSET)
+        translation->scores = (struct zset_writer){&translation->records, &translation->head};
+    else
+        record_begin(&translation->records, &translation->head);
+}
+
+static void end_record(struct translation *translation)
+{
+    if (translation->in_record && translation->reader.type == TYPE_ZSET)
+        zset_writer_finish(&translation->scores);
+    else if (translation->in_record)
+        record_finish(&translation->records);
+    translation->in_record = false;
+    record_end_group(&translation->records);
+}
+
+static void write_member(struct translation *translation)
+{
+    const struct rdb_member *member = &translation->reader.member;
+    enum value_type type = translation->reader.type;
+    char room[INTEGER_TEXT_SIZE];
+    struct bytes text = scalar_bytes(member->text, room);
+    if (!translation->in_record)
+        begin_record(translation, type);
+    if (type == TYPE_ZSET)
+        zset_writer_add(&translation->scores,
+                        (struct zset_item){zset_member_normal(zset_member_of_text(text)), member->score});
+    else
+        record_add(&translation->records, text);
+    if (type == TYPE_HASH)
+        record_add(&translation->records, scalar_bytes(member->value, room));
+    /* Each record repeats the key. */
+    if (translation->records.output.length - translation->record_start >=
+        RECORD_BYTES + 4 * translation->head.key.length)
+        end_record(translation);
+}
+
+static bool begin_key(struct translation *translation)
+{
+    struct rdb_reader *reader = &translation->reader;
+    translation->head.database = reader->database;
+    translation->head.key = reader->key;
+    translation->has_members = false;
+    translation->skips =
+        reader->deadline_ms != DEADLINE_NONE && reader->deadline_ms < translation->expired_before_ms;
+    translation->expired_keys += translation->skips;
+    return reader->database < translation->database_count ||
+           rdb_refuse_key(reader, "has no place, since `databases` is only %u", translation->database_count);
+}
+
+static void end_key(struct translation *translation)
+{
+    const struct rdb_reader *reader = &translation->reader;
+    end_record(translation);
+    translation->keys += translation->has_members;
+    if (translation->has_members && reader->type != TYPE_STRING && reader->deadline_ms != DEADLINE_NONE) {
+        write_record(translation, RECORD_DEADLINE, reader->deadline_ms, NULL);
+        record_end_group(&translation->records);
+    }
+}
+
+static void mark_import(struct translation *translation, bool begins)
+{
+    record_write(&translation->records, &(struct record_head){RECORD_IMPORT, .numbers = {begins}}, NULL, 0);
+    record_end_group(&translation->records);
+}
+
+enum translation_outcome translation_run(struct translation *translation)
+{
+    if (!translation->begun)
+        mark_import(translation, true);
+    translation->begun = true;
+    while (translation->in_record || translation->records.output.length < BATCH_BYTES) {
+        switch (rdb_read(&translation->reader)) {
+        case RDB_READ_KEY:
+            if (!begin_key(translation))
+                return TRANSLATION_REFUSED;
+            break;
+        case RDB_READ_MEMBER:
+            translation->has_members = !translation->skips;
+            if (translation->has_members)
+                (translation->reader.type == TYPE_STRING ? write_string : write_member)(translation);
+            break;
+        case RDB_READ_VALUE:
+            end_key(translation);
+            break;
+        case RDB_READ_ALL:
+            mark_import(translation, false);
+            return TRANSLATION_DONE;
+        case RDB_STARVED:
+            return TRANSLATION_STARVED;
+        case RDB_REFUSED:
+            return TRANSLATION_REFUSED;
+        }
+    }
+    record_end_group(&translation->records);
+    return TRANSLATION_HAS_BATCH;
+}
+
+void translation_free(struct translation *translation)
+{
+    rdb_reader_free(&translation->reader);
+    record_writer_free(&translation->records);
+}

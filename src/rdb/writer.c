@@ -1,0 +1,238 @@
+#include "rdb/writer.h"
+
+#include "base/score.h"
+#include "base/varint.h"
+#include "rdb/format.h"
+#include "store/hash.h"
+#include "store/list.h"
+#include "store/scan.h"
+#include "store/set.h"
+#include "store/string.h"
+#include "store/zset.h"
+
+#include <lzf.h>
+
+enum {
+    PART_SIZE = 256 * 1024,
+    /* Shorter strings, such as keys, hardly ever shrink. */
+    LEAST_COMPRESSED_LENGTH = 64,
+    MAX_LENGTH_SIZE = 9,
+    /* The prefix and two lengths. */
+    COMPRESSED_HEAD_SIZE = 1 + 2 * MAX_LENGTH_SIZE,
+};
+
+struct writer {
+    struct buffer *output;
+    rdb_sink *sink; /* or NULL, to leave it all in the output */
+    uint64_t checksum;
+};
+
+static void flush(struct writer *writer)
+{
+    writer->checksum = rdb_checksum(writer->checksum, buffer_bytes(writer->output));
+    writer->sink(buffer_bytes(writer->output));
+    writer->output->length = 0;
+}
+
+/* Lowest byte first. */
+static ALWAYS_INLINE char *write_number(char *to, uint64_t number, size_t size)
+{
+    save_u64(to, number);
+    return to + size;
+}
+
+static ALWAYS_INLINE void put_number(struct writer *writer, uint64_t number, size_t size)
+{
+    buffer_commit(writer->output, write_number(buffer_reserve(writer->output, sizeof number), number, size));
+}
+
+static ALWAYS_INLINE char *write_length(char *to, uint64_t length)
+{
+    if (length < RDB_LENGTH_14)
+        return write_number(to, length, 1);
+    if (length < 1 << 14)
+        return write_number(to, __builtin_bswap16((uint16_t)length) | RDB_LENGTH_14, 2);
+    *to = (char)(length <= UINT32_MAX ? RDB_LENGTH_32 : RDB_LENGTH_64);
+    return length <= UINT32_MAX ? write_number(to + 1, __builtin_bswap32((uint32_t)length), 4)
+                                : write_number(to + 1, __builtin_bswap64(length), 8);
+}
+
+static void put_length(struct writer *writer, uint64_t length)
+{
+    buffer_commit(writer->output, write_length(buffer_reserve(writer->output, MAX_LENGTH_SIZE), length));
+}
+
+/* NULL if that would save next to nothing. */
+static char *write_compressed(char *to, struct bytes text)
+{
+    char *packed = to + COMPRESSED_HEAD_SIZE, head[COMPRESSED_HEAD_SIZE] = {(char)RDB_COMPRESSED};
+    unsigned size =
+        lzf_compress(text.data, (unsigned)text.length, packed, (unsigned)text.length - COMPRESSED_HEAD_SIZE);
+    if (size == 0)
+        return NULL;
+    const char *head_end = write_length(write_length(head + 1, size), text.length);
+    to = bytes_copy(to, (struct bytes){head, (size_t)(head_end - head)});
+    return (char *)memmove(to, packed, size) + size;
+}
+
+static void put_text(struct writer *writer, struct bytes text)
+{
+    char *to = buffer_reserve(writer->output, MAX_LENGTH_SIZE + text.length);
+    char *end = text.length >= LEAST_COMPRESSED_LENGTH ? write_compressed(to, text) : NULL;
+    buffer_commit(writer->output, end ? end : bytes_copy(write_length(to, text.length), text));
+}
+
+static void put_string(struct writer *writer, struct scalar string)
+{
+    if (writer->sink && writer->output->length >= PART_SIZE)
+        flush(writer);
+    int64_t integer;
+    char room[INTEGER_TEXT_SIZE];
+    if (!scalar_to_i64(string, &integer) || integer != (int32_t)integer) {
+        put_text(writer, scalar_bytes(string, room));
+        return;
+    }
+    unsigned class = integer == (int8_t)integer ? 0 : integer == (int16_t)integer ? 1 : 2;
+    put_number(writer, (uint64_t)integer << 8 | (RDB_INTEGER_8 + class), 1 + ((size_t)1 << class));
+}
+
+static void put_strings(struct writer *writer, const struct scalar strings[], size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        put_string(writer, strings[i]);
+}
+
+static void put_hash(struct writer *writer, const struct key *key)
+{
+    struct field_value fields[STORE_STEP_FIELDS];
+    put_length(writer, store_hash_length(key));
+    for (struct cursor cursor = {0}; !cursor.done;) {
+        size_t count = store_hash_next(key, &cursor, STORE_STEP_FIELDS, fields);
+        for (size_t i = 0; i < count; i++)
+            put_strings(writer, (struct scalar[]){scalar_of_bytes(fields[i].field), fields[i].value}, 2);
+    }
+}
+
+static void put_list(struct writer *writer, const struct key *key)
+{
+    struct scalar members[STORE_STEP_MEMBERS];
+    uint64_t length = store_list_length(key);
+    put_length(writer, length);
+    for (uint64_t done = 0; done < length; done += STORE_STEP_MEMBERS) {
+        size_t count = MIN(length - done, STORE_STEP_MEMBERS);
+        store_list_read(key, done, count, members);
+        put_strings(writer, members, count);
+    }
+}
+
+static void put_set(struct writer *writer, const struct key *key)
+{
+    struct scalar members[SET_STEP_MEMBERS];
+    put_length(writer, store_set_length(key));
+    for (struct cursor cursor = {0}; !cursor.done;)
+        put_strings(writer, members, store_set_next(key, &cursor, SET_STEP_MEMBERS, members));
+}
+
+static void put_scored(void *writer, struct zset_item item)
+{
+    put_string(writer, scalar_of_member(item.member));
+    put_number(writer, score_bits(item.score), 8);
+}
+
+/* From the highest score down, since Redis adds fastest at the head of its skip list. */
+static void put_zset(struct writer *writer, const struct key *key)
+{
+    size_t length = zset_length(store_zset(key));
+    put_length(writer, length);
+    zset_visit(store_zset(key), 0, length, true, put_scored, writer);
+}
+
+static void put_whole_string(struct writer *writer, const struct key *key)
+{
+    put_string(writer, store_string(key));
+}
+
+static const struct encoder {
+    enum rdb_code code;
+    void (*put)(struct writer *writer, const struct key *key);
+} ENCODERS[] = {
+    [TYPE_STRING] = {RDB_STRING, put_whole_string},
+    [TYPE_HASH] = {RDB_HASH, put_hash},
+    [TYPE_LIST] = {RDB_LIST, put_list},
+    [TYPE_SET] = {RDB_SET, put_set},
+    [TYPE_ZSET] = {RDB_ZSET, put_zset},
+};
+
+void rdb_write_payload(struct buffer *to, const struct key *key)
+{
+    struct writer writer = {to};
+    size_t start = to->length;
+    put_number(&writer, ENCODERS[key->type].code, 1);
+    ENCODERS[key->type].put(&writer, key);
+    put_number(&writer, RDB_WRITTEN_VERSION, 2);
+    put_number(&writer, rdb_checksum(0, bytes_slice(buffer_bytes(to), start, to->length)), 8);
+}
+
+static void put_key(struct writer *writer, const struct key *key)
+{
+    int64_t deadline_ms = store_deadline_ms(key);
+    if (deadline_ms != DEADLINE_NONE) {
+        put_number(writer, RDB_DEADLINE_MS, 1);
+        put_number(writer, (uint64_t)deadline_ms, 8);
+    }
+    put_number(writer, ENCODERS[key->type].code, 1);
+    put_text(writer, key->name);
+    ENCODERS[key->type].put(writer, key);
+}
+
+static uint64_t put_database(struct writer *writer, struct store *store, unsigned index)
+{
+    put_number(writer, RDB_DATABASE, 1);
+    put_length(writer, index);
+    put_number(writer, RDB_DATABASE_SIZES, 1);
+    put_length(writer, database_size(store->databases[index]));
+    put_length(writer, store->databases[index]->deadlines.count);
+
+    struct census *census = census_start(store, index);
+    struct key_list found = {0};
+    uint64_t count = 0;
+    for (bool more = true; more; found.count = found.names.length = 0) {
+        more = census_step(store, census, &(struct scan_filter){0}, &found);
+        const char *at = found.names.data;
+        for (size_t i = 0; i < found.count; i++) {
+            struct key key;
+            store_resolve(store, index, prefixed_read(&at), &key);
+            ASSERT(store_find(store, &key) != TYPE_NONE);
+            put_key(writer, &key);
+        }
+        count += found.count;
+    }
+    census_end(store, census);
+    buffer_free(&found.names);
+    return count;
+}
+
+static void put_property(struct writer *writer, const char *name, struct scalar value)
+{
+    put_number(writer, RDB_PROPERTY, 1);
+    put_text(writer, bytes_of(name));
+    put_string(writer, value);
+}
+
+uint64_t rdb_write_file(struct store *store, int64_t saved_ms, rdb_sink *sink)
+{
+    struct buffer output = {0};
+    struct writer writer = {&output, sink};
+    buffer_printf(&output, "REDIS%04d", RDB_WRITTEN_VERSION);
+    put_property(&writer, "suanpan-ver", scalar_of_bytes(BYTES(SUANPAN_VERSION)));
+    put_property(&writer, "ctime", scalar_of_integer(saved_ms / 1000));
+    uint64_t count = 0;
+    for (unsigned i = 0; i < store->database_count; i++)
+        count += database_size(store->databases[i]) > 0 ? put_database(&writer, store, i) : 0;
+    put_number(&writer, RDB_END, 1);
+    flush(&writer);
+    put_number(&writer, writer.checksum, 8);
+    flush(&writer);
+    buffer_free(&output);
+    return count;
+}

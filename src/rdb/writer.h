@@ -1,0 +1,14 @@
+/* Writes the store's values in Redis's RDB format. It uses the plain encodings only, which Redis turns into
+ * its compact ones as it loads. Command thread only. */
+#pragma once
+
+#include "store/store.h"
+
+/* Appends what DUMP gives for a key that was just found. */
+void rdb_write_payload(struct buffer *to, const struct key *key);
+
+/* Takes the next part of a file. */
+typedef void rdb_sink(struct bytes part);
+
+/* Writes a whole file, in one go, of a store that nothing else changes. Returns the number of keys. */
+uint64_t rdb_write_file(struct store *store, int64_t saved_ms, rdb_sink *sink);
