@@ -11,7 +11,6 @@
 #include "rdb/writer.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <sys/socket.h>
 
 enum {
@@ -113,7 +112,7 @@ void rdb_export_folder(const char *path)
             fail("cannot load the data in %s: %s", path, failure.message);
         store_start_over(store);
     }
-    uint64_t keys = rdb_write_file(store, saved_ms, output_write);
-    note("wrote %" PRIu64 " key%s", keys, plural(keys));
+    if (!rdb_write_file(store, saved_ms, output_write, &failure))
+        fail("cannot read all the data in %s: %s", path, failure.message);
     disk_close(folder);
 }

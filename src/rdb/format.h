@@ -46,6 +46,7 @@ enum rdb_code {
     RDB_LAST_EXPIRING_HASH = 25,
     RDB_STREAM_4 = 26,
     RDB_STREAM_5 = 27,
+    RDB_ARRAY = 28,
 
     RDB_KEY_METADATA = 243, /* in Valkey, a slot that is being imported */
     RDB_SLOT_SIZES = 244,

@@ -288,6 +288,8 @@ static bool refuse_type(struct rdb_reader *reader, unsigned code)
     if (code >= RDB_FIRST_EXPIRING_HASH &&
         code <= (is_redis ? RDB_LAST_EXPIRING_HASH : RDB_FIRST_EXPIRING_HASH))
         return rdb_refuse_key(reader, "is a hash with field expiry, which Suanpan lacks");
+    if (is_redis && code == RDB_ARRAY)
+        return rdb_refuse_key(reader, "is an array, which Suanpan lacks");
     return rdb_refuse_key(reader, "has the type %u, which Suanpan does not know", code);
 }
 

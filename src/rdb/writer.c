@@ -9,11 +9,13 @@
 #include "store/set.h"
 #include "store/string.h"
 #include "store/zset.h"
+#include "table/depot.h"
 
 #include <lzf.h>
 
 enum {
     PART_SIZE = 256 * 1024,
+    STEP_KEYS = 256,
     /* Shorter strings, such as keys, hardly ever shrink. */
     LEAST_COMPRESSED_LENGTH = 64,
     MAX_LENGTH_SIZE = 9,
@@ -185,7 +187,8 @@ static void put_key(struct writer *writer, const struct key *key)
     ENCODERS[key->type].put(writer, key);
 }
 
-static uint64_t put_database(struct writer *writer, struct store *store, unsigned index)
+/* A scan repeats no key while nothing changes. */
+static void put_database(struct writer *writer, struct store *store, unsigned index)
 {
     put_number(writer, RDB_DATABASE, 1);
     put_length(writer, index);
@@ -193,23 +196,22 @@ static uint64_t put_database(struct writer *writer, struct store *store, unsigne
     put_length(writer, database_size(store->databases[index]));
     put_length(writer, store->databases[index]->deadlines.count);
 
-    struct census *census = census_start(store, index);
     struct key_list found = {0};
-    uint64_t count = 0;
-    for (bool more = true; more; found.count = found.names.length = 0) {
-        more = census_step(store, census, &(struct scan_filter){0}, &found);
+    uint64_t cursor = 0;
+    do {
+        found.count = found.names.length = 0;
+        cursor = scan_keys(store, index, cursor, STEP_KEYS, &(struct scan_filter){0}, &found);
         const char *at = found.names.data;
         for (size_t i = 0; i < found.count; i++) {
             struct key key;
             store_resolve(store, index, prefixed_read(&at), &key);
-            ASSERT(store_find(store, &key) != TYPE_NONE);
-            put_key(writer, &key);
+            if (store_peek(store, &key) != TYPE_NONE)
+                put_key(writer, &key);
         }
-        count += found.count;
-    }
-    census_end(store, census);
+        depot_trim(store->depot);
+    } while (cursor != 0 && found.status == STATUS_OK);
+    store->depot->faulted |= found.status != STATUS_OK;
     buffer_free(&found.names);
-    return count;
 }
 
 static void put_property(struct writer *writer, const char *name, struct scalar value)
@@ -219,20 +221,24 @@ static void put_property(struct writer *writer, const char *name, struct scalar 
     put_string(writer, value);
 }
 
-uint64_t rdb_write_file(struct store *store, int64_t saved_ms, rdb_sink *sink)
+bool rdb_write_file(struct store *store, int64_t saved_ms, rdb_sink *sink, struct failure *failure)
 {
     struct buffer output = {0};
     struct writer writer = {&output, sink};
     buffer_printf(&output, "REDIS%04d", RDB_WRITTEN_VERSION);
     put_property(&writer, "suanpan-ver", scalar_of_bytes(BYTES(SUANPAN_VERSION)));
     put_property(&writer, "ctime", scalar_of_integer(saved_ms / 1000));
-    uint64_t count = 0;
-    for (unsigned i = 0; i < store->database_count; i++)
-        count += database_size(store->databases[i]) > 0 ? put_database(&writer, store, i) : 0;
-    put_number(&writer, RDB_END, 1);
-    flush(&writer);
-    put_number(&writer, writer.checksum, 8);
-    flush(&writer);
+    const struct depot *depot = store->depot;
+    for (unsigned i = 0; i < store->database_count && !depot->faulted; i++) {
+        if (database_size(store->databases[i]) > 0)
+            put_database(&writer, store, i);
+    }
+    if (!depot->faulted) {
+        put_number(&writer, RDB_END, 1);
+        flush(&writer);
+        put_number(&writer, writer.checksum, 8);
+        flush(&writer);
+    }
     buffer_free(&output);
-    return count;
+    return !depot->faulted || failure_set(failure, "%s", depot->fault.message);
 }

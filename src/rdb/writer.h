@@ -10,5 +10,6 @@ void rdb_write_payload(struct buffer *to, const struct key *key);
 /* Takes the next part of a file. */
 typedef void rdb_sink(struct bytes part);
 
-/* Writes a whole file, in one go, of a store that nothing else changes. Returns the number of keys. */
-uint64_t rdb_write_file(struct store *store, int64_t saved_ms, rdb_sink *sink);
+/* Writes a whole file, in one go, of a store that nothing else changes. If a cold row cannot be read, the
+ * file gets no end. */
+MUST_USE bool rdb_write_file(struct store *store, int64_t saved_ms, rdb_sink *sink, struct failure *failure);

@@ -1,6 +1,7 @@
 #include "server/export.h"
 
 #include "base/clock.h"
+#include "base/machine.h"
 #include "base/random.h"
 #include "server/server.h"
 
@@ -35,6 +36,12 @@ enum status export_sync(struct call *call)
                                         "capa eof, as `redis-cli --rdb` does");
     if (server->export.phase != EXPORT_IDLE)
         return reply_error(call->reply, "ERR another client is being sent an RDB file");
+
+    /* In a container, the kernel may answer a lack of memory by killing all its processes. */
+    if (machine_resident_bytes() + dump_total_bytes() > machine_memory_bytes())
+        return reply_error(
+            call->reply, "ERR an RDB file takes as much memory again as the data, which this machine lacks. "
+                         "Run `suanpan export --rdb --dir` on a backup elsewhere");
 
     struct export *export = &server->export;
     *export = (struct export){EXPORT_AWAITS_FILES, log_end(&keeper->log), .sent_ms = clock_steady_ms()};

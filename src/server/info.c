@@ -79,9 +79,8 @@ static void memory_section(const struct server *server, struct buffer *text)
     add_count(text, "lazyfree_pending_objects", store->dead_values.count + store->dead_databases.count);
 }
 
-static void add_loading(const struct keeper *keeper, struct buffer *text)
+static void add_loading(const struct keeper *keeper, struct recovery_progress progress, struct buffer *text)
 {
-    struct recovery_progress progress = recovery_progress(keeper->recovery);
     double part = (double)progress.done_bytes / (double)MAX(progress.total_bytes, 1);
     double elapsed = (double)(keeper->store->now_ms - keeper->opened_ms) / 1000;
     add_number(text, "loading_start_time", keeper->opened_ms / 1000);
@@ -146,7 +145,9 @@ static void persistence_section(const struct server *server, struct buffer *text
     add_number(text, "loading", server->instance.loading);
     add_number(text, "async_loading", 0);
     if (keeper->recovery)
-        add_loading(keeper, text);
+        add_loading(keeper, recovery_progress(keeper->recovery), text);
+    else if (server->inheritance.staging)
+        add_loading(keeper, inheritance_progress(&server->inheritance), text);
     add_count(text, "rdb_changes_since_last_save", keeper->recovery ? 0 : keeper_unsaved_changes(keeper));
     add_number(text, "rdb_bgsave_in_progress", saving);
     add_number(text, "rdb_last_save_time", keeper->last_save_ms / 1000);

@@ -6,6 +6,7 @@
 #include "commands/dispatch.h"
 #include "commands/pubsub.h"
 #include "server/server.h"
+#include "store/cold.h"
 
 #include <inttypes.h>
 
@@ -40,10 +41,9 @@ struct streamed {
 static enum role role_of(struct streamed command)
 {
     struct bytes name = command.args[0];
-    if (!command.known)
+    if (!command.known || !command.known->command.handler ||
+        !command_takes(&command.known->command, command.count))
         return bytes_is(name, "script") ? ROLE_SCRIPT_CACHE : ROLE_UNKNOWN;
-    if (!command.known->command.handler || !command_takes(&command.known->command, command.count))
-        return ROLE_UNKNOWN;
     if (command.known->command.flags & COMMAND_WRITE || bytes_is(name, "select") || bytes_is(name, "ping"))
         return ROLE_RUNS;
     if (command.known->command.flags & COMMAND_PUBLISHES)
@@ -51,6 +51,7 @@ static enum role role_of(struct streamed command)
     return bytes_is(name, "multi")      ? ROLE_MULTI
            : bytes_is(name, "exec")     ? ROLE_EXEC
            : bytes_is(name, "replconf") ? ROLE_ASKS_OFFSET
+           : bytes_is(name, "script")   ? ROLE_SCRIPT_CACHE
                                         : ROLE_UNKNOWN;
 }
 
@@ -171,6 +172,7 @@ static bool run_window(const struct call *outer, struct bytes *input)
                           first_keys[i]);
     }
     store_prefetch(keys, key_count);
+    store_read_ahead(outer->store, keys, key_count, LANE_SPOT);
 
     for (size_t i = 0; i < count; i++) {
         enum role role = role_of(commands[i]);
