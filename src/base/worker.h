@@ -15,6 +15,7 @@
     X(SPILL, "spill")         \
     X(COLD_READ, "cold-read") \
     X(COLD_SCAN, "cold-scan") \
+    X(TRAIN, "train")         \
     X(FEED, "feed")           \
     X(CATCH_UP, "catch-up")   \
     X(FOLLOW, "follow")       \

@@ -177,6 +177,7 @@ void dispatch_queued(struct call *call)
         reject(call, STATUS_REPLIED, start);
         return;
     }
+    coder_release(&call->store->coder);
     if (call->instance->concerns & CONCERN_USE)
         touch_keys_of(call);
     run_timed(call);

@@ -30,7 +30,7 @@ static bool has_acted(const struct call *call)
 
 static enum status table_create_command(struct call *call)
 {
-    bool is_hash = call->count > 3;
+    bool is_text = call->count == 4 && call_is(call, 3, "text"), is_hash = call->count > 3 && !is_text;
     if (is_hash && !call_is(call, 3, "hash"))
         return STATUS_SYNTAX;
     for (size_t i = 4; i < MIN(call->count, 4 + TABLE_MAX_FIELDS); i++) {
@@ -41,8 +41,12 @@ static enum status table_create_command(struct call *call)
     }
     if (!has_acted(call)) {
         call->client->wait_token = false;
-        struct table_request request = {call->args[2], is_hash ? TYPE_HASH : TYPE_STRING, true,
-                                        call->args + 3 + is_hash, call->count - 3 - is_hash};
+        struct table_request request = {call->args[2],
+                                        is_hash ? TYPE_HASH : TYPE_STRING,
+                                        true,
+                                        call->args + 3 + is_hash,
+                                        is_hash ? call->count - 4 : 0,
+                                        is_text};
         TRY(tables_create(call->store, call->client->database, &request));
     }
     /* A snapshot holds the moving up, for what may be an hour. */
@@ -84,16 +88,19 @@ static enum status table_info(struct call *call)
     if (!table)
         return STATUS_NO_TABLE;
     struct reply *reply = call->reply;
-    reply_map(reply, 8);
+    const struct lexicon *lexicon = table->sheet->lexicon;
+    reply_map(reply, lexicon ? 9 : 8);
     reply_text(reply, "pattern");
     reply_bulk(reply, table->text);
     reply_text(reply, "type");
-    reply_text(reply, value_type_name(table->type));
+    reply_text(reply, lexicon ? "text" : value_type_name(table->type));
     reply_named_integer(reply, "declared", table->declared);
     reply_text(reply, "fields");
     reply_array(reply, table->fields.count);
     for (unsigned column = 1; column <= table->fields.count; column++)
         reply_bulk(reply, table_field_name(table, column));
+    if (lexicon)
+        reply_named_integer(reply, "dictionaries", (int64_t)lexicon->dictionaries.count);
     reply_named_integer(reply, "rows", (int64_t)table->rows);
     reply_named_integer(reply, "expiring_rows", (int64_t)table->deadlines);
     reply_named_integer(reply, "bytes", (int64_t)table_bytes(table));
@@ -101,7 +108,7 @@ static enum status table_info(struct call *call)
 }
 
 static const struct command SUBCOMMANDS[] = {
-    {"create", table_create_command, -3, COMMAND_WRITE, NO_KEYS, "pattern [HASH [field ...]]",
+    {"create", table_create_command, -3, COMMAND_WRITE, NO_KEYS, "pattern [TEXT | HASH [field ...]]",
      "Packs the keys that fit the pattern, in which * stands for the id."},
     {"drop", table_drop, 3, COMMAND_WRITE | COMMAND_DANGEROUS, NO_KEYS, "pattern",
      "Turns a table's rows into ordinary keys. Nothing is lost."},

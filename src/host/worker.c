@@ -28,8 +28,9 @@ static int signal_fd = -1;
 static void *run_thread(void *argument)
 {
     struct thread *thread = argument;
-    /* Removing a large file takes the kernel a while, which clients on the same core should not wait for. */
-    if (thread == &threads[WORKER_RETENTION])
+    /* Training, and removing a large file, take a while, which clients on the same core should not wait for.
+     */
+    if (thread == &threads[WORKER_RETENTION] || thread == &threads[WORKER_TRAIN])
         setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, 0) + 10);
     for (;;) {
         if (sem_wait(&thread->wake) != 0)

@@ -81,6 +81,10 @@ enum record_scope {
     X(SET_REMOVE, 35, SCOPE_SET, 0, -1)                                                                     \
     /* Integers to add, as blocks with no columns. An id is the integer with its top bit flipped. */        \
     X(SET_BLOCKS, 36, SCOPE_SET, 0, -1)                                                                     \
+    /* Declares a text table. In a snapshot it has no TABLE_PLACE. */                                       \
+    X(TEXT_TABLE, 37, SCOPE_TABLE, 0, 0)                                                                    \
+    /* In snapshots only. Its number, and to how many thousandths it shrinks texts; a zstd dictionary. */   \
+    X(TEXT_DICTIONARY, 38, SCOPE_TABLE, 2, 1)                                                               \
     /* members, each with its score: see store/zset_record.h */                                             \
     X(ZSET_SET, 44, SCOPE_ZSET, 0, -1)                                                                      \
     /* members, whose scores are zero */                                                                    \

@@ -6,6 +6,7 @@
 #include "server/batch.h"
 #include "server/clients.h"
 #include "server/cold.h"
+#include "store/training.h"
 #include "store/upkeep.h"
 #include "table/depot.h"
 
@@ -180,6 +181,7 @@ static void work_in_background(struct server *server, int64_t turn_start_us)
         tick(server, now_us);
     if (instance->store->waste.count > 0)
         store_free_waste(instance->store);
+    training_advance(instance->store);
     config_saver_advance(server);
     turns_advance(server);
     if (instance->loading)

@@ -8,6 +8,7 @@
 #include "server/cold.h"
 #include "server/loop.h"
 #include "server/users.h"
+#include "store/training.h"
 #include "table/merge.h"
 #include "table/page_reader.h"
 
@@ -170,6 +171,8 @@ static bool close_server(void *state)
     if (server->stopping)
         notice(NOTICE_NORMAL, "Suanpan has stopped");
 
+    if (instance->store)
+        training_stop(instance->store);
     instance_clear(instance);
     replicas_free(&server->replicas);
     /* The system takes the data's memory back far faster. The leak checker wants to see it go piece by piece.
@@ -220,6 +223,9 @@ static void run_job(enum worker worker, void *job)
     case WORKER_COLD_READ:
     case WORKER_COLD_SCAN:
         read_job_run(job);
+        break;
+    case WORKER_TRAIN:
+        training_job_run(job);
         break;
     case WORKER_FOLLOW:
         follower_job_run(job);

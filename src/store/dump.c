@@ -3,6 +3,7 @@
 #include "store/cold.h"
 #include "store/emit.h"
 #include "store/tables.h"
+#include "store/text.h"
 #include "types/list.h"
 #include "types/value.h"
 
@@ -38,8 +39,12 @@ static void write_tables(const struct database *database, struct record_writer *
         table_settle_columns(table);
         struct record_head head = {
             RECORD_TABLE_PLACE, database->index, table->text, {table->type, table->value_column}};
-        record_write(records, &head, sibling ? &sibling->text : &BYTES(""), 1);
-        tables_describe(records, database->index, table);
+        if (table->sheet->lexicon) {
+            text_write_table(records, database->index, table);
+        } else {
+            record_write(records, &head, sibling ? &sibling->text : &BYTES(""), 1);
+            tables_describe(records, database->index, table);
+        }
         if (table->dropped)
             record_write(records, &(struct record_head){RECORD_TABLE_DROP, database->index, table->text},
                          NULL, 0);

@@ -225,5 +225,8 @@ const char *store_encoding_name(const struct key *key)
 {
     if (key->slot)
         return value_encoding_name(key_entry(key));
+    if (key->table->sheet->lexicon)
+        return value_string_encoding_name(
+            lexicon_lend(key->table->sheet->lexicon, *key->place.slot, key->place.row));
     return key->type == TYPE_HASH ? "listpack" : "int";
 }

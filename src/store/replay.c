@@ -5,6 +5,7 @@
 #include "store/collection.h"
 #include "store/string.h"
 #include "store/tables.h"
+#include "store/text.h"
 
 static bool apply_to_key(struct store *store, struct key *key, const struct record_head *head,
                          const struct bytes items[])
@@ -42,12 +43,15 @@ static bool is_table_type(int64_t type)
 static bool create_table(struct store *store, struct table *table, const struct record_head *head,
                          const struct bytes fields[], size_t count)
 {
-    if (!is_table_type(head->numbers[0]) || (head->numbers[0] == TYPE_STRING && count > 0))
-        return false;
+    struct table_request request = {head->key, TYPE_STRING, true, .holds_texts = true};
+    if (head->kind == RECORD_TABLE_CREATE) {
+        if (!is_table_type(head->numbers[0]) || (head->numbers[0] == TYPE_STRING && count > 0))
+            return false;
+        request = (struct table_request){head->key, (enum value_type)head->numbers[0], head->numbers[1],
+                                         fields, count};
+    }
     if (table && table->dropped)
         tables_drain(store, store->databases[head->database], table);
-    struct table_request request = {head->key, (enum value_type)head->numbers[0], head->numbers[1], fields,
-                                    count};
     return tables_create(store, head->database, &request) != STATUS_BAD_PATTERN;
 }
 
@@ -94,6 +98,8 @@ static bool load_blocks(struct database *database, const struct table *named, co
         if (!block)
             return false;
         if ((named->type == TYPE_HASH && block->columns > named->fields.count + 1) ||
+            (named->sheet->lexicon ? !lexicon_accepts(named->sheet->lexicon, block)
+                                   : block_has_bytes(block)) ||
             !grid_append(table_grid(named), block)) {
             block_free(block);
             return false;
@@ -111,7 +117,10 @@ static bool apply_to_table(struct store *store, const struct record_head *head, 
     struct table *table = tables_find(store, head->database, head->key);
     switch (head->kind) {
     case RECORD_TABLE_CREATE:
+    case RECORD_TEXT_TABLE:
         return create_table(store, table, head, items, count);
+    case RECORD_TEXT_DICTIONARY:
+        return text_load_dictionary(table, head, items[0]);
     case RECORD_TABLE_DROP:
         if (table)
             tables_drop(store, head->database, table);

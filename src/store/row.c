@@ -2,6 +2,7 @@
 
 #include "store/change.h"
 #include "store/tables.h"
+#include "store/text.h"
 #include "store/use.h"
 #include "types/hash.h"
 
@@ -45,7 +46,7 @@ void row_remove(struct key *key)
     key->database->rows--;
     key->type = TYPE_NONE;
 
-    if (table->type == TYPE_STRING &&
+    if (table->type == TYPE_STRING && !table->sheet->lexicon &&
         block_columns_of(*key->place.slot, key->place.row) != (uint64_t)1 << table->value_column) {
         grid_unset(grid, key->place, table->value_column);
         return;
@@ -61,6 +62,11 @@ void row_remove(struct key *key)
 struct entry *row_to_entry(const struct key *key, struct bytes name)
 {
     const struct table *table = key->table;
+    if (table->sheet->lexicon) {
+        char text_room[TEXT_MAX_LENGTH];
+        struct bytes text = lexicon_read(table->sheet->lexicon, *key->place.slot, key->place.row, text_room);
+        return entry_create(name, TYPE_STRING, text, store_deadline_ms(key));
+    }
     char room[INTEGER_TEXT_SIZE];
     int64_t value = 0;
     if (table->type == TYPE_STRING) {
@@ -117,11 +123,19 @@ static size_t flatten(const struct entry *hash, struct bytes items[2 * TABLE_MAX
     return 2 * count;
 }
 
+union row_content {
+    struct row_cells cells;
+    struct coded_text text;
+};
+
 static bool fit_entry(struct store *store, const struct key *key, const struct entry *entry,
-                      struct row_cells *cells)
+                      union row_content *content)
 {
     if (!row_is_welcome(key, entry_type(entry)))
         return false;
+    if (text_table_owns(key))
+        return lexicon_code(key->table->sheet->lexicon, entry_value(entry), &content->text);
+    struct row_cells *cells = &content->cells;
     if (entry_type(entry) == TYPE_STRING) {
         cells->count = 1;
         cells->columns[0] = key->table->value_column;
@@ -132,8 +146,13 @@ static bool fit_entry(struct store *store, const struct key *key, const struct e
     return count > 0 && row_fit_fields(store, key, items, count, cells);
 }
 
-static void fill_row(struct key *key, const struct row_cells *cells, int64_t deadline_ms)
+static void fill_row(struct key *key, const union row_content *content, int64_t deadline_ms)
 {
+    if (text_table_owns(key)) {
+        text_put(key, &content->text, deadline_ms);
+        return;
+    }
+    const struct row_cells *cells = &content->cells;
     row_create(key);
     for (size_t i = 0; i < cells->count; i++)
         grid_set(table_grid(key->table), key->place, cells->columns[i], cells->values[i]);
@@ -143,24 +162,24 @@ static void fill_row(struct key *key, const struct row_cells *cells, int64_t dea
 
 bool row_take_entry(struct store *store, struct key *key, const struct entry *entry)
 {
-    struct row_cells cells;
+    union row_content content;
     /* To a walk, a key that was just removed to be replaced has been there all along. */
-    if (!fit_entry(store, key, entry, &cells) || !may_adopt(store, key->database))
+    if (!fit_entry(store, key, entry, &content) || !may_adopt(store, key->database))
         return false;
     key->database->adoption.count++;
-    fill_row(key, &cells, entry_deadline_ms(entry));
+    fill_row(key, &content, entry_deadline_ms(entry));
     return true;
 }
 
 NEVER_INLINE void row_adopt(struct store *store, struct key *key)
 {
-    struct row_cells cells;
-    if (!fit_entry(store, key, key_entry(key), &cells) || !may_adopt(store, key->database))
+    union row_content content;
+    if (!fit_entry(store, key, key_entry(key), &content) || !may_adopt(store, key->database))
         return;
     int64_t deadline_ms = store_deadline_ms(key);
     change_remove(store, key);
     key->database->adoption.count++;
-    fill_row(key, &cells, deadline_ms);
+    fill_row(key, &content, deadline_ms);
 }
 
 NEVER_INLINE void row_note_candidate(struct store *store, const struct key *key, const struct entry *entry)

@@ -48,6 +48,7 @@ void store_free(struct store *store)
     eviction_free(store->eviction);
     memory_free(store->spill);
     depot_free(store->depot);
+    coder_free(&store->coder);
     scans_free(store->scans);
     buffer_free(&store->events);
     memory_free(store->watched);
@@ -100,6 +101,7 @@ void store_follow(struct store *store, bool following)
 void store_set_time(struct store *store, int64_t now_ms)
 {
     store->now_ms = now_ms;
+    coder_release(&store->coder);
     if (!store->log)
         return;
     store->log->records.now_ms = now_ms;

@@ -2,7 +2,8 @@
  * Command thread only.
  *
  * A caller asks for a change. The store alone checks it, makes it, logs it, tells WATCH, queues events and
- * counts. A request that fails has changed nothing. Bytes that the store returns last until the next change.
+ * counts. A request that fails has changed nothing. Bytes that the store returns last until the next change,
+ * and no longer than the command.
  *
  * This header has what applies to keys of any type; each type has a header beside it. */
 #pragma once
@@ -65,6 +66,7 @@ struct store {
     struct chain open_scans;
     struct scans *scans;
 
+    struct coder coder; /* of text tables */
     struct capacity capacity;
     struct eviction *eviction;
     struct depot *depot;

@@ -2,10 +2,15 @@
 
 #include "store/change.h"
 #include "store/row.h"
+#include "store/text.h"
 
 struct scalar store_string(const struct key *key)
 {
-    return key->slot ? scalar_of_bytes(entry_value(key_entry(key))) : scalar_of_integer(key->cell.value);
+    if (key->slot)
+        return scalar_of_bytes(entry_value(key_entry(key)));
+    if (UNLIKELY(key->table->sheet->lexicon))
+        return scalar_of_bytes(lexicon_lend(key->table->sheet->lexicon, *key->place.slot, key->place.row));
+    return scalar_of_integer(key->cell.value);
 }
 
 enum status store_get(struct store *store, struct key *key, struct scalar *value)
@@ -41,9 +46,14 @@ static ALWAYS_INLINE bool is_string_row(const struct key *key)
 }
 
 /* Whether the key is, or can now be made, a row of a string table. */
-static ALWAYS_INLINE bool takes_cell(const struct key *key)
+static ALWAYS_INLINE bool takes_row(const struct key *key)
 {
     return is_string_row(key) || (key->type == TYPE_NONE && row_is_welcome(key, TYPE_STRING));
+}
+
+static ALWAYS_INLINE bool takes_cell(const struct key *key)
+{
+    return takes_row(key) && !key->table->sheet->lexicon;
 }
 
 static NEVER_INLINE void place_cell(struct store *store, struct key *key, int64_t value)
@@ -62,30 +72,33 @@ static ALWAYS_INLINE void put_cell(struct store *store, struct key *key, int64_t
     change_log_cell(store, key, key->table->value_column, value);
 }
 
-/* Sets a key, in whatever form it was found, by way of an entry. */
-static NEVER_INLINE void put_entry(struct store *store, struct key *key, struct bytes value,
+/* Sets a key, in whatever form it was found, as a text or by way of an entry. */
+static NEVER_INLINE void put_bytes(struct store *store, struct key *key, struct bytes value,
                                    int64_t deadline_ms, enum event event)
 {
-    bool is_new = key->type == TYPE_NONE;
-    if (key->type == TYPE_STRING && key->slot) {
+    bool is_new = key->type == TYPE_NONE, tries_text = text_table_owns(key) && takes_row(key);
+    if (is_new)
+        change_queue_event(store, key, EVENT_NEW);
+    struct coded_text coded;
+    if (tries_text && lexicon_code(key->table->sheet->lexicon, value, &coded)) {
+        text_put(key, &coded, deadline_ms);
+    } else if (key->type == TYPE_STRING && key->slot) {
         struct entry *entry = key_entry(key);
         entry_set_value(&entry, value);
         change_moved(key, entry);
         if (entry->has_deadline || deadline_ms != DEADLINE_NONE)
             change_deadline(key, deadline_ms);
     } else {
-        if (is_new)
-            change_queue_event(store, key, EVENT_NEW);
-        else
+        if (!is_new)
             change_remove(store, key);
         change_insert(key, entry_create(key->name, TYPE_STRING, value, deadline_ms));
     }
     change_log(store, RECORD_OF(key, STRING, deadline_ms), &value, 1);
     change_announce(store, key, event);
 
-    if (key->table)
+    if (key->table && !tries_text)
         row_adopt(store, key);
-    else if (is_new)
+    else if (!key->table && is_new)
         row_note_candidate(store, key, key_entry(key));
 }
 
@@ -113,7 +126,7 @@ void store_set(struct store *store, struct key *key, struct bytes value, int64_t
         }
         change_announce(store, key, event);
     } else {
-        put_entry(store, key, value, deadline_ms, event);
+        put_bytes(store, key, value, deadline_ms, event);
     }
     if (sets_deadline)
         change_queue_event(store, key, EVENT_EXPIRE);
@@ -126,7 +139,7 @@ static ALWAYS_INLINE void put_integer(struct store *store, struct key *key, int6
         change_announce(store, key, event);
     } else {
         char room[INTEGER_TEXT_SIZE];
-        put_entry(store, key, i64_to_bytes(room, value), deadline_if_any(key), event);
+        put_bytes(store, key, i64_to_bytes(room, value), deadline_if_any(key), event);
     }
 }
 
@@ -185,5 +198,7 @@ enum status store_set_range(struct store *store, struct key *key, uint64_t offse
 
     change_log(store, RECORD_OF(key, STRING_RANGE, (int64_t)offset), &bytes, 1);
     change_announce(store, key, event);
+    if (text_table_owns(key))
+        row_adopt(store, key);
     return STATUS_OK;
 }

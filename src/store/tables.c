@@ -19,6 +19,10 @@ struct table *tables_find(const struct store *store, unsigned database, struct b
 
 void tables_describe(struct record_writer *records, unsigned database, const struct table *table)
 {
+    if (table->sheet->lexicon) {
+        record_write(records, &(struct record_head){RECORD_TEXT_TABLE, database, table->text}, NULL, 0);
+        return;
+    }
     record_begin(records, &(struct record_head){
                               RECORD_TABLE_CREATE, database, table->text, {table->type, table->declared}});
     for (unsigned column = 1; column <= table->fields.count; column++)
@@ -67,7 +71,8 @@ enum status tables_create(struct store *store, unsigned database_index, const st
     struct table *table = tables_find(store, database_index, request->pattern);
     if (!table && database->catalog.tables.count == CATALOG_MAX_TABLES)
         return STATUS_TOO_MANY_TABLES;
-    if (table && table->type != request->type && !table->dropped)
+    if (table && !table->dropped &&
+        (table->type != request->type || (table->sheet->lexicon != NULL) != request->holds_texts))
         return STATUS_TABLE_OF_OTHER_TYPE;
     if (table && table->dropped && table->rows > 0)
         return database->draining ? STATUS_NOT_YET : STATUS_COLD_FAILED;
@@ -78,7 +83,10 @@ enum status tables_create(struct store *store, unsigned database_index, const st
     if (!table)
         table = catalog_add(&database->catalog, request->pattern);
     if (fresh) {
-        catalog_place(&database->catalog, table, request->type);
+        if (request->holds_texts)
+            catalog_place_texts(&database->catalog, table, &store->coder);
+        else
+            catalog_place(&database->catalog, table, request->type);
         table->dropped = table->declared = false;
         table->empty_since_ms = store->now_ms;
         database_want_adoption(database);
@@ -182,7 +190,10 @@ void tables_carry_over(struct database *to, const struct database *from)
         if (!old->declared || old->dropped)
             continue;
         struct table *table = catalog_add(&to->catalog, old->text);
-        catalog_place(&to->catalog, table, old->type);
+        if (old->sheet->lexicon)
+            catalog_place_texts(&to->catalog, table, old->sheet->lexicon->coder);
+        else
+            catalog_place(&to->catalog, table, old->type);
         table->declared = true;
         for (unsigned column = 1; column <= old->fields.count; column++)
             table_add_field(table, table_field_name(old, column));

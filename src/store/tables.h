@@ -12,6 +12,7 @@ struct table_request {
     bool declared;
     const struct bytes *fields;
     size_t field_count;
+    bool holds_texts; /* its type is TYPE_STRING */
 };
 
 /* Makes the table, or adds what it lacks to the one that there is. Existing keys become rows in the

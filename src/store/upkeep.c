@@ -16,6 +16,7 @@ enum task {
     TASK_DRAIN,
     TASK_ADOPT,
     TASK_EXPIRE,
+    TASK_RECODE,
     TASK_EVICT,
     TASK_EXPIRE_COLD,
     TASK_COMPACT,
@@ -155,6 +156,8 @@ static enum upkeep_need step(struct store *store, enum task task)
     switch (task) {
     case TASK_FREE:
         return upkeep_free_some(store) ? UPKEEP_HIGH : UPKEEP_NONE;
+    case TASK_RECODE:
+        return coder_recode_some(&store->coder) ? UPKEEP_NORMAL : UPKEEP_NONE;
     case TASK_EVICT:
         return eviction_step(store);
     case TASK_COMPACT:

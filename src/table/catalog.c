@@ -121,6 +121,15 @@ void catalog_place(struct catalog *catalog, struct table *table, enum value_type
     catalog_place_at(catalog, table, type, sibling, column);
 }
 
+void catalog_place_texts(struct catalog *catalog, struct table *table, struct coder *coder)
+{
+    ASSERT(table->rows == 0);
+    detach(catalog, table);
+    catalog_place_at(catalog, table, TYPE_STRING, NULL, 0);
+    table->sheet->lexicon = lexicon_create(coder, table->sheet);
+    table->sheet->used_columns = BLOCK_ALL_COLUMNS;
+}
+
 void catalog_remove(struct catalog *catalog, struct table *table)
 {
     struct table **link = bucket_of(catalog, &table->pattern);
@@ -143,6 +152,7 @@ bool catalog_free_some(struct catalog *catalog)
     struct sheet *sheet = catalog->abandoned.items[catalog->abandoned.count - 1];
     if ((sheet->shelf && shelf_free_some(sheet)) || grid_free_some(&sheet->grid))
         return true;
+    lexicon_free(sheet->lexicon);
     memory_free(sheet);
     if (--catalog->abandoned.count == 0)
         VECTOR_FREE(&catalog->abandoned);

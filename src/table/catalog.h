@@ -34,6 +34,9 @@ struct table *catalog_add(struct catalog *catalog, struct bytes text);
 /* Gives an empty table a type, and a place beside its siblings if it has any. */
 void catalog_place(struct catalog *catalog, struct table *table, enum value_type type);
 
+/* The same for a text table. */
+void catalog_place_texts(struct catalog *catalog, struct table *table, struct coder *coder);
+
 /* The same, with the place given. */
 void catalog_place_at(struct catalog *catalog, struct table *table, enum value_type type,
                       const struct table *sibling, unsigned column);

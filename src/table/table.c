@@ -28,7 +28,8 @@ void table_free(struct table *table)
 
 static uint64_t own_columns(const struct table *table)
 {
-    return table->type == TYPE_HASH ? BLOCK_ALL_COLUMNS : (uint64_t)3 << table->value_column;
+    return table->type == TYPE_HASH || table->sheet->lexicon ? BLOCK_ALL_COLUMNS
+                                                             : (uint64_t)3 << table->value_column;
 }
 
 bool table_has_room_for(const struct table *table, const struct pattern *sibling, unsigned *column)
@@ -88,6 +89,8 @@ uint64_t table_rows_in(const struct table *table, const struct block *block)
 
 uint64_t table_bytes(const struct table *table)
 {
+    if (table->sheet->lexicon)
+        return grid_bytes(table_grid(table)) + lexicon_bytes(table->sheet->lexicon);
     return grid_bytes(table_grid(table)) * bits_count(own_columns(table)) /
            bits_count(table->sheet->used_columns);
 }
@@ -98,5 +101,5 @@ uint64_t table_bytes_as_keys(const struct table *table)
     uint64_t row_bytes = 40 + table->text.length;
     for (size_t i = 0; i < table->fields.count; i++)
         row_bytes += table->fields.items[i].length + 4U;
-    return table->rows * row_bytes;
+    return table->rows * row_bytes + (table->sheet->lexicon ? 2 * grid_bytes(table_grid(table)) : 0);
 }

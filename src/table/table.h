@@ -2,11 +2,13 @@
  *
  * A hash table has a grid to itself: a column of deadlines, then one for each field. Its key exists if its
  * row does. String tables with the same prefix (`*.like`, `*.repost`) share a grid, and so store each id
- * once. Each has a column of values and one of deadlines, and its key exists if its value does. */
+ * once. Each has a column of values and one of deadlines, and its key exists if its value does. A text
+ * table is a string table with a grid to itself, whose values are coded as lexicon.h says. */
 #pragma once
 
 #include "base/vector.h"
 #include "grid/grid.h"
+#include "table/lexicon.h"
 #include "table/pattern.h"
 #include "table/spill_plan.h"
 #include "types/entry.h"
@@ -22,6 +24,7 @@ enum {
 struct sheet {
     struct grid grid;         /* its hot rows */
     struct shelf *shelf;      /* its cold ones, or NULL */
+    struct lexicon *lexicon;  /* NULL unless it is a text table's */
     uint64_t serial;          /* the older, the lower */
     uint64_t used_columns;    /* it is freed with the last of these */
     uint64_t settled_columns; /* those that have kept their meaning since table_settle_columns */

@@ -34,11 +34,13 @@ static const struct value_methods *methods_of(const struct entry *entry)
 /* Redis's name for the nearest of its own encodings, since tools know no others. */
 const char *value_encoding_name(const struct entry *entry)
 {
-    if (entry_type(entry) != TYPE_STRING)
-        return methods_of(entry)->encoding_name(entry);
-    if (bytes_to_i64(entry_value(entry), &(int64_t){0}))
-        return "int";
-    return entry->value_length <= 44 ? "embstr" : "raw";
+    return entry_type(entry) == TYPE_STRING ? value_string_encoding_name(entry_value(entry))
+                                            : methods_of(entry)->encoding_name(entry);
+}
+
+const char *value_string_encoding_name(struct bytes value)
+{
+    return bytes_to_i64(value, &(int64_t){0}) ? "int" : value.length <= 44 ? "embstr" : "raw";
 }
 
 bool value_is_large(const struct entry *entry)

@@ -7,6 +7,7 @@
 /* As TYPE and OBJECT ENCODING say them. */
 const char *value_type_name(enum value_type type);
 const char *value_encoding_name(const struct entry *entry);
+const char *value_string_encoding_name(struct bytes value);
 
 /* TYPE_NONE if no type has that name. */
 enum value_type value_type_named(struct bytes name);

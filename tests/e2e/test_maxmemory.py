@@ -125,7 +125,7 @@ def test_rare_keys_with_a_deadline_are_found_in_any_database(client):
     configure(client, "maxmemory-policy", "volatile-random")
     assert client("TABLE", "CREATE", "n:*") == "OK"
     client("MSET", *(part for id in range(10_000) for part in (f"n:{id}", 1, f"text-{id}", "x")))
-    client.load([("EXPIRE", "n:77", 1000), ("EXPIRE", "text-77", 1000), ("SELECT", 5), ("SETEX", "a", 1000, 1)])
+    client.load([("EXPIRE", "n:77", 999), ("EXPIRE", "text-77", 999), ("SELECT", 5), ("SETEX", "a", 999, 1)])
     configure(client, "maxmemory", 1)
     assert client("SET", "b", 1) in ("OK", Error(OOM))
     wait_until(lambda: figure(client, "evicted_keys") == 3, "all three are evicted")

@@ -1,6 +1,7 @@
 """String commands."""
 
 from support.resp import INT64_MAX, INT64_MIN
+from support.texts import post
 
 from .family import Command, Family, pairs
 
@@ -8,7 +9,7 @@ family = Family(
     type="string",
     # Siblings, a hash tag, a bare id, keys with two numbers, and a digit that touches the id.
     patterns=["*.like", "*.repost", "c:*", "u:{*}:fans", "*", "a:*:b:2", "a:1:b:*", "c:1*"],
-    table=lambda dice: [],
+    table=lambda dice: dice.options(["TEXT"], chance=0.4),
     read=lambda key: Command("GET", key),
 )
 
@@ -94,6 +95,12 @@ def mset(dice):
 def fill_neighbours(dice):
     make_value = dice.choice([dice.integer, lambda: 0, lambda: dice.randrange(16)])
     return Command("MSET", *pairs(dice.neighbours("string", 200), make_value))
+
+
+@family.command(0.2, wide=0.5)
+def fill_with_texts(dice):
+    """Enough of them for a text table to train a dictionary."""
+    return Command("MSET", *pairs(dice.neighbours("string", 200), lambda: post(dice)))
 
 
 @family.command(0.2, wide=0.5)
