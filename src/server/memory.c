@@ -13,7 +13,7 @@ static enum status memory_usage_command(struct call *call)
             return STATUS_SYNTAX;
     }
     struct key *key = call_key(call, 2);
-    if (store_find(call->store, key) == TYPE_NONE)
+    if (store_peek(call->store, key) == TYPE_NONE)
         return reply_null(call->reply);
     return reply_integer(call->reply, (int64_t)store_memory(key));
 }

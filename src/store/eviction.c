@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "store/change.h"
+#include "store/spill.h"
 #include "store/use.h"
 #include "store/victim.h"
 
@@ -52,7 +53,9 @@ static bool is_freeing(const struct store *store)
 /* STATUS_OK if keys are to be evicted now; else what a write gets. */
 static enum status may_evict(const struct store *store)
 {
-    if (!victim_exists(store))
+    if (spill_outlook(store) == SPILL_POSSIBLE)
+        return STATUS_NOT_YET;
+    if (spill_outlook(store) == SPILL_FAILED || !victim_exists(store))
         return STATUS_OUT_OF_MEMORY;
     return store->paused ? STATUS_NOT_YET : STATUS_OK;
 }

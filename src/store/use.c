@@ -109,7 +109,7 @@ static unsigned count_use(struct store *store, unsigned frequency)
     return frequency + (frequency < MAX_FREQUENCY && random_below(&store->random_state, odds) == 0);
 }
 
-static void write_record(struct key *key, bool is_entry, bool is_new)
+static struct grid_place write_record(struct key *key, bool is_entry, bool is_new)
 {
     struct uses *uses = key->database->uses;
     struct store *store = uses->store;
@@ -121,6 +121,7 @@ static void write_record(struct key *key, bool is_entry, bool is_new)
         grid_set(grid, place, FREQUENCY_COLUMN,
                  is_new ? NEW_FREQUENCY : count_use(store, read_record(uses, &place).frequency));
     grid_set(grid, place, TIME_COLUMN, store->now_ms / TIME_UNIT_MS);
+    return place;
 }
 
 /* A row is not looked for, since that might read the disk. A record too many does no harm. */
@@ -133,6 +134,20 @@ void use_touch(struct store *store, struct key *key)
     bool is_entry = dict_find(&key->database->keys, key->name, key_hash(key));
     if (is_entry || key->table)
         write_record(key, is_entry, false);
+}
+
+void use_set(struct key *key, int64_t idle_ms, int frequency)
+{
+    struct uses *uses = key->database->uses;
+    if (!uses)
+        return;
+    struct grid *grid = grid_of(key, key->slot);
+    struct grid_place place = write_record(key, key->slot, true);
+    bool counts = policy_order(uses->store->settings->maxmemory_policy) == EVICT_LFU;
+    if (counts && frequency >= 0)
+        grid_set(grid, place, FREQUENCY_COLUMN, MIN(frequency, MAX_FREQUENCY));
+    if (!counts && idle_ms >= 0)
+        grid_set(grid, place, TIME_COLUMN, MAX(uses->store->now_ms - idle_ms, 0) / TIME_UNIT_MS);
 }
 
 void use_begin(struct key *key)

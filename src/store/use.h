@@ -34,6 +34,10 @@ void use_touch(struct store *store, struct key *key);
 /* For a key that was just found, in a database that has `uses`. */
 struct use use_of(struct key *key);
 
+/* For RESTORE, of a key that was just found. A part that is negative, or that the policy does not track, is
+ * left. */
+void use_set(struct key *key, int64_t idle_ms, int frequency);
+
 /* The rest is private to the store. */
 
 void use_begin(struct key *key);

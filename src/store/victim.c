@@ -15,8 +15,16 @@ static bool only_volatile(const struct store *store)
     return policy_is_volatile(store->settings->maxmemory_policy);
 }
 
+/* What is left in memory of a table that has spilled is too little to be worth losing. */
+static bool has_spilled(const struct table *table)
+{
+    return table && table->sheet->shelf;
+}
+
 static uint64_t eligible_rows(const struct store *store, const struct table *table)
 {
+    if (has_spilled(table))
+        return 0;
     return only_volatile(store) ? table->deadlines : table->rows;
 }
 
@@ -132,8 +140,11 @@ static struct bytes pick(struct store *store, struct victim_search *search, char
 static bool judge(struct store *store, unsigned database, struct bytes name, struct key *key, uint64_t *score)
 {
     store_resolve(store, database, name, key);
-    if (key_find(store, key) == TYPE_NONE ||
-        (only_volatile(store) && store_deadline_ms(key) == DEADLINE_NONE))
+    /* The ordinary keys first, so that the disk is not read. */
+    key->slot = dict_find(&key->database->keys, name, key_hash(key));
+    key->type = key->slot ? entry_type(key_entry(key)) : TYPE_NONE;
+    bool exists = key->slot || (!has_spilled(key->table) && key_find(store, key) != TYPE_NONE);
+    if (!exists || (only_volatile(store) && store_deadline_ms(key) == DEADLINE_NONE))
         return false;
     enum eviction_order order = policy_order(store->settings->maxmemory_policy);
     *score = order == EVICT_TTL ? UINT64_MAX - (uint64_t)store_deadline_ms(key) : 0;

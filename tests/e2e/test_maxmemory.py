@@ -8,6 +8,7 @@ import pytest
 from support.memory import MB, OOM, figure, fill, leave_room, wait_for_state
 from support.replication import follow, wait_in_step
 from support.resp import Error, Typed
+from support.tables import assert_holds, table_info, write_all
 from support.wait import now_ms, wait_past, wait_until
 
 VALUE = b"v" * 10_000
@@ -124,12 +125,30 @@ def test_the_least_wanted_keys_go_first(client, policy):
 def test_rare_keys_with_a_deadline_are_found_in_any_database(client):
     configure(client, "maxmemory-policy", "volatile-random")
     assert client("TABLE", "CREATE", "n:*") == "OK"
-    client("MSET", *(part for id in range(10_000) for part in (f"n:{id}", 1, f"text-{id}", "x")))
+    # Too few rows to spill.
+    client("MSET", *(part for id in range(1000) for part in (f"n:{id}", 1)))
+    client("MSET", *(part for id in range(19_000) for part in (f"text-{id}", "x")))
     client.load([("EXPIRE", "n:77", 999), ("EXPIRE", "text-77", 999), ("SELECT", 5), ("SETEX", "a", 999, 1)])
     configure(client, "maxmemory", 1)
     assert client("SET", "b", 1) in ("OK", Error(OOM))
     wait_until(lambda: figure(client, "evicted_keys") == 3, "all three are evicted")
     assert client.pipeline([("SET", "c", 1), ("SELECT", 0), ("DBSIZE",)]) == [Error(OOM), "OK", 19_998]
+
+
+def test_rows_spill_and_none_is_evicted_while_they_can(client):
+    configure(client, "maxmemory-policy", "allkeys-lru")
+    assert client("TABLE", "CREATE", "text:*", "TEXT") == "OK" and client("SET", "ordinary", 1) == "OK"
+    dice = random.Random(1)
+    texts = {b"text:%d" % id: dice.randbytes(900) for id in range(30_000)}
+    leave_room(client, 16 * MB)
+    write_all(client, texts)
+    assert figure(client, "evicted_keys") == 0 and table_info(client, "text:*")["cold_rows"] > 10_000
+
+    configure(client, "maxmemory", 1)
+    wait_until(lambda: not client("EXISTS", "ordinary"), "the ordinary key is evicted")
+    assert client("SET", "more", 1) == Error(OOM)
+    configure(client, "maxmemory", 0)
+    assert_holds(client, texts)
 
 
 def test_an_eviction_is_announced_logged_and_replicated(start_server):

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from support.cold import freeze
 from support.replication import follow, wait_in_step
 from support.resp import Error
 from support.tables import assert_holds, delete_all, rows, steady_ids, table_info, write_all
@@ -133,6 +134,24 @@ def test_a_dictionary_that_is_trained_during_a_snapshot_waits_for_its_end(server
     wait_until(lambda: dictionaries(client) == 2, "the dictionary is taken")
 
     assert_holds(server.restart(kill=True).client(), texts)
+
+
+def test_cold_texts_keep_their_dictionary_through_changes_and_a_restart(server, client):
+    texts = teach(client, 1)
+    assert client("EXPIRE", "text:3", 1000) == 1
+    freeze(client)
+    assert_holds(client, texts)
+    assert client("APPEND", "text:1", "!") == len(texts[b"text:1"]) + 1 and client("DEL", "text:2") == 1
+    texts |= {b"text:1": texts[b"text:1"] + b"!", b"text:2": None}
+    freeze(client)
+    assert client("SAVE") == "OK"
+
+    client = server.restart(kill=True).client()
+
+    assert table_info(client, "text:*")["cold_rows"] == len(texts) - 1 and client("TTL", "text:3") > 0
+    assert_holds(client, texts)
+    assert client("TABLE", "DROP", "text:*") == "OK"
+    assert_holds(client, texts)
 
 
 def test_a_replica_gets_the_texts_and_trains_for_itself(server, client, start_server):
