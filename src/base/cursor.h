@@ -7,4 +7,5 @@
 struct cursor {
     uint64_t position;
     bool done;
+    uint64_t within[2]; /* for a stream, whose ids are longer than a position */
 };

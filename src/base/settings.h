@@ -71,6 +71,7 @@ struct settings {
     enum notice_level loglevel;
     bool daemonize, config_autosave;
     int64_t databases, table_threshold, engine_swap_every;
+    int64_t stream_node_max_bytes, stream_node_max_entries;
     char *engine, *engine_dir, *engine_swap_with;
 
     int64_t maxmemory, maxmemory_tables, maxmemory_samples, lfu_log_factor, lfu_decay_time;
@@ -97,7 +98,7 @@ struct settings {
     /* Redis's encoding knobs, which are only kept to be shown. */
     int64_t hash_max_listpack_entries, hash_max_listpack_value, list_max_listpack_size, list_compress_depth,
         set_max_intset_entries, set_max_listpack_entries, set_max_listpack_value, zset_max_listpack_entries,
-        zset_max_listpack_value, hll_sparse_max_bytes, stream_node_max_bytes, stream_node_max_entries;
+        zset_max_listpack_value, hll_sparse_max_bytes;
 };
 
 enum setting_type {

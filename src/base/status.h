@@ -25,6 +25,7 @@
     X(STRING_TOO_LONG, "ERR string exceeds maximum allowed size (proto-max-bulk-len)")                  \
     X(BAD_DATABASE, "ERR DB index is out of range")                                                     \
     X(SAME_OBJECT, "ERR source and destination objects are the same")                                   \
+    X(BAD_STREAM_ID, "ERR Invalid stream ID specified as stream command argument")                      \
     X(BAD_CURSOR, "ERR invalid cursor")                                                                 \
     X(NO_TABLE, "ERR no such table")                                                                    \
     X(TABLE_OF_OTHER_TYPE, "ERR a table of another type has this pattern; drop it first")               \

@@ -5,6 +5,7 @@
 #include "cli/report.h"
 #include "cli/subcommand.h"
 #include "cli/timeline.h"
+#include "store/stream_record.h"
 
 #include <limits.h>
 
@@ -93,7 +94,11 @@ static void print_record(struct listing *listing, const struct record *record, b
     buffer_append(text, bytes_of(shape->name));
     if (shape->scope != SCOPE_NONE)
         print_bytes(listing, record->head.key, SHORT_KEY_BYTES);
-    for (unsigned i = 0; i < shape->numbers; i++)
+    const char *change =
+        record->head.kind == RECORD_STREAM_CHANGE ? stream_change_name(record->head.numbers[0]) : NULL;
+    if (change)
+        buffer_printf(text, " %s", change);
+    for (unsigned i = change != NULL; i < shape->numbers; i++)
         print_number(text, BYTES(" "), record->head.numbers[i]);
 
     struct bytes items = record->items;

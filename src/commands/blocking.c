@@ -22,6 +22,8 @@ struct blocked {
     size_t count, size;
     struct command_stats *stats;
     enum value_type type;
+    bool is_in_group;   /* it is an XREADGROUP */
+    bool found_nothing; /* it was run again, and goes on waiting */
     size_t place_count;
     struct place places[];
 };
@@ -120,16 +122,20 @@ enum status call_block(struct call *call, struct key_range keys, enum value_type
     struct client *client = call->client;
     if (!call->may_wait)
         return STATUS_OK;
-    if (client->blocked)
+    if (client->blocked) {
+        client->blocked->found_nothing = true;
         return STATUS_NOT_YET;
+    }
 
     struct blocked *blocked = keep_command(call, WAIT_KEYS, keys.count, timeout_ms);
     blocked->type = type;
+    blocked->is_in_group = type == TYPE_STREAM && call->known->command.flags & COMMAND_WRITE;
     for (size_t i = 0; i < keys.count; i++) {
         struct place *place = &blocked->places[i];
         place->client = client;
         place->line = watch_hold_line(call->store, client->database, call->args[keys.first + i * keys.step]);
         chain_append(&place->line->waiters[type], &place->link);
+        call->store->group_line_count += blocked->is_in_group && place->line->group_readers++ == 0;
     }
     instance_set_concern(call->instance, CONCERN_WAITERS, true);
     return STATUS_NOT_YET;
@@ -162,6 +168,7 @@ void blocking_cancel(struct instance *instance, struct client *client)
         return;
     for (struct place *place = blocked->places; place < blocked->places + blocked->place_count; place++) {
         chain_remove(&place->line->waiters[blocked->type], &place->link);
+        instance->store->group_line_count -= blocked->is_in_group && --place->line->group_readers == 0;
         watch_release_line(instance->store, place->line);
     }
     if (blocked->deadline_us) {
@@ -224,22 +231,50 @@ static struct client *next_to_serve(struct store *store, const struct waiting_li
 {
     struct key key;
     store_resolve(store, line->database, waiting_line_key(line), &key);
-    struct place *place = LINK_OWNER(line->waiters[store_find(store, &key)].first, struct place, link);
+    enum value_type type = store_find(store, &key);
+    struct place *place = LINK_OWNER(line->waiters[type].first, struct place, link);
     store_end_group(store);
-    return place ? place->client : NULL;
+    return place && type != TYPE_STREAM ? place->client : NULL;
+}
+
+/* Each of those who wait for a stream has to look for itself, even once the key has gone. Returns whether all
+ * could. */
+static bool serve_stream_readers(const struct call *outer, struct waiting_line *line)
+{
+    for (struct link *link = line->waiters[TYPE_STREAM].first; link;) {
+        struct client *client = LINK_OWNER(link, struct place, link)->client;
+        while (link && LINK_OWNER(link, struct place, link)->client == client)
+            link = link->next;
+        client->blocked->found_nothing = false;
+        if (!run_again(outer, client, true) && !client->blocked->found_nothing)
+            return false;
+    }
+    return true;
+}
+
+/* False if the log is behind; the event loop calls again when it has advanced. */
+static bool serve_line(const struct call *outer, struct waiting_line *line)
+{
+    for (struct client *client; (client = next_to_serve(outer->store, line));) {
+        if (!run_again(outer, client, true))
+            return false;
+    }
+    return serve_stream_readers(outer, line);
 }
 
 void blocking_serve(const struct call *outer)
 {
     struct store *store = outer->store;
     /* A line stays first, and so is not stirred again by its own waiters, until it has been served. */
-    while (store->stirred_lines.first && !(outer->instance->concerns & CONCERN_PAUSE)) {
+    for (bool served = true;
+         served && store->stirred_lines.first && !(outer->instance->concerns & CONCERN_PAUSE);) {
         struct waiting_line *line = LINK_OWNER(store->stirred_lines.first, struct waiting_line, in_stirred);
-        struct client *client = next_to_serve(store, line);
-        if (!client)
+        line->holders++;
+        served = serve_line(outer, line);
+        if (served)
             chain_remove(&store->stirred_lines, &line->in_stirred);
-        else if (!run_again(outer, client, true))
-            break; /* The log is behind, and the event loop calls again when it has advanced. */
+        watch_release_line(store, line);
+        instance_set_concern(outer->instance, CONCERN_WAITERS, store->line_count > 0);
     }
     pubsub_notify(outer->instance, NULL);
 }

@@ -13,9 +13,8 @@ MUST_USE enum status call_timeout(struct call *call, size_t index, int64_t *time
 
 /* For a handler that found nothing to take, and has neither changed nor replied anything. STATUS_NOT_YET: the
  * command is run again, from the start, once one of the keys, which are arguments, holds that type.
- * If its time
- * is up first, the reply is a null array. STATUS_OK: it may not wait, and the handler is to reply with its
- * null. */
+ * For a stream, that is after any change to one of them. If its time is up first, the reply is a null array.
+ * STATUS_OK: it may not wait, and the handler is to reply with its null. */
 MUST_USE enum status call_block(struct call *call, struct key_range keys, enum value_type type,
                                 int64_t timeout_ms);
 

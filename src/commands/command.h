@@ -65,18 +65,27 @@ enum command_flag {
     COMMAND_OPERATES = COMMAND_ADMIN | COMMAND_NOSCRIPT | COMMAND_ANYTIME,
 };
 
+/* A word among a command's options that keys follow. */
+enum key_keyword {
+    KEYWORD_NONE,
+    KEYWORD_STREAMS, /* half of the rest are keys */
+    KEYWORD_STORE,   /* or STOREDIST: one key, after the last of these */
+};
+
 /* Which arguments are keys: a range, whose `last` counts from the end if negative; and, if `count_at` is not
  * zero, as many as the argument there says, right after it. */
 struct key_spec {
     int8_t first, last, step, count_at;
     int8_t
         member_at; /* the member or field that is looked up in the first key, so that it can be prefetched */
+    int8_t keyword, keyword_from; /* in place of a count: the word, and where the options start */
 };
 
 /* clang-format off */
 #define NO_KEYS {0}
 #define ONE_KEY {1, 1, 1}
 #define KEY_AND_MEMBER(at) {1, 1, 1, .member_at = (at)}
+#define SUBCOMMAND_KEY {2, 2, 1}
 #define TWO_KEYS {1, 2, 1}
 #define ALL_KEYS {1, -1, 1}
 /* clang-format on */

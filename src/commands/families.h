@@ -11,6 +11,10 @@
     X(zset_commands)         \
     X(zset_combine_commands) \
     X(zset_range_commands)   \
+    X(stream_commands)       \
+    X(stream_read_commands)  \
+    X(stream_group_commands) \
+    X(stream_info_commands)  \
     X(bitmap_commands)       \
     X(sort_commands)         \
     X(key_commands)          \

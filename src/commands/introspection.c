@@ -12,7 +12,7 @@ static bool is_sort(const struct known_command *known)
 static void reply_flags(struct reply *reply, const struct known_command *known)
 {
     const struct command *command = &known->command;
-    bool has_movable_keys = command->keys.count_at || is_sort(known);
+    bool has_movable_keys = command->keys.count_at || command->keys.keyword || is_sort(known);
     static const char *const names[] = {
 #define X(name, text) text,
         COMMAND_FLAG_LIST(X)
@@ -70,6 +70,21 @@ static void reply_key_spec(struct reply *reply, const struct command *command, b
     }
 }
 
+static void reply_keyword_spec(struct reply *reply, const struct command *command, const char *keyword)
+{
+    bool takes_half = command->keys.keyword == KEYWORD_STREAMS;
+    reply_map(reply, 3);
+    reply_text(reply, "flags");
+    reply_key_flags(reply, command);
+    reply_search(reply, "begin_search", "keyword", 2);
+    reply_named_text(reply, "keyword", keyword);
+    reply_named_integer(reply, "startfrom", command->keys.keyword_from);
+    reply_search(reply, "find_keys", "range", 3);
+    reply_named_integer(reply, "lastkey", takes_half ? -1 : 0);
+    reply_named_integer(reply, "keystep", 1);
+    reply_named_integer(reply, "limit", takes_half ? 2 : 0);
+}
+
 static void reply_info(struct reply *reply, const struct known_command *known)
 {
     const struct command *command = &known->command;
@@ -88,11 +103,17 @@ static void reply_info(struct reply *reply, const struct known_command *known)
     }
     reply_set(reply, 0);
 
-    reply_set(reply, (size_t)(command->keys.first != 0) + (command->keys.count_at != 0));
+    static const char *const keywords[][3] = {
+        [KEYWORD_STREAMS] = {"STREAMS"}, [KEYWORD_STORE] = {"STORE", "STOREDIST"}};
+    size_t start = reply_length(reply),
+           specs = (size_t)(command->keys.first != 0) + (command->keys.count_at != 0);
     if (command->keys.first)
         reply_key_spec(reply, command, false);
     if (command->keys.count_at)
         reply_key_spec(reply, command, true);
+    for (const char *const *word = keywords[command->keys.keyword]; *word; word++, specs++)
+        reply_keyword_spec(reply, command, *word);
+    reply_heading_at(reply, start, reply_set, specs);
     (known->subcommand_count ? reply_array : reply_set)(reply, known->subcommand_count);
     for (size_t i = 1; i <= known->subcommand_count; i++)
         reply_info(reply, known + i);
@@ -210,13 +231,13 @@ static enum status reply_keys(struct call *call, bool with_flags)
     if (!known || (known->subcommand_count > 0 && count > 1))
         return reply_error(call->reply, "ERR Invalid command specified");
     const struct command *command = &known->command;
-    if (!command->keys.first && !command->keys.count_at)
+    if (!command->keys.first && !command->keys.count_at && !command->keys.keyword)
         return reply_error(call->reply, "ERR The command has no key arguments");
     if (!command_takes(command, count))
         return reply_error(call->reply, "ERR Invalid number of arguments specified for command");
     struct named_keys keys = request_keys(known, arguments, count);
     const struct key_range *ranges = keys.ranges;
-    if (command->keys.count_at && ranges[1].count == 0)
+    if ((command->keys.count_at || command->keys.keyword == KEYWORD_STREAMS) && ranges[1].count == 0)
         return reply_error(call->reply, "ERR Invalid arguments specified for command");
 
     reply_array(call->reply, ranges[0].count + ranges[1].count);

@@ -6,9 +6,32 @@
 #include <ctype.h>
 #include <stdio.h>
 
+/* Skips the values of other options, which might be the word too. */
+static struct key_range keys_after_streams(const struct bytes arguments[], size_t count)
+{
+    size_t at = 1;
+    while (at < count && !bytes_is(arguments[at], "streams"))
+        at += bytes_is(arguments[at], "group") ? 3 : bytes_is(arguments[at], "noack") ? 1 : 2;
+    return (struct key_range){at + 1, at < count ? (count - at - 1) / 2 : 0, 1};
+}
+
+static struct key_range key_after_store(const struct bytes arguments[], size_t first, size_t count)
+{
+    struct key_range range = {.step = 1};
+    for (size_t at = first; at + 1 < count; at++) {
+        if (bytes_is(arguments[at], "store") || bytes_is(arguments[at], "storedist"))
+            range = (struct key_range){++at, 1, 1};
+    }
+    return range;
+}
+
 struct key_range command_counted_keys(const struct command *command, const struct bytes arguments[],
                                       size_t count)
 {
+    if (command->keys.keyword == KEYWORD_STREAMS)
+        return keys_after_streams(arguments, count);
+    if (command->keys.keyword == KEYWORD_STORE)
+        return key_after_store(arguments, (size_t)command->keys.keyword_from, count);
     size_t at = (size_t)command->keys.count_at;
     int64_t keys;
     if (at == 0 || at >= count || !bytes_to_i64(arguments[at], &keys) || keys < 0 ||

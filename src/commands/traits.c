@@ -24,7 +24,8 @@ static const char *const NAMINGS[NAMING_KINDS] = {
     [NAMING_WRITES] =
         (" del unlink expire pexpire expireat pexpireat persist restore setnx setex psetex mset "
          " msetnx append setrange hset hmset hsetnx hdel lpush rpush lpushx rpushx linsert lset "
-         " lrem ltrim sadd srem zadd zrem zremrangebyrank zremrangebyscore zremrangebylex "),
+         " lrem ltrim sadd srem zadd zrem zremrangebyrank zremrangebyscore zremrangebylex "
+         " xadd xdel xtrim xsetid xack xgroup "),
     [NAMING_STORES] = (" bitop sinterstore sunionstore sdiffstore zinterstore zunionstore zdiffstore "
                        " zrangestore "),
     [NAMING_COPIES] = " copy ",

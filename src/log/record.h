@@ -18,6 +18,7 @@ enum record_scope {
     SCOPE_LIST,
     SCOPE_SET,
     SCOPE_ZSET,
+    SCOPE_STREAM,
     SCOPE_TABLE, /* the key is a pattern */
     SCOPE_NONE,  /* there is no key */
 };
@@ -85,6 +86,10 @@ enum record_scope {
     X(TEXT_TABLE, 37, SCOPE_TABLE, 0, 0)                                                                    \
     /* In snapshots only. Its number, and to how many thousandths it shrinks texts; a zstd dictionary. */   \
     X(TEXT_DICTIONARY, 38, SCOPE_TABLE, 2, 1)                                                               \
+    /* the id's milliseconds and sequence number, entries ever added; fields and values */                  \
+    X(STREAM_ADD, 55, SCOPE_STREAM, 3, -2)                                                                  \
+    /* see store/stream_record.h */                                                                         \
+    X(STREAM_CHANGE, 56, SCOPE_STREAM, 3, -1)                                                               \
     /* members, each with its score: see store/zset_record.h */                                             \
     X(ZSET_SET, 44, SCOPE_ZSET, 0, -1)                                                                      \
     /* members, whose scores are zero */                                                                    \

@@ -15,6 +15,10 @@ enum {
     RDB_FIRST_CHECKSUMMED_VERSION = 5,
     /* The last before Redis 7, which every later Redis and Valkey reads. */
     RDB_WRITTEN_VERSION = 9,
+    /* What is written in its place for a stream, and for one with the times at which consumers were active.
+     */
+    RDB_STREAM_VERSION = 10,
+    RDB_ACTIVE_TIMES_VERSION = 11,
     RDB_NEWEST_REDIS_VERSION = 14,
     RDB_VALKEY_VERSION = 80,
 };
@@ -61,6 +65,12 @@ enum rdb_code {
     RDB_DEADLINE_SECONDS = 253,
     RDB_DATABASE = 254,
     RDB_END = 255,
+};
+
+/* The flags of a stream's entry. */
+enum {
+    RDB_ENTRY_DELETED = 1,
+    RDB_ENTRY_SAME_NAMES = 2,
 };
 
 /* The first byte of a length or a string. Below RDB_LENGTH_14, it is the length. */

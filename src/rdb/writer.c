@@ -3,6 +3,7 @@
 #include "base/score.h"
 #include "base/varint.h"
 #include "rdb/format.h"
+#include "rdb/stream_writer.h"
 #include "store/hash.h"
 #include "store/list.h"
 #include "store/scan.h"
@@ -26,6 +27,7 @@ enum {
 struct writer {
     struct buffer *output;
     rdb_sink *sink; /* or NULL, to leave it all in the output */
+    unsigned version;
     uint64_t checksum;
 };
 
@@ -98,6 +100,21 @@ static void put_string(struct writer *writer, struct scalar string)
     put_number(writer, (uint64_t)integer << 8 | (RDB_INTEGER_8 + class), 1 + ((size_t)1 << class));
 }
 
+void rdb_put_u64(struct writer *writer, uint64_t number)
+{
+    put_number(writer, number, sizeof number);
+}
+
+void rdb_put_length(struct writer *writer, uint64_t length)
+{
+    put_length(writer, length);
+}
+
+void rdb_put_text(struct writer *writer, struct bytes text)
+{
+    put_string(writer, scalar_of_bytes(text));
+}
+
 static void put_strings(struct writer *writer, const struct scalar strings[], size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -154,6 +171,11 @@ static void put_whole_string(struct writer *writer, const struct key *key)
     put_string(writer, store_string(key));
 }
 
+static void put_stream(struct writer *writer, const struct key *key)
+{
+    rdb_put_stream(writer, stream_of(dict_entry(key->slot)), writer->version >= RDB_ACTIVE_TIMES_VERSION);
+}
+
 static const struct encoder {
     enum rdb_code code;
     void (*put)(struct writer *writer, const struct key *key);
@@ -163,15 +185,46 @@ static const struct encoder {
     [TYPE_LIST] = {RDB_LIST, put_list},
     [TYPE_SET] = {RDB_SET, put_set},
     [TYPE_ZSET] = {RDB_ZSET, put_zset},
+    [TYPE_STREAM] = {RDB_STREAM_2, put_stream},
 };
+
+static void put_code(struct writer *writer, const struct key *key)
+{
+    bool is_newer = key->type == TYPE_STREAM && writer->version >= RDB_ACTIVE_TIMES_VERSION;
+    put_number(writer, is_newer ? RDB_STREAM_3 : ENCODERS[key->type].code, 1);
+}
+
+/* The oldest that can hold the value. A file goes without active times, so that Redis 7.0 can load it. */
+static unsigned version_for(const struct entry *entry, bool in_file)
+{
+    if (entry_type(entry) != TYPE_STREAM)
+        return RDB_WRITTEN_VERSION;
+    return !in_file && rdb_stream_has_active_times(stream_of(entry)) ? RDB_ACTIVE_TIMES_VERSION
+                                                                     : RDB_STREAM_VERSION;
+}
+
+static unsigned version_for_all(const struct store *store)
+{
+    unsigned version = RDB_WRITTEN_VERSION;
+    struct entry *entries[DICT_STEP_SLOTS];
+    for (unsigned i = 0; i < store->database_count; i++) {
+        for (struct cursor cursor = {0}; !cursor.done;) {
+            for (size_t j = dict_next_entries(&store->databases[i]->keys, &cursor, DICT_STEP_WANTED, entries);
+                 j-- > 0;)
+                version = MAX(version, version_for(entries[j], true));
+        }
+    }
+    return version;
+}
 
 void rdb_write_payload(struct buffer *to, const struct key *key)
 {
-    struct writer writer = {to};
+    struct writer writer = {to, NULL,
+                            key->slot ? version_for(dict_entry(key->slot), false) : RDB_WRITTEN_VERSION};
     size_t start = to->length;
-    put_number(&writer, ENCODERS[key->type].code, 1);
+    put_code(&writer, key);
     ENCODERS[key->type].put(&writer, key);
-    put_number(&writer, RDB_WRITTEN_VERSION, 2);
+    put_number(&writer, writer.version, 2);
     put_number(&writer, rdb_checksum(0, bytes_slice(buffer_bytes(to), start, to->length)), 8);
 }
 
@@ -182,7 +235,7 @@ static void put_key(struct writer *writer, const struct key *key)
         put_number(writer, RDB_DEADLINE_MS, 1);
         put_number(writer, (uint64_t)deadline_ms, 8);
     }
-    put_number(writer, ENCODERS[key->type].code, 1);
+    put_code(writer, key);
     put_text(writer, key->name);
     ENCODERS[key->type].put(writer, key);
 }
@@ -224,8 +277,8 @@ static void put_property(struct writer *writer, const char *name, struct scalar 
 bool rdb_write_file(struct store *store, int64_t saved_ms, rdb_sink *sink, struct failure *failure)
 {
     struct buffer output = {0};
-    struct writer writer = {&output, sink};
-    buffer_printf(&output, "REDIS%04d", RDB_WRITTEN_VERSION);
+    struct writer writer = {&output, sink, version_for_all(store)};
+    buffer_printf(&output, "REDIS%04u", writer.version);
     put_property(&writer, "suanpan-ver", scalar_of_bytes(BYTES(SUANPAN_VERSION)));
     put_property(&writer, "ctime", scalar_of_integer(saved_ms / 1000));
     const struct depot *depot = store->depot;

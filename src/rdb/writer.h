@@ -13,3 +13,9 @@ typedef void rdb_sink(struct bytes part);
 /* Writes a whole file, in one go, of a store that nothing else changes. If a cold row cannot be read, the
  * file gets no end. */
 MUST_USE bool rdb_write_file(struct store *store, int64_t saved_ms, rdb_sink *sink, struct failure *failure);
+
+/* For the types that are written by files of their own. */
+struct writer;
+void rdb_put_u64(struct writer *writer, uint64_t number);
+void rdb_put_length(struct writer *writer, uint64_t length);
+void rdb_put_text(struct writer *writer, struct bytes text);

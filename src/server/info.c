@@ -54,8 +54,7 @@ static void clients_section(const struct server *server, struct buffer *text)
     add_count(text, "watching_clients", watching);
     add_count(text, "clients_in_timeout_table", instance->timers.count);
     add_count(text, "total_blocking_keys", instance->store->line_count);
-    /* Only readers of streams wait for a key to go. */
-    add_count(text, "total_blocking_keys_on_nokey", 0);
+    add_count(text, "total_blocking_keys_on_nokey", instance->store->group_line_count);
     add_count(text, "clients_awaiting_log", instance->held.length);
 }
 

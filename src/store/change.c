@@ -132,7 +132,7 @@ bool store_take_event(struct store *store, struct event_notice *notice)
     return true;
 }
 
-void change_announce(struct store *store, struct key *key, enum event event)
+void change_announce_unwatched(struct store *store, struct key *key, enum event event)
 {
     store->changes++;
     if (store->records) {
@@ -140,9 +140,14 @@ void change_announce(struct store *store, struct key *key, enum event event)
         *cells.first = *cells.second = (uint32_t)log_end(store->log);
         store->saw_unsettled = true;
     }
+    change_queue_event(store, key, event);
+}
+
+void change_announce(struct store *store, struct key *key, enum event event)
+{
+    change_announce_unwatched(store, key, event);
     if (UNLIKELY(store->watched_count > 0))
         watch_touch(store, key);
-    change_queue_event(store, key, event);
 }
 
 void change_announce_all(struct store *store)

@@ -67,6 +67,9 @@ void change_log_deadline(struct store *store, const struct key *key, int64_t dea
 void change_announce(struct store *store, struct key *key, enum event event);
 void change_announce_all(struct store *store);
 
+/* For a change that WATCH does not see, and that nobody waits for. */
+void change_announce_unwatched(struct store *store, struct key *key, enum event event);
+
 /* Whether a change to the key may be among those that the log has yet to settle. */
 bool change_is_unsettled(struct store *store, struct key *key);
 

@@ -14,4 +14,4 @@ struct collection_methods {
                   const struct bytes items[], size_t count);
 };
 
-extern const struct collection_methods hash_records, list_records, set_records, zset_records;
+extern const struct collection_methods hash_records, list_records, set_records, zset_records, stream_records;

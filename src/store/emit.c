@@ -31,7 +31,8 @@ void emit_value(struct record_writer *records, unsigned database, const struct e
     static const struct collection_methods *const methods[] = {[TYPE_HASH] = &hash_records,
                                                                [TYPE_LIST] = &list_records,
                                                                [TYPE_SET] = &set_records,
-                                                               [TYPE_ZSET] = &zset_records};
+                                                               [TYPE_ZSET] = &zset_records,
+                                                               [TYPE_STREAM] = &stream_records};
 
     struct record_head head = {RECORD_DELETE, database, entry_key(entry)};
     if (entry_type(entry) == TYPE_STRING) {

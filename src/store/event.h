@@ -45,6 +45,15 @@
     X(SINTERSTORE, "sinterstore", 's')                                       \
     X(SUNIONSTORE, "sunionstore", 's')                                       \
     X(SDIFFSTORE, "sdiffstore", 's')                                         \
+    X(XADD, "xadd", 't')                                                     \
+    X(XTRIM, "xtrim", 't')                                                   \
+    X(XDEL, "xdel", 't')                                                     \
+    X(XSETID, "xsetid", 't')                                                 \
+    X(XGROUP_CREATE, "xgroup-create", 't')                                   \
+    X(XGROUP_SETID, "xgroup-setid", 't')                                     \
+    X(XGROUP_DESTROY, "xgroup-destroy", 't')                                 \
+    X(XGROUP_CREATECONSUMER, "xgroup-createconsumer", 't')                   \
+    X(XGROUP_DELCONSUMER, "xgroup-delconsumer", 't')                         \
     X(ZADD, "zadd", 'z')                                                     \
     X(ZINCR, "zincr", 'z')                                                   \
     X(ZREM, "zrem", 'z')                                                     \

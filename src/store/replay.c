@@ -169,7 +169,8 @@ static bool apply(struct replay *replay, const struct record *record, struct key
     static const struct collection_methods *const collections[] = {[SCOPE_HASH] = &hash_records,
                                                                    [SCOPE_LIST] = &list_records,
                                                                    [SCOPE_SET] = &set_records,
-                                                                   [SCOPE_ZSET] = &zset_records};
+                                                                   [SCOPE_ZSET] = &zset_records,
+                                                                   [SCOPE_STREAM] = &stream_records};
 
     bytes_vector *items = &replay->items;
     items->count = 0;

@@ -52,7 +52,7 @@ struct store {
 
     /* By database index: see watch.h. */
     struct dict *watched;
-    uint64_t watched_count, line_count;
+    uint64_t watched_count, line_count, group_line_count;
     struct chain stirred_lines;
 
     /* The events that someone listens to, and those that have happened, for store_take_event. */

@@ -87,6 +87,13 @@ NEVER_INLINE void watch_touch(struct store *store, struct key *key)
         chain_include(&store->stirred_lines, &watch->line->in_stirred);
 }
 
+void watch_stir(struct store *store, struct key *key)
+{
+    const struct entry *entry = dict_get(&store->watched[key->database_index], key->name);
+    if (entry && watch_of(entry)->line)
+        chain_include(&store->stirred_lines, &watch_of(entry)->line->in_stirred);
+}
+
 void watch_touch_existing(struct store *store, unsigned database, bool arrived)
 {
     struct entry *entries[DICT_STEP_SLOTS];

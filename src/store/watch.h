@@ -16,9 +16,9 @@ uint64_t watch_version(struct store *store, unsigned database, struct bytes name
 /* Those who wait for a key to hold a value. When the key changes, its line joins the store's `stirred_lines`.
  */
 struct waiting_line {
-    struct chain waiters[TYPE_ZSET + 1]; /* by the type that they want; the links are the caller's */
+    struct chain waiters[TYPE_STREAM + 1]; /* by the type that they want; the links are the caller's */
     struct link in_stirred;
-    size_t holders;
+    size_t holders, group_readers;
     unsigned database;
     const struct entry *watched;
 };
@@ -34,6 +34,9 @@ static inline struct bytes waiting_line_key(const struct waiting_line *line)
 
 /* The rest is private to the store. */
 void watch_touch(struct store *store, struct key *key);
+
+/* Stirs the key's line, but leaves its version. */
+void watch_stir(struct store *store, struct key *key);
 
 /* For keys that are about to go, or that have just arrived. One that arrives expired is no change. */
 void watch_touch_existing(struct store *store, unsigned database, bool arrived);

@@ -15,6 +15,7 @@ enum value_type {
     TYPE_LIST,
     TYPE_SET,
     TYPE_ZSET,
+    TYPE_STREAM,
 };
 
 /* A deadline is Unix time in milliseconds, above zero. */

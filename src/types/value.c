@@ -5,8 +5,8 @@
 #include "base/number.h"
 
 static const char *const TYPE_NAMES[] = {
-    [TYPE_NONE] = "none", [TYPE_STRING] = "string", [TYPE_HASH] = "hash",
-    [TYPE_LIST] = "list", [TYPE_SET] = "set",       [TYPE_ZSET] = "zset",
+    [TYPE_NONE] = "none", [TYPE_STRING] = "string", [TYPE_HASH] = "hash",     [TYPE_LIST] = "list",
+    [TYPE_SET] = "set",   [TYPE_ZSET] = "zset",     [TYPE_STREAM] = "stream",
 };
 
 const char *value_type_name(enum value_type type)
@@ -27,7 +27,8 @@ static const struct value_methods *methods_of(const struct entry *entry)
     static const struct value_methods *const methods[] = {[TYPE_HASH] = &hash_methods,
                                                           [TYPE_LIST] = &list_methods,
                                                           [TYPE_SET] = &set_methods,
-                                                          [TYPE_ZSET] = &zset_methods};
+                                                          [TYPE_ZSET] = &zset_methods,
+                                                          [TYPE_STREAM] = &stream_methods};
     return methods[entry_type(entry)];
 }
 

@@ -61,7 +61,7 @@ struct value_methods {
     bool (*approach)(struct approach *approach);
 };
 
-extern const struct value_methods hash_methods, list_methods, set_methods, zset_methods;
+extern const struct value_methods hash_methods, list_methods, set_methods, zset_methods, stream_methods;
 
 /* The last four methods for an object that is a dict of plain entries, in general memory. */
 size_t dict_value_memory(const struct entry *entry);

@@ -171,11 +171,11 @@ def test_encoding_knobs_are_kept_and_said_to_have_no_effect(start_server, write_
     server = start_server(config_file=write_file("hash-max-ziplist-entries 7\nmaxclients 50\n"))
     client = server.client()
     assert client.config("hash-max-listpack-entries") == client.config("hash-max-ziplist-entries") == "7"
-    assert client("CONFIG", "SET", "timeout", 0, "stream-node-max-bytes", "2kb") == "OK"
-    assert client.config("stream-node-max-bytes") == "2048"
+    assert client("CONFIG", "SET", "timeout", 0, "set-max-intset-entries", 2048) == "OK"
+    assert client.config("set-max-intset-entries") == "2048"
     assert client("CONFIG", "SET", "list-compress-depth", -1).code == "ERR"
     named = [line.split(": ")[-1] for line in server.output.splitlines() if "no effect" in line]
-    assert named == ["hash-max-ziplist-entries", "stream-node-max-bytes"]
+    assert named == ["hash-max-ziplist-entries", "set-max-intset-entries"]
 
 
 def test_encoding_knobs_have_the_defaults_of_redis(client, oracle):

@@ -4,7 +4,7 @@ from .family import Command, Family, as_deadlines, as_time_left, in_any_order, i
 
 family = Family()
 
-TYPES = ["string", "hash", "list", "set", "zset"]
+TYPES = ["string", "hash", "list", "set", "zset", "stream"]
 GLOBS = ["*", "c:*", "c:?", "c:0*", "*7", "*.like", "[1-3].*", "[^c]*2", "post:[0-9]", "*:{*}*", "c:\\*",
          "49123456789*", "*551615*", "c:007", "a:1:b:2", "", "[", "\\"]
 

@@ -9,14 +9,15 @@
 #include "store/string.h"
 #include "store/tables.h"
 #include "store/zset.h"
+#include "streams.h"
 
 /* Families of keys, each with the type that its keys mostly have. The first two can share a grid. */
 static const struct family {
     const char *pattern;
     enum value_type type;
 } FAMILIES[] = {
-    {"*.like", TYPE_STRING}, {"*.view", TYPE_STRING}, {"post:*", TYPE_HASH},
-    {"feed:*", TYPE_LIST},   {"fans:*", TYPE_SET},    {"rank:*", TYPE_ZSET},
+    {"*.like", TYPE_STRING}, {"*.view", TYPE_STRING}, {"post:*", TYPE_HASH},   {"feed:*", TYPE_LIST},
+    {"fans:*", TYPE_SET},    {"rank:*", TYPE_ZSET},   {"jobs:*", TYPE_STREAM},
 };
 
 enum {
@@ -205,13 +206,18 @@ static uint64_t digest_zset(const struct key *key)
     return digest;
 }
 
+static void change_stream(struct workload *workload, struct key *key)
+{
+    stream_change_at_random(workload->store, key, &workload->dice, roll_count(workload));
+}
+
 static const struct {
     void (*change)(struct workload *workload, struct key *key); /* of any type, or missing */
     uint64_t (*digest)(const struct key *key);
 } TYPES[] = {
     [TYPE_STRING] = {change_string, digest_string}, [TYPE_HASH] = {change_hash, digest_hash},
     [TYPE_LIST] = {change_list, digest_list},       [TYPE_SET] = {change_set, digest_set},
-    [TYPE_ZSET] = {change_zset, digest_zset},
+    [TYPE_ZSET] = {change_zset, digest_zset},       [TYPE_STREAM] = {change_stream, stream_digest},
 };
 
 struct named_key {
