@@ -261,7 +261,9 @@ static void run_analyze(const struct invocation *invocation)
         fail_usage("analyze takes one RDB file");
     uint64_t top = invocation_count(invocation, FLAG_TOP, DEFAULT_TOP);
     struct rdb_file file = rdb_file_open(invocation->operands[0]);
-    struct analysis analysis = {scratch_store()};
+    struct scratch scratch;
+    scratch_open(&scratch);
+    struct analysis analysis = {scratch.store};
     load(&analysis, &file);
     tally_tables(&analysis);
     if (analysis.families.count > 0)
@@ -271,6 +273,7 @@ static void run_analyze(const struct invocation *invocation)
     while (dict_free_some(&analysis.places))
         ;
     VECTOR_FREE(&analysis.families);
+    scratch_close(&scratch);
     close(file.fd);
 }
 

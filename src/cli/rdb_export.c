@@ -103,7 +103,9 @@ void rdb_export_folder(const char *path)
     int folder, error = disk_open_folder(path, &folder);
     if (error)
         fail("cannot open the folder %s: %s", path, strerror(error));
-    struct store *store = scratch_store();
+    struct scratch scratch;
+    scratch_open(&scratch);
+    struct store *store = scratch.store;
     struct failure failure;
     int64_t saved_ms;
     progress_start("Loading", "byte");
@@ -114,5 +116,6 @@ void rdb_export_folder(const char *path)
     }
     if (!rdb_write_file(store, saved_ms, output_write, &failure))
         fail("cannot read all the data in %s: %s", path, failure.message);
+    scratch_close(&scratch);
     disk_close(folder);
 }

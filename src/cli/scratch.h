@@ -4,5 +4,12 @@
 
 #include "store/store.h"
 
-/* Call it once. The store lasts until the process ends. */
-struct store *scratch_store(void);
+struct scratch {
+    struct settings settings;
+    struct store *store;
+};
+
+void scratch_open(struct scratch *scratch);
+
+/* For just before the process ends. */
+void scratch_close(struct scratch *scratch);

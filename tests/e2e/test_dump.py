@@ -20,8 +20,8 @@ def carry_over(source, target):
 
 
 def test_values_go_from_redis_and_back(start_server, oracle):
-    server, redis = start_server("--table-threshold", 20), oracle.client()
-    redis.load(rdb.of_every_kind(rows=100)[:-3])
+    server, redis = start_server(*rdb.EAGER), oracle.client()
+    redis.load(rdb.of_every_kind()[:-3])
     expected = rdb.contents(oracle)
 
     carry_over(redis, server.client())
@@ -89,7 +89,7 @@ def test_a_malformed_payload_is_refused_with_its_place(client):
 
 
 @pytest.mark.parametrize("compression", ["yes", "no"])
-def test_a_spoiled_payload_is_refused_or_makes_a_sound_value(server, client, oracle, compression):
+def test_a_spoiled_payload_is_refused_or_makes_a_sound_value(server, client, oracle, scaled, compression):
     redis, dice = oracle.client(), random.Random(compression)
     items = [*rdb.INTEGERS[::3], b"text", b"again " * 9]
     redis.load([("CONFIG", "SET", "rdbcompression", compression), ("RPUSH", "list", *items),
@@ -99,13 +99,14 @@ def test_a_spoiled_payload_is_refused_or_makes_a_sound_value(server, client, ora
                 ("ZADD", "zset", 1.5, "a", 2, 7, "inf", "b")])
     bodies = [redis("DUMP", key)[:-10] for key in sorted(redis("KEYS", "*"))]
     requests = []
-    for number in range(1500):
+    for number in range(scaled(1500)):
         body = bytearray(dice.choice(bodies))
         body[dice.randrange(len(body))] = dice.choice([0, 0x7f, 0x80, 0xfe, 0xff, dice.randrange(32),
                                                        dice.randrange(256)])
         requests.append(("RESTORE", f"key {number:x}.", 0, rdb.payload(bytes(body))))
     refusals = [reply for reply in client.pipeline(requests) if isinstance(reply, Error)]
-    assert len(refusals) > 300 and all("Bad data format: at offset" in refusal.text for refusal in refusals)
+    assert len(refusals) > len(requests) / 5
+    assert all("Bad data format: at offset" in refusal.text for refusal in refusals)
 
     taken = rdb.contents(server)
     assert len(taken) == len(requests) - len(refusals)

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from support import rdb
+from support.cold import ALL_COLD, wait_until_cold
 from support.replication import (ask, count, follow, info, noise, point, replicaof, wait_for_reason,
                                  wait_in_step)
 from support.resp import Error
@@ -60,7 +61,7 @@ def test_a_migration_under_writes_ends_with_the_same_data(source, start_server, 
     redis = source.client()
     redis.load([("CONFIG", "SET", "repl-diskless-sync", diskless), ("CONFIG", "SET", "requirepass", "secret"),
                 ("AUTH", "secret"), *rdb.of_every_kind()])
-    server = start_server("--masterauth", "secret")
+    server = start_server("--masterauth", "secret", *rdb.EAGER)
     client = server.client()
     client.load([("SET", "old", 1), ("TABLE", "CREATE", "post:*", "HASH", "reposts", "likes")])
     point(server, source)
@@ -68,7 +69,7 @@ def test_a_migration_under_writes_ends_with_the_same_data(source, start_server, 
                info(server)["master_link_status"] == "up", "the link is up")
     redis("CONFIG", "SET", "requirepass", "")
     assert_verified(server)
-    wait_for_rows(client, "views:*", 1500)
+    wait_for_rows(client, "views:*", rdb.ROWS)
     assert table_info(client, "post:*")["fields"] == [b"reposts", b"likes"]
     assert client("SET", "key", 1).code == "READONLY"
     assert client("ROLE")[3] == b"connected" and count(source, "sync_full") == 1
@@ -107,6 +108,18 @@ def test_cuts_kills_and_snapshots_cost_no_second_copy(source, start_server, rela
     migrate(downstream, source)
     write_at_random(redis, dice, 20)
     assert_verified(downstream)
+    assert count(source, "sync_full") == 1
+
+
+def test_rows_go_cold_while_it_follows(source, start_server, assert_verified):
+    redis = source.client()
+    redis.load(rdb.of_every_kind())
+    server = start_server(*replicaof(source), *ALL_COLD, *rdb.EAGER)
+    for _ in range(2):
+        assert_verified(server)
+        wait_until_cold(server.client())
+        redis.load(("HINCRBY", key, "likes", 1) for key in redis("KEYS", "post:*1"))
+        assert_verified(server.restart(kill=True))
     assert count(source, "sync_full") == 1
 
 

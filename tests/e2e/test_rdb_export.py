@@ -10,8 +10,10 @@ import threading
 import pytest
 
 from support import rdb
+from support.cold import cold_files, freeze
 from support.replication import follow, noise
 from support.resp import encode
+from support.snapshots import flip_bit
 from support.wait import PATIENCE_SECONDS, wait_until
 
 
@@ -39,7 +41,8 @@ def children(server):
 def test_redis_loads_what_each_way_gives(server, client, tool, run_tool, start_server, loaded_by_redis,
                                          tmp_path):
     commands = rdb.of_every_kind()
-    client.load([*commands[::2], ("SELECT", 0), ("SAVE",), *commands])
+    client.load([("CONFIG", "SET", "table-threshold", 20), *commands[::2], ("SELECT", 0), ("SAVE",),
+                 *commands])
     expected, path = rdb.contents(server), tmp_path / "out.rdb"
     replica = follow(start_server(), server)
 
@@ -103,6 +106,25 @@ def test_a_slow_client_holds_up_nobody_and_a_failure_gives_no_file(server, clien
     child, = wait_until(lambda: children(server), "the tool runs")
     server.stop()
     assert not pathlib.Path(f"/proc/{child}").exists()
+
+
+def test_cold_rows_are_exported_and_a_damaged_one_fails_it(start_server, run_tool, loaded_by_redis, tmp_path):
+    server = start_server(*rdb.EAGER)
+    client, path = server.client(), tmp_path / "out.rdb"
+    client.load(rdb.of_every_kind())
+    freeze(client)
+    posts = sorted(client("KEYS", "post:*"))
+    client.load([("SAVE",), ("DEL", posts[1]), ("HINCRBY", posts[70], "likes", 5),
+                 ("HSET", posts[9], "a", "b")])
+    assert run_tool("export", "--rdb", path, "-p", server.port).returncode == 0
+    rdb.assert_same(loaded_by_redis(path), rdb.contents(server))
+
+    path.unlink()
+    for file in cold_files(server.dir):
+        flip_bit(file, file.stat().st_size // 2)
+    for where in (["-p", server.port], ["--dir", server.dir]):
+        result = run_tool("export", "--rdb", path, *where)
+        assert result.returncode == 1 and "cold-" in result.stderr + server.output and not path.exists()
 
 
 def test_damaged_files_are_named_to_the_client(server, client, tool):

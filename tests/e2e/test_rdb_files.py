@@ -62,10 +62,10 @@ def counters(count):
 def test_a_dump_is_loaded_once_and_left_untouched(start_on, oracle):
     oracle.client().load(rdb.of_every_kind())
     data, expected = rdb.saved(oracle).read_bytes(), rdb.contents(oracle)
-    server = start_on(data, "--log-segment-size", "64kb").start()
+    server = start_on(data, "--log-segment-size", "64kb", *rdb.EAGER).start()
     rdb.assert_same(rdb.contents(server), expected)
     for pattern in ("views:*", "post:*"):
-        wait_for_rows(server.client(), pattern, 1500)
+        wait_for_rows(server.client(), pattern, rdb.ROWS)
     wait_until(lambda: snapshots(server), "a snapshot follows the import")
 
     assert server.client()("DEL", "list tiny") == 1
@@ -156,7 +156,7 @@ def test_import_and_analyze_refuse_a_file_whole(client, tool, run_tool, tmp_path
 def test_analyze_tells_what_a_server_would_hold(start_on, run_tool, oracle):
     dice = random.Random(1)
     sessions = [f"session:{dice.randbytes(16).hex()}" for _ in range(300)]
-    oracle.client().load([*rdb.of_every_kind(), *(("SET", key, "x" * 100) for key in sessions)])
+    oracle.client().load([*rdb.of_every_kind(rows=1500), *(("SET", key, "x" * 100) for key in sessions)])
     lines = run_tool("analyze", rdb.saved(oracle), "--top", 100).stdout.splitlines()
     families = {line.split(maxsplit=6)[6]: line.split()[:5] for line in lines[1:-1]}
     client = start_on(rdb.saved(oracle).read_bytes()).start().client()

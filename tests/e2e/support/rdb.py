@@ -1,5 +1,6 @@
 """Data of every kind that an RDB file holds, and making and comparing such files."""
 
+import itertools
 import random
 import struct
 
@@ -7,6 +8,9 @@ from .resp import INT64_MAX, INT64_MIN, Client, as_dict
 from .tables import steady_ids
 
 FAR_MS = 2 ** 42
+ROWS = 150
+# With these options, so few rows make a table.
+EAGER = ("--table-threshold", 20)
 # Each side of each width that an encoding has for integers.
 INTEGERS = [0, 12, 13, INT64_MIN, INT64_MAX, *(sign * 2 ** bits + step for bits in (7, 12, 15, 23, 31)
                                                for sign in (1, -1) for step in (-1, 0))]
@@ -14,7 +18,7 @@ NEARLY_INTEGERS = [b"", b"007", b"-0", b"+1", b" 1", b"1.0", b"92233720368547758
 SCORES = ["-inf", "inf", 0, 1, -1.5, 1e100, 5e-324, 0.1, 2 ** 53, -2 ** 63]
 
 
-def of_every_kind(rows=1500):
+def of_every_kind(rows=ROWS):
     """Commands that make each encoding of each type in Redis, and two tables in Suanpan."""
     dice = random.Random(rows)
     # Around each size at which a length, or a listpack's record of it, takes another byte.
@@ -26,9 +30,8 @@ def of_every_kind(rows=1500):
     commands += [("SET", key, "keyed") for key in (b"", 5, -70_000, b"\0\xff\r\n", b"long key " * 40)]
     for name, items in members.items():
         commands += [("RPUSH", f"list {name}", *items, *items), ("SADD", f"set {name}", *items)]
-        commands += [("HSET", f"hash {name}", item, items[-index]) for index, item in enumerate(items)]
-        commands += [("ZADD", f"zset {name}", SCORES[index % len(SCORES)], item)
-                     for index, item in enumerate(items)]
+        commands += [("HSET", f"hash {name}", *itertools.chain(*zip(items, reversed(items)))),
+                     ("ZADD", f"zset {name}", *itertools.chain(*zip(itertools.cycle(SCORES), items)))]
     commands += [("PEXPIREAT", f"{type} {name}", FAR_MS + 1) for type in ("list", "set", "hash", "zset")
                  for name in ("tiny", "many")]
     for id in steady_ids(rows):
