@@ -4,6 +4,7 @@
 #include "rdb/payload.h"
 #include "rdb/writer.h"
 #include "store/restore.h"
+#include "store/use.h"
 
 static enum status dump(struct call *call)
 {
@@ -19,25 +20,25 @@ static enum status dump(struct call *call)
 
 struct restore_options {
     bool replaces, is_absolute;
+    int64_t idle_seconds, frequency; /* or -1 */
 };
 
-/* IDLETIME and FREQ are only checked, as Redis does under a policy that uses neither. */
 static enum status parse_restore_options(struct call *call, struct restore_options *options)
 {
-    int64_t idle_seconds = -1, frequency = -1;
+    *options = (struct restore_options){.idle_seconds = -1, .frequency = -1};
     for (size_t i = 4; i < call->count; i++) {
         bool has_value = i + 1 < call->count;
         if (call_is(call, i, "replace")) {
             options->replaces = true;
         } else if (call_is(call, i, "absttl")) {
             options->is_absolute = true;
-        } else if (call_is(call, i, "idletime") && has_value && frequency < 0) {
-            TRY(call_integer(call, ++i, &idle_seconds));
-            if (idle_seconds < 0)
+        } else if (call_is(call, i, "idletime") && has_value && options->frequency < 0) {
+            TRY(call_integer(call, ++i, &options->idle_seconds));
+            if (options->idle_seconds < 0)
                 return reply_error(call->reply, "ERR Invalid IDLETIME value, must be >= 0");
-        } else if (call_is(call, i, "freq") && has_value && idle_seconds < 0) {
-            TRY(call_integer(call, ++i, &frequency));
-            if (frequency < 0 || frequency > UINT8_MAX)
+        } else if (call_is(call, i, "freq") && has_value && options->idle_seconds < 0) {
+            TRY(call_integer(call, ++i, &options->frequency));
+            if (options->frequency < 0 || options->frequency > UINT8_MAX)
                 return reply_error(call->reply, "ERR Invalid FREQ value, must be >= 0 and <= 255");
         } else {
             return STATUS_SYNTAX;
@@ -48,7 +49,7 @@ static enum status parse_restore_options(struct call *call, struct restore_optio
 
 static enum status restore(struct call *call)
 {
-    struct restore_options options = {0};
+    struct restore_options options;
     TRY(parse_restore_options(call, &options));
     struct key *key = call_key(call, 1);
     if (!options.replaces && store_find(call->store, key) != TYPE_NONE)
@@ -68,6 +69,8 @@ static enum status restore(struct call *call)
     if (!value)
         return reply_error(call->reply, "ERR Bad data format: %s", failure.message);
     store_restore(call->store, key, value, deadline_ms);
+    if (key->type != TYPE_NONE)
+        use_set(key, MIN(options.idle_seconds, call->store->now_ms / 1000) * 1000, (int)options.frequency);
     return reply_ok(call->reply);
 }
 

@@ -260,6 +260,7 @@ static void put_database(struct writer *writer, struct store *store, unsigned in
             store_resolve(store, index, prefixed_read(&at), &key);
             if (store_peek(store, &key) != TYPE_NONE)
                 put_key(writer, &key);
+            coder_release(&store->coder);
         }
         depot_trim(store->depot);
     } while (cursor != 0 && found.status == STATUS_OK);

@@ -65,6 +65,17 @@ def test_a_restored_counter_is_a_row_and_is_announced(server, client):
     assert listener.read()[2:] == [b"__keyevent@0__:restore", b"views:2"]
 
 
+def test_idletime_and_freq_hold_under_their_policies(client):
+    value = rdb.payload(b"\0\1x")
+    client.load([("CONFIG", "SET", "maxmemory-policy", "allkeys-lru"),
+                 ("RESTORE", "a", 0, value, "IDLETIME", 1000),
+                 ("RESTORE", "old", 0, value, "IDLETIME", 2 ** 63 - 1)])
+    assert 1000 <= client("OBJECT", "IDLETIME", "a") < 1100 < client("OBJECT", "IDLETIME", "old")
+    client.load([("CONFIG", "SET", "maxmemory-policy", "allkeys-lfu", "lfu-decay-time", 0),
+                 ("RESTORE", "b", 0, value, "FREQ", 100)])
+    assert client("OBJECT", "FREQ", "b") == 100
+
+
 def test_a_malformed_payload_is_refused_with_its_place(client):
     client("SET", "key", "old")
     for body, words in [

@@ -1,6 +1,8 @@
 """Following a live Redis, and taking its place. ORACLE_SERVER chooses the release."""
 
+import contextlib
 import itertools
+import socket
 
 import pytest
 
@@ -8,12 +10,12 @@ from support import rdb
 from support.cold import ALL_COLD, wait_until_cold
 from support.replication import (ask, count, follow, info, noise, point, replicaof, wait_for_reason,
                                  wait_in_step)
-from support.resp import Error
+from support.resp import Error, encode
+from support.server import HOST
 from support.snapshots import wait_for_snapshot
 from support.tables import table_info, wait_for_rows
-from support.wait import now_ms, wait_past, wait_until
-from workload.dice import Dice
-from workload.duel import FAMILIES
+from support.wait import PATIENCE_SECONDS, now_ms, wait_past, wait_until
+from workload.duel import FAMILIES, Duel
 
 
 @pytest.fixture
@@ -63,7 +65,8 @@ def test_a_migration_under_writes_ends_with_the_same_data(source, start_server, 
                 ("AUTH", "secret"), *rdb.of_every_kind()])
     server = start_server("--masterauth", "secret", *rdb.EAGER)
     client = server.client()
-    client.load([("SET", "old", 1), ("TABLE", "CREATE", "post:*", "HASH", "reposts", "likes")])
+    client.load([("SET", "old", 1), ("TABLE", "CREATE", "post:*", "HASH", "reposts", "likes"),
+                 ("TABLE", "CREATE", "string *.", "TEXT")])
     point(server, source)
     wait_until(lambda: redis.load([("INCR", "counted"), ("RPUSH", "list many", "more")]) and
                info(server)["master_link_status"] == "up", "the link is up")
@@ -71,6 +74,7 @@ def test_a_migration_under_writes_ends_with_the_same_data(source, start_server, 
     assert_verified(server)
     wait_for_rows(client, "views:*", rdb.ROWS)
     assert table_info(client, "post:*")["fields"] == [b"reposts", b"likes"]
+    assert table_info(client, "string *.")["rows"] > 20
     assert client("SET", "key", 1).code == "READONLY"
     assert client("ROLE")[3] == b"connected" and count(source, "sync_full") == 1
 
@@ -81,10 +85,12 @@ def test_a_migration_under_writes_ends_with_the_same_data(source, start_server, 
 
 def test_cuts_kills_and_snapshots_cost_no_second_copy(source, start_server, relay_to, assert_verified,
                                                       scaled):
-    relay, dice, redis = relay_to(source), Dice("migration", FAMILIES, False, source.version), source.client()
+    relay, redis = relay_to(source), source.client()
     server = start_server(*replicaof(relay), "--table-threshold", 2, "--log-segment-size", "64kb")
     wait_caught_up(server, source)
     downstream = follow(start_server(), server)
+    duel = Duel(server, source, "migration", wide=False)
+    dice = duel.dice
     for trouble in ["cut", "kill", "snapshot", "stop", "kill", "cut", "snapshot", "client kill"]:
         relay.cut_at = relay.passed_bytes + dice.randint(1, 3000) if trouble == "cut" else None
         write_at_random(redis, dice, max(scaled(60), 20))
@@ -99,15 +105,17 @@ def test_cuts_kills_and_snapshots_cost_no_second_copy(source, start_server, rela
                 assert ask(server, "SAVE") == "OK"
             server.restart(kill=trouble != "stop")
         wait_until(lambda: relay.unblock() or info(server)["master_link_status"] == "up", "the link is up")
-        assert_verified(server)
+        wait_caught_up(server, source)
+        duel.compare_with(server)
     wait_in_step(downstream, server)
-    rdb.assert_same(rdb.contents(downstream), rdb.contents(server))
+    duel.compare_with(downstream)
     assert (count(source, "sync_full"), count(downstream, "sync_rewinds")) == (1, 0)
 
     # Its log has the source's offsets too, so it can take over the migration.
     migrate(downstream, source)
     write_at_random(redis, dice, 20)
-    assert_verified(downstream)
+    wait_caught_up(downstream, source)
+    duel.compare_with(downstream)
     assert count(source, "sync_full") == 1
 
 
@@ -158,23 +166,67 @@ def test_wait_and_publish_reach_it_and_its_replicas(source, server, start_server
     assert [listener.read() for listener in listeners] == [[b"message", b"news", b"hello"]] * 2
 
 
-def test_a_type_that_it_lacks_stops_it_and_the_old_data_stays(source, server, client):
-    source.client().load([*noise("before", 500), ("SELECT", 1), ("XADD", "events", "*", "a", 1)])
+@contextlib.contextmanager
+def canned_source(server):
+    """Plays a Redis up to the PSYNC that `server` sends, and yields the connection."""
+    with socket.create_server((HOST, 0)) as listener:
+        listener.settimeout(PATIENCE_SECONDS)
+        assert ask(server, "REPLICAOF", *listener.getsockname()) == "OK"
+        with listener.accept()[0] as link:
+            link.settimeout(PATIENCE_SECONDS)
+            while b"PSYNC" not in (request := link.recv(1000)):
+                link.sendall(b"-ERR unknown command\r\n" if b"REPLICATE" in request else b"+OK\r\n")
+            yield link
+
+
+def full_sync(file):
+    return b"\n\n+FULLRESYNC %b 1000\r\n\n$%d\r\n%b" % (b"a" * 40, len(file), file)
+
+
+def test_a_type_that_it_lacks_stops_it_and_the_old_data_stays(server, client):
     client("SET", "old", 1)
-    point(server, source)
-    wait_for_reason(server, 'the key "events" in database 1 is a stream')
-    assert client("KEYS", "*") == [b"old"] and count(source, "sync_full") == 1
+    filler = b"\0\1a" + rdb.string(bytes(600_000))
+    with canned_source(server) as link:
+        link.sendall(full_sync(b"REDIS0014" + filler + b"\xfe\1\x1c\x06sparse"))
+        wait_for_reason(server, 'the key "sparse" in database 1 is an array')
+    assert client("KEYS", "*") == [b"old"]
     wait_until(lambda: not (server.dir / "incoming").exists(), "the stage is removed")
+
+
+@pytest.mark.parametrize("answer", [b"+CONTINUE\r\n", b"+FULLRESYNC short 1\r\n", b"-LOADING wait\r\n",
+                                    b"+FULLRESYNC %b 1\r\n$EOF:short\r\n" % (b"a" * 40)])
+def test_an_answer_that_makes_no_sense_changes_nothing(server, client, answer):
+    client("SET", "old", 1)
+    with canned_source(server) as link:
+        link.sendall(answer)
+        wait_until(lambda: "it answers PSYNC with" in server.output, "it gives up")
+    assert client("KEYS", "*") == [b"old"]
+
+
+def test_a_transaction_is_applied_only_once_it_is_whole(server, client):
+    first = encode("SET", "a", 1)
+    rest = encode("MULTI") + encode("INCR", "a") + encode("SELECT", 1) + encode("SET", "b", "x" * 50_000)
+    with canned_source(server) as link:
+        link.sendall(full_sync(rdb.file(b"")) + first + rest + encode("EXEC")[:-1])
+        wait_until(lambda: info(server).get("slave_repl_offset") == str(1000 + len(first)),
+                   "it has the first")
+        assert client("GET", "a") == b"1"
+        link.sendall(b"\n" + encode("REPLCONF", "GETACK", "*"))
+        end = 1000 + len(first + rest + encode("EXEC") + encode("REPLCONF", "GETACK", "*"))
+        while encode("REPLCONF", "ACK", end)[4:] not in link.recv(1000):
+            pass
+        assert client.pipeline([("GET", "a"), ("SELECT", 1), ("STRLEN", "b")]) == [b"2", "OK", 50_000]
 
 
 @pytest.mark.parametrize("in_transaction", [False, True])
 def test_a_command_that_it_lacks_stops_it_until_an_order(source, server, client, assert_verified,
                                                          in_transaction):
-    redis, lacking = source.client(), ("XADD", "events", "*", "a", 1)
+    source.options += ["--rename-command", "APPEND", "NOVELTY"]
+    redis, lacking = source.restart().client(), ("NOVELTY", "events", "x")
     migrate(server, source)
-    redis.load([("SET", "before", 1), *([("MULTI",), ("SET", "with", 1), lacking, ("EXEC",)] if in_transaction
-                                        else [lacking]), ("SET", "after", 1), ("DEL", "events")])
-    wait_for_reason(server, '"XADD" "events"')
+    commands = [("MULTI",), ("SET", "with", 1), lacking, ("EXEC",)] if in_transaction else [lacking]
+    redis.load([("SET", "before", 1), *commands, ("SET", "after", 1)])
+    wait_for_reason(server, '"NOVELTY" "events"')
     assert client("KEYS", "*") == [b"before"]
     assert_verified(migrate(server, source))
 
