@@ -1,6 +1,6 @@
 # Everything below the server and its commands, which the tool and the unit tests use too.
 file(GLOB core_sources CONFIGURE_DEPENDS base/*.c grid/*.c types/*.c table/*.c log/*.c store/*.c persist/*.c net/*.c
-     rdb/*.c repl/*.c)
+     query/*.c rdb/*.c repl/*.c)
 add_library(core STATIC ${core_sources})
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET openssl>=3)

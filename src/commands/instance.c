@@ -1,6 +1,7 @@
 #include "commands/instance.h"
 
 #include "commands/blocking.h"
+#include "commands/inquiry.h"
 #include "commands/listing.h"
 #include "commands/pubsub.h"
 #include "commands/trace.h"
@@ -59,6 +60,7 @@ void client_free(struct instance *instance, struct client *client)
     if (instance->exportee == client)
         instance->exportee = NULL;
     listing_end(instance->store, client);
+    inquiry_end(instance->store, client);
     blocking_cancel(instance, client);
     client_stop_waiting(instance, client);
     client_reset(instance, client);

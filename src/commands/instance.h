@@ -90,6 +90,7 @@ struct client {
     } cold;
     struct transaction transaction;
     struct listing *listing; /* of its unfinished KEYS */
+    struct inquiry *inquiry; /* the same for TABLE QUERY */
     struct replica *replica; /* if it has said that it is one; it belongs to the instance's `replicas` */
     struct chain subscriptions[TOPIC_KINDS];
     struct reply own_pushes; /* those that its running command has caused, which follow the reply */

@@ -1,5 +1,7 @@
 #include "commands/call.h"
 #include "commands/families.h"
+#include "commands/inquiry.h"
+#include "commands/table_index.h"
 #include "store/tables.h"
 #include "table/shelf.h"
 #include "types/value.h"
@@ -89,7 +91,7 @@ static enum status table_info(struct call *call)
         return STATUS_NO_TABLE;
     struct reply *reply = call->reply;
     const struct lexicon *lexicon = table->sheet->lexicon;
-    reply_map(reply, lexicon ? 9 : 8);
+    reply_map(reply, lexicon ? 10 : 9);
     reply_text(reply, "pattern");
     reply_bulk(reply, table->text);
     reply_text(reply, "type");
@@ -101,6 +103,8 @@ static enum status table_info(struct call *call)
         reply_bulk(reply, table_field_name(table, column));
     if (lexicon)
         reply_named_integer(reply, "dictionaries", (int64_t)lexicon->dictionaries.count);
+    reply_text(reply, "indexes");
+    reply_indexes(reply, table);
     reply_named_integer(reply, "rows", (int64_t)table->rows);
     reply_named_integer(reply, "expiring_rows", (int64_t)table->deadlines);
     reply_named_integer(reply, "bytes", (int64_t)table_bytes(table));
@@ -112,6 +116,12 @@ static const struct command SUBCOMMANDS[] = {
      "Packs the keys that fit the pattern, in which * stands for the id."},
     {"drop", table_drop, 3, COMMAND_WRITE | COMMAND_DANGEROUS, NO_KEYS, "pattern",
      "Turns a table's rows into ordinary keys. Nothing is lost."},
+    {"index", table_index, 5, COMMAND_GROWS, NO_KEYS, "pattern ADD|DROP column",
+     "Adds or drops an index, which queries use by themselves."},
+    {"top", inquiry_top, 5, COMMAND_READS, NO_KEYS, "pattern column count",
+     "Lists the keys with the highest values in a column, each followed by its value."},
+    {"query", inquiry_query, -3, COMMAND_READS, NO_KEYS, INQUIRY_USAGE,
+     "Filters, sorts and pages the keys that fit a pattern, or adds them up."},
     {"list", table_list, 2, COMMAND_READS, NO_KEYS, "", "Lists the patterns of this database's tables."},
     {"info", table_info, 3, COMMAND_READS, NO_KEYS, "pattern",
      "Tells a table's type, fields, rows and bytes."},

@@ -90,6 +90,8 @@ enum record_scope {
     X(STREAM_ADD, 55, SCOPE_STREAM, 3, -2)                                                                  \
     /* see store/stream_record.h */                                                                         \
     X(STREAM_CHANGE, 56, SCOPE_STREAM, 3, -1)                                                               \
+    /* 1 to add an index or 0 to drop it; the name of its column */                                         \
+    X(TABLE_INDEX, 40, SCOPE_TABLE, 1, 1)                                                                   \
     /* members, each with its score: see store/zset_record.h */                                             \
     X(ZSET_SET, 44, SCOPE_ZSET, 0, -1)                                                                      \
     /* members, whose scores are zero */                                                                    \

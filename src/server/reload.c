@@ -1,6 +1,7 @@
 #include "server/reload.h"
 
 #include "commands/blocking.h"
+#include "commands/inquiry.h"
 #include "commands/listing.h"
 #include "commands/pubsub.h"
 #include "persist/stage.h"
@@ -30,6 +31,7 @@ void reload_begin(const struct call *outer, const struct staged *staged)
     /* Positions are about to mean something else. */
     FOR_EACH_CLIENT (client, instance) {
         listing_end(instance->store, client);
+        inquiry_end(instance->store, client);
         if (client->blocked)
             blocking_interrupt(outer, client, status_message(STATUS_LOADING));
         client->own_awaited = client->connection.awaited = client->connection.early_awaited = 0;

@@ -2,6 +2,7 @@
 
 #include "base/varint.h"
 #include "store/emit.h"
+#include "store/indexing.h"
 #include "store/row.h"
 #include "store/use.h"
 #include "store/watch.h"
@@ -12,6 +13,7 @@ void change_insert(struct key *key, struct entry *entry)
     key->slot = dict_insert(&key->database->keys, entry, key_hash(key));
     key->type = entry_type(entry);
     use_note_new(key);
+    indexing_arrive(key);
     if (entry->has_deadline)
         database_change_deadline(key->database, DEADLINE_NONE, entry_deadline_ms(entry));
 }
@@ -19,6 +21,7 @@ void change_insert(struct key *key, struct entry *entry)
 struct entry *change_take(struct key *key)
 {
     use_note_gone(key);
+    indexing_depart(key);
     struct entry *entry = dict_remove(&key->database->keys, key->slot, key_hash(key));
     if (entry->has_deadline)
         database_change_deadline(key->database, entry_deadline_ms(entry), DEADLINE_NONE);

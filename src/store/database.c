@@ -1,6 +1,7 @@
 #include "store/database.h"
 
 #include "store/use.h"
+#include "table/roster.h"
 #include "table/shelf.h"
 #include "types/value.h"
 
@@ -16,8 +17,13 @@ struct database *database_create(unsigned index, uint64_t serial)
 bool database_free_some(struct database *database, entry_vector *large)
 {
     struct catalog *catalog = &database->catalog;
-    while (catalog->tables.count > 0)
-        catalog_remove(catalog, catalog->tables.items[catalog->tables.count - 1]);
+    while (catalog->tables.count > 0) {
+        struct table *table = catalog->tables.items[catalog->tables.count - 1];
+        if (table->roster && roster_free_some(table->roster))
+            return true;
+        table->roster = NULL;
+        catalog_remove(catalog, table);
+    }
     if (catalog_free_some(catalog) || use_free_some(database))
         return true;
 

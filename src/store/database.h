@@ -58,6 +58,8 @@ struct database {
     bool draining;
     struct walk drain;
 
+    bool indexing; /* some index is not yet built */
+
     struct catalog catalog;
 };
 

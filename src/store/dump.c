@@ -2,6 +2,7 @@
 
 #include "store/cold.h"
 #include "store/emit.h"
+#include "store/indexing.h"
 #include "store/tables.h"
 #include "store/text.h"
 #include "types/list.h"
@@ -45,6 +46,7 @@ static void write_tables(const struct database *database, struct record_writer *
             record_write(records, &head, sibling ? &sibling->text : &BYTES(""), 1);
             tables_describe(records, database->index, table);
         }
+        indexing_describe(records, database->index, table);
         if (table->dropped)
             record_write(records, &(struct record_head){RECORD_TABLE_DROP, database->index, table->text},
                          NULL, 0);

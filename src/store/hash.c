@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "store/change.h"
 #include "store/collection.h"
+#include "store/indexing.h"
 #include "store/row.h"
 #include "types/hash.h"
 
@@ -84,6 +85,7 @@ static ALWAYS_INLINE void put_cell(struct store *store, struct key *key, unsigne
         row_create(key);
         change_queue_event(store, key, EVENT_NEW);
     }
+    indexing_set_cell(key, column, value);
     grid_set(table_grid(key->table), key->place, column, value);
     change_log_cell(store, key, column, value);
 }
@@ -112,9 +114,11 @@ static NEVER_INLINE size_t put_pairs(struct store *store, struct key *key, const
         row_evict(key);
     }
     struct entry *entry = key_entry(key);
+    indexing_withdraw(key);
     for (size_t i = 0; i < count; i += 2)
         added += hash_set(&entry, pairs[i], pairs[i + 1]);
     change_moved(key, entry);
+    indexing_enter(key);
     change_log(store, RECORD_OF(key, HASH_SET, 0), pairs, count);
     change_announce(store, key, event);
     if (is_new)
@@ -174,8 +178,12 @@ enum status store_hash_delete(struct store *store, struct key *key, const struct
 {
     TRY(change_expect(store, key, TYPE_HASH));
     *removed = 0;
-    for (size_t i = 0; key->type != TYPE_NONE && i < count; i++)
+    if (key->type == TYPE_NONE)
+        return STATUS_OK;
+    indexing_withdraw(key);
+    for (size_t i = 0; i < count; i++)
         *removed += delete_field(key, fields[i]);
+    indexing_enter(key);
     if (*removed == 0)
         return STATUS_OK;
 

@@ -3,6 +3,7 @@
 #include "store/change.h"
 #include "store/cold.h"
 #include "store/collection.h"
+#include "store/indexing.h"
 #include "store/string.h"
 #include "store/tables.h"
 #include "store/text.h"
@@ -133,6 +134,10 @@ static bool apply_to_table(struct store *store, const struct record_head *head, 
             if (table->rows == 0)
                 tables_forget(store, database, table);
         }
+        return true;
+    case RECORD_TABLE_INDEX:
+        if (table)
+            indexing_replay(store, database, table, items[0], head->numbers[0] != 0);
         return true;
     case RECORD_TABLE_PLACE:
         return !table && place_table(store, head, items[0]);

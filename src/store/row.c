@@ -1,6 +1,7 @@
 #include "store/row.h"
 
 #include "store/change.h"
+#include "store/indexing.h"
 #include "store/tables.h"
 #include "store/text.h"
 #include "store/use.h"
@@ -39,6 +40,7 @@ void row_remove(struct key *key)
 {
     struct table *table = key->table;
     struct grid *grid = table_grid(table);
+    indexing_withdraw(key);
     if (table->deadlines > 0)
         change_deadline(key, DEADLINE_NONE);
     use_note_gone(key);
@@ -156,6 +158,7 @@ static void fill_row(struct key *key, const union row_content *content, int64_t 
     row_create(key);
     for (size_t i = 0; i < cells->count; i++)
         grid_set(table_grid(key->table), key->place, cells->columns[i], cells->values[i]);
+    indexing_enter(key);
     if (deadline_ms != DEADLINE_NONE)
         change_deadline(key, deadline_ms);
 }

@@ -77,6 +77,7 @@ struct store {
     struct upkeep *upkeep;
     VECTOR(void *) waste; /* see store_discard */
     entry_vector dead_values;
+    VECTOR(struct roster *) dead_rosters;
     VECTOR(struct database *) dead_databases;
 
     /* Where the log ended after the latest change: to everything, and to any key that picks a cell. */

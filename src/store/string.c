@@ -1,6 +1,7 @@
 #include "store/string.h"
 
 #include "store/change.h"
+#include "store/indexing.h"
 #include "store/row.h"
 #include "store/text.h"
 
@@ -67,6 +68,7 @@ static NEVER_INLINE void place_cell(struct store *store, struct key *key, int64_
 
 static ALWAYS_INLINE void put_cell(struct store *store, struct key *key, int64_t value)
 {
+    indexing_set_cell(key, key->table->value_column, value);
     if (key->type == TYPE_NONE || !cell_overwrite(&key->cell, value))
         place_cell(store, key, value);
     change_log_cell(store, key, key->table->value_column, value);
@@ -84,8 +86,10 @@ static NEVER_INLINE void put_bytes(struct store *store, struct key *key, struct 
         text_put(key, &coded, deadline_ms);
     } else if (key->type == TYPE_STRING && key->slot) {
         struct entry *entry = key_entry(key);
+        indexing_withdraw(key);
         entry_set_value(&entry, value);
         change_moved(key, entry);
+        indexing_enter(key);
         if (entry->has_deadline || deadline_ms != DEADLINE_NONE)
             change_deadline(key, deadline_ms);
     } else {
@@ -188,12 +192,14 @@ enum status store_set_range(struct store *store, struct key *key, uint64_t offse
         row_evict(key);
     }
     struct entry *entry = key_entry(key);
+    indexing_withdraw(key);
     size_t old_length = entry->value_length, end = offset + bytes.length;
     if (end > old_length)
         memset(entry_splice(&entry, old_length, 0, end - old_length), 0,
                MAX(offset, old_length) - old_length);
     bytes_copy(entry_value_data(entry) + offset, bytes);
     change_moved(key, entry);
+    indexing_enter(key);
     *length = entry->value_length;
 
     change_log(store, RECORD_OF(key, STRING_RANGE, (int64_t)offset), &bytes, 1);

@@ -1,6 +1,7 @@
 #include "store/tables.h"
 
 #include "store/change.h"
+#include "store/indexing.h"
 #include "store/row.h"
 
 enum {
@@ -117,6 +118,7 @@ void tables_drop(struct store *store, unsigned database_index, struct table *tab
 {
     struct database *database = store->databases[database_index];
     table->dropped = true;
+    indexing_drop_all(store, table);
     database->draining = true;
     database->drain = (struct walk){0};
     change_log(store, &(struct record_head){RECORD_TABLE_DROP, database_index, table->text}, NULL, 0);
@@ -166,6 +168,7 @@ void tables_forget(struct store *store, struct database *database, struct table 
 {
     ASSERT(table->rows == 0);
     change_log(store, &(struct record_head){RECORD_TABLE_FORGET, database->index, table->text}, NULL, 0);
+    indexing_forget(store, database, table);
     catalog_remove(&database->catalog, table);
     change_announce_all(store);
 }
@@ -197,5 +200,6 @@ void tables_carry_over(struct database *to, const struct database *from)
         table->declared = true;
         for (unsigned column = 1; column <= old->fields.count; column++)
             table_add_field(table, table_field_name(old, column));
+        indexing_carry_over(table, old);
     }
 }

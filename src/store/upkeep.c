@@ -6,6 +6,7 @@
 #include "store/compaction.h"
 #include "store/eviction.h"
 #include "store/expiry.h"
+#include "store/indexing.h"
 #include "store/row.h"
 #include "store/scan.h"
 #include "store/tables.h"
@@ -15,6 +16,7 @@ enum task {
     TASK_FREE,
     TASK_DRAIN,
     TASK_ADOPT,
+    TASK_INDEX,
     TASK_EXPIRE,
     TASK_RECODE,
     TASK_EVICT,
@@ -70,11 +72,15 @@ bool upkeep_free_some(struct store *store)
 {
     if (store->dead_values.count > 0) {
         store->dead_values.count -= !value_free_some(store->dead_values.items[store->dead_values.count - 1]);
+    } else if (store->dead_rosters.count > 0) {
+        store->dead_rosters.count -=
+            !roster_free_some(store->dead_rosters.items[store->dead_rosters.count - 1]);
     } else if (store->dead_databases.count > 0) {
         struct database *database = store->dead_databases.items[store->dead_databases.count - 1];
         store->dead_databases.count -= !database_free_some(database, &store->dead_values);
     } else {
         VECTOR_FREE(&store->dead_values);
+        VECTOR_FREE(&store->dead_rosters);
         VECTOR_FREE(&store->dead_databases);
         return false;
     }
@@ -108,6 +114,8 @@ static bool has_work(struct store *store, struct database *database, enum task t
 {
     if (task == TASK_DRAIN)
         return database->draining;
+    if (task == TASK_INDEX)
+        return database->indexing && store->log;
     if (task == TASK_ADOPT)
         return database->adoption.running && row_adoption_is_open(store, database);
     return store->log && !store->paused && !store->following && !store->upkeep->expiry_paused &&
@@ -133,6 +141,8 @@ static enum upkeep_need step_in_database(struct store *store, enum task task)
         return UPKEEP_NONE;
     if (task == TASK_DRAIN)
         return tables_drain_some(store, database) ? UPKEEP_HIGH : UPKEEP_NONE;
+    if (task == TASK_INDEX)
+        return indexing_build_some(store, database) ? UPKEEP_HIGH : UPKEEP_NONE;
     if (store->log && log_admit(store->log, STEP_LOG_BYTES) != STATUS_OK)
         return UPKEEP_NONE;
     if (task == TASK_ADOPT) {

@@ -3,21 +3,14 @@
 #include "base/bits.h"
 #include "base/digest.h"
 
-enum {
-    PADDED_VALUE_BITS = 53,
-    MAX_WIDTH = 31,
-};
-
-static const uint64_t FIRST_PADDED_ID = (uint64_t)0 - ((uint64_t)(MAX_WIDTH + 1) << PADDED_VALUE_BITS);
-
 static NEVER_INLINE bool padded_to_id(struct bytes digits, uint64_t *id)
 {
     size_t zeros = 0;
     while (zeros + 1 < digits.length && digits.data[zeros] == '0')
         zeros++;
     uint64_t value;
-    if (digits.length > MAX_WIDTH || !digits_to_u64(bytes_slice(digits, zeros, digits.length), &value) ||
-        value >> PADDED_VALUE_BITS)
+    if (digits.length > PADDED_MAX_WIDTH ||
+        !digits_to_u64(bytes_slice(digits, zeros, digits.length), &value) || value >> PADDED_VALUE_BITS)
         return false;
     *id = FIRST_PADDED_ID | (uint64_t)digits.length << PADDED_VALUE_BITS | value;
     return true;
@@ -36,7 +29,7 @@ static char *format_id(char *to, uint64_t id)
         return format_u64(to, id);
     char room[INTEGER_TEXT_SIZE];
     struct bytes digits = i64_to_bytes(room, (int64_t)(id & bits_below(PADDED_VALUE_BITS)));
-    size_t zeros = MAX(id >> PADDED_VALUE_BITS & MAX_WIDTH, digits.length) - digits.length;
+    size_t zeros = MAX(id >> PADDED_VALUE_BITS & PADDED_MAX_WIDTH, digits.length) - digits.length;
     return bytes_copy((char *)memset(to, '0', zeros) + zeros, digits);
 }
 
@@ -75,7 +68,7 @@ struct bytes pattern_key(const struct pattern *pattern, uint64_t id, char room[P
 
 bool pattern_next_of(struct bytes key, size_t *at, struct pattern *pattern, uint64_t *id)
 {
-    if (key.length >= PATTERN_MAX_LENGTH + MAX_WIDTH)
+    if (key.length >= PATTERN_MAX_LENGTH + PADDED_MAX_WIDTH)
         return false;
     for (size_t start = *at; start < key.length; start++) {
         if (!is_digit(key.data[start]))
@@ -120,15 +113,18 @@ bool pattern_has_digits(const struct pattern *pattern)
 
 bool pattern_overlaps(const struct pattern *a, const struct pattern *b)
 {
-    if (a->prefix.length == b->prefix.length)
-        return pattern_equal(a, b);
-    if (a->prefix.length > b->prefix.length)
-        return pattern_overlaps(b, a);
+    return pattern_equal(a, b) || pattern_shared_id(a, b, &(uint64_t){0});
+}
 
-    /* The only candidate is a's key for the number that b has in that place. */
+bool pattern_shared_id(const struct pattern *a, const struct pattern *b, uint64_t *id)
+{
+    /* The only candidate is the earlier id's key for the number that the other pattern has in that place. */
+    const struct pattern *earlier = a->prefix.length < b->prefix.length ? a : b,
+                         *later = earlier == a ? b : a;
     struct pattern found;
-    uint64_t id;
     char room[PATTERN_KEY_SIZE];
-    return pattern_next_of(b->prefix, &(size_t){a->prefix.length}, &found, &id) &&
-           pattern_match(b, pattern_key(a, id, room), &id);
+    if (!pattern_next_of(later->prefix, &(size_t){earlier->prefix.length}, &found, id))
+        return false;
+    struct bytes key = pattern_key(earlier, *id, room);
+    return pattern_match(b, key, id) && pattern_match(a, key, id);
 }

@@ -10,7 +10,11 @@ enum {
     PATTERN_MAX_LENGTH = 200,
     /* Room for pattern_key. */
     PATTERN_KEY_SIZE = PATTERN_MAX_LENGTH + 2 * INTEGER_TEXT_SIZE,
+    PADDED_VALUE_BITS = 53,
+    PADDED_MAX_WIDTH = 31,
 };
+
+#define FIRST_PADDED_ID ((uint64_t)0 - ((uint64_t)(PADDED_MAX_WIDTH + 1) << PADDED_VALUE_BITS))
 
 /* Borrows its text. No digit touches the id, so an id is always a whole run of digits. */
 struct pattern {
@@ -38,3 +42,6 @@ bool pattern_has_digits(const struct pattern *pattern);
 
 /* Whether some key fits both. */
 bool pattern_overlaps(const struct pattern *a, const struct pattern *b);
+
+/* Of two different patterns, at most one key does. Its id under the first. */
+MUST_USE bool pattern_shared_id(const struct pattern *a, const struct pattern *b, uint64_t *id);

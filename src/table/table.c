@@ -21,7 +21,7 @@ struct table *table_create(struct bytes text, uint64_t serial)
 
 void table_free(struct table *table)
 {
-    ASSERT(!table->sheet);
+    ASSERT(!table->sheet && !table->roster);
     memory_free((char *)table->text.data);
     memory_free(table);
 }

@@ -57,6 +57,8 @@ struct table {
     uint64_t rows;      /* its keys, hot or cold */
     uint64_t deadlines; /* those that have one */
     VECTOR(struct table_field) fields; /* field i is in column i + 1 */
+    uint64_t indexed_columns;          /* as bits */
+    struct roster *roster;             /* or NULL; the store makes and frees it */
 
     uint64_t serial; /* the older, the lower */
     struct table *next_in_bucket;

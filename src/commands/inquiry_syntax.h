@@ -1,0 +1,31 @@
+/* Reading the arguments of TABLE TOP and TABLE QUERY. */
+#pragma once
+
+#include "commands/call.h"
+#include "query/query.h"
+
+enum layout_kind {
+    LAYOUT_KEYS,
+    LAYOUT_TOP,  /* each key is followed by its value */
+    LAYOUT_ROWS, /* an array for each key, with the columns and the fetched strings */
+    LAYOUT_TOTALS,
+    LAYOUT_EXTREME, /* a lone MIN or MAX, which is asked as the first row by that column */
+};
+
+/* What the reply shows of the answer. A zeroed one shows the keys. */
+struct layout {
+    enum layout_kind kind;
+    bool explains, has_cursor;
+    size_t offset;
+    VECTOR(unsigned) columns;
+    VECTOR(size_t) fetches; /* which arguments are their patterns */
+};
+
+void layout_free(struct layout *layout);
+
+/* Both are zeroed, and are to be freed whatever comes of it. */
+MUST_USE enum status call_top(struct call *call, struct query *query, struct layout *layout);
+MUST_USE enum status call_query(struct call *call, struct query *query, struct layout *layout);
+
+/* The cursor for the rows that come after this one. */
+void reply_query_cursor(struct reply *reply, index_entry last);

@@ -1,0 +1,196 @@
+#include "query/answer.h"
+
+#include "grid/sieve.h"
+
+enum {
+    BLOCKS_AHEAD = 6
+};
+
+void answer_open(struct answer *answer, struct query *query, struct shortlist *shortlist,
+                 const struct family *family)
+{
+    *answer = (struct answer){query, shortlist, family, .checks_deadlines = family_may_have_expired(family)};
+    for (size_t i = 0; i < query->columns.count; i++)
+        answer->places[i] = (uint8_t)family_column(family->table, query->columns.items[i]);
+}
+
+static ALWAYS_INLINE void offer(const struct answer *answer, int64_t value, uint64_t ordinal)
+{
+    uint128_t rank = query_rank(answer->query, value, ordinal);
+    if (rank >= answer->query->first_rank && shortlist_would_take(answer->shortlist, rank))
+        shortlist_add(answer->shortlist, rank);
+}
+
+static ALWAYS_INLINE void add_to(struct total *total, int64_t value)
+{
+    if (total->kind == TOTAL_COUNT || total->kind == TOTAL_SUM)
+        total->value += total->kind == TOTAL_SUM ? value : 1;
+    else if (!total->has_value || (total->kind == TOTAL_MIN ? value < total->value : value > total->value))
+        total->value = value;
+    total->has_value = true;
+}
+
+void answer_take_entry(const struct answer *answer, index_entry entry)
+{
+    const struct query *query = answer->query;
+    for (size_t i = 0; i < query->totals.count; i++)
+        add_to(&query->totals.items[i], index_entry_value(entry));
+    if (query->totals.count == 0)
+        offer(answer, index_entry_value(entry), (uint64_t)entry);
+}
+
+void answer_take_member(const struct answer *answer, const struct key *key, uint64_t ordinal)
+{
+    const struct query *query = answer->query;
+    if (!query_admits(query, answer->family->store, key))
+        return;
+    int64_t value = 0;
+    for (size_t i = 0; i < query->totals.count; i++) {
+        struct total *total = &query->totals.items[i];
+        if (total->kind == TOTAL_COUNT ||
+            member_get_integer(key, query->columns.items[total->column], &value))
+            add_to(total, value);
+    }
+    if (query->totals.count == 0 &&
+        (query->sort_column == QUERY_BY_ID ||
+         member_get_integer(key, query->columns.items[query->sort_column], &value)))
+        offer(answer, value, ordinal);
+}
+
+static ALWAYS_INLINE uint64_t rows_present(const struct block *block, unsigned place, uint64_t rows)
+{
+    if (!block_has_column(block, place))
+        return 0;
+    struct column column = block_column(block, place);
+    return rows & column_present(&column);
+}
+
+static uint64_t rows_among(const struct block *block, unsigned place, uint64_t rows, const number_set *among)
+{
+    int64_t values[BLOCK_ROWS];
+    sieve_values(block, place, rows, values);
+    uint64_t passed = 0;
+    for (; rows; rows &= rows - 1)
+        passed |= (uint64_t)numbers_have(among, value_ordinal(values[bits_lowest(rows)]))
+                  << bits_lowest(rows);
+    return passed;
+}
+
+static ALWAYS_INLINE uint64_t rows_meeting(const struct block *block, unsigned place, uint64_t rows,
+                                           const struct condition *condition)
+{
+    if (condition->low > condition->high)
+        return 0;
+    uint64_t within = sieve_between(block, place, rows, condition->low, condition->high);
+    if (condition->negated)
+        return rows_present(block, place, rows) & ~within;
+    return within && condition->among.count > 1 ? rows_among(block, place, within, &condition->among)
+                                                : within;
+}
+
+static ALWAYS_INLINE uint64_t rows_admitted(const struct answer *answer, const struct block *block,
+                                            uint64_t rows)
+{
+    const struct query *query = answer->query;
+    for (size_t i = 0; i < query->conditions.count && rows; i++) {
+        const struct condition *condition = &query->conditions.items[i];
+        rows = rows_meeting(block, answer->places[condition->column], rows, condition);
+    }
+    if (answer->checks_deadlines && rows)
+        rows &= ~sieve_between(block, answer->family->table->deadline_column, rows, INT64_MIN,
+                               answer->family->store->now_ms - 1);
+    return rows;
+}
+
+static void add_rows_to(struct total *total, const struct block *block, unsigned place, uint64_t rows)
+{
+    if (total->kind == TOTAL_SUM || !total->has_value)
+        rows = rows_present(block, place, rows);
+    else if (total->kind == TOTAL_MIN)
+        rows = total->value > INT64_MIN
+                   ? sieve_between(block, place, rows, INT64_MIN, (int64_t)total->value - 1)
+                   : 0;
+    else
+        rows = total->value < INT64_MAX
+                   ? sieve_between(block, place, rows, (int64_t)total->value + 1, INT64_MAX)
+                   : 0;
+    if (!rows)
+        return;
+    int64_t values[BLOCK_ROWS];
+    sieve_values(block, place, rows, values);
+    struct total sum = *total;
+    for (; rows; rows &= rows - 1)
+        add_to(&sum, values[bits_lowest(rows)]);
+    *total = sum;
+}
+
+static ALWAYS_INLINE void total_rows(const struct answer *answer, const struct block *block, uint64_t rows)
+{
+    const struct query *query = answer->query;
+    rows = rows_admitted(answer, block, rows);
+    for (size_t i = 0; i < query->totals.count && rows; i++) {
+        struct total *total = &query->totals.items[i];
+        if (total->kind == TOTAL_COUNT)
+            total->value += bits_count(rows);
+        else
+            add_rows_to(total, block, answer->places[total->column], rows);
+    }
+}
+
+static ALWAYS_INLINE unsigned leading_row(const struct query *query, uint64_t rows)
+{
+    return query->descending ? bits_needed(rows) - 1 : bits_lowest(rows);
+}
+
+/* Those whose value in the sort column could earn a place. Soon that is hardly any, so this is asked first.
+ */
+static ALWAYS_INLINE uint64_t rows_in_contention(const struct answer *answer, const struct block *block,
+                                                 uint64_t rows)
+{
+    const struct query *query = answer->query;
+    uint128_t last_rank = ~(uint128_t)0;
+    if (shortlist_is_full(answer->shortlist)) {
+        last_rank = shortlist_worst(answer->shortlist);
+        /* A walk goes the way of the ranks, so mostly the block has lost every tie already. */
+        uint64_t best = (uint64_t)query_flip(query, ordinal_of_id(block_id(block, leading_row(query, rows))));
+        if (best > (uint64_t)last_rank) {
+            if (last_rank >> 64 == query->first_rank >> 64)
+                return 0;
+            last_rank -= (uint128_t)1 << 64;
+        }
+    }
+    int64_t best = index_entry_value(query_flip(query, query->first_rank)),
+            worst = index_entry_value(query_flip(query, last_rank));
+    return sieve_between(block, answer->places[query->sort_column], rows, MIN(best, worst), MAX(best, worst));
+}
+
+static ALWAYS_INLINE void rank_rows(const struct answer *answer, const struct block *block, uint64_t rows)
+{
+    const struct query *query = answer->query;
+    bool by_id = query->sort_column == QUERY_BY_ID;
+    rows = rows_admitted(answer, block, by_id ? rows : rows_in_contention(answer, block, rows));
+    if (!rows)
+        return;
+    int64_t values[BLOCK_ROWS];
+    if (!by_id)
+        sieve_values(block, answer->places[query->sort_column], rows, values);
+    while (rows) {
+        unsigned row = leading_row(query, rows);
+        rows ^= (uint64_t)1 << row;
+        offer(answer, by_id ? 0 : values[row], ordinal_of_id(block_id(block, row)));
+    }
+}
+
+HOT_PATH void answer_take_rows(const struct answer *answer, const struct row_batch batches[], size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (i + BLOCKS_AHEAD < count)
+            cache_fetch_range(batches[i + BLOCKS_AHEAD].block, block_size(batches[i + BLOCKS_AHEAD].block));
+        if (!batches[i].rows)
+            continue;
+        if (answer->query->totals.count > 0)
+            total_rows(answer, batches[i].block, batches[i].rows);
+        else
+            rank_rows(answer, batches[i].block, batches[i].rows);
+    }
+}

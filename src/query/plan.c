@@ -1,0 +1,224 @@
+#include "query/plan.h"
+
+enum {
+    /* Either takes about a millisecond. */
+    MAX_CANDIDATES = 128 * 1024,
+    MAX_RUNS = 4096,
+    SAMPLED_RUNS = 16,
+
+    /* The time for a row, where that of a scan is 1. */
+    ENTRY_COST = 4,
+    LOOKUP_COST = 48,
+    /* Below this a scan is not worth the risk that it has been misjudged. */
+    TRIFLING_COST = 1024 * LOOKUP_COST,
+};
+
+/* The parts of an index that the conditions on its column leave: one for each of some values, or else one for
+ * a range of them. */
+struct runs {
+    int64_t low, high;
+    const number_set *among; /* or NULL */
+    size_t count;
+    bool narrowed;
+};
+
+static struct runs runs_of(const struct query *query, unsigned column)
+{
+    struct runs runs = {INT64_MIN, INT64_MAX, NULL, 1};
+    for (size_t i = 0; i < query->conditions.count; i++) {
+        const struct condition *condition = &query->conditions.items[i];
+        if (condition->column != column)
+            continue;
+        runs.narrowed = true;
+        if (condition->negated)
+            continue;
+        runs.low = MAX(runs.low, condition->low);
+        runs.high = MIN(runs.high, condition->high);
+        if (condition->among.count > 0 && (!runs.among || condition->among.count < runs.count)) {
+            runs.among = &condition->among;
+            runs.count = condition->among.count;
+        }
+    }
+    return runs;
+}
+
+static struct index_range range_of(const struct query *query, unsigned column, const struct runs *runs,
+                                   size_t run)
+{
+    int64_t low = runs->low, high = runs->high;
+    if (runs->among) {
+        int64_t value = ordinal_value(runs->among->items[run]);
+        low = MAX(low, value);
+        high = MIN(high, value);
+    }
+    struct index_range range = {index_entry_of(low, query->first), index_entry_of(high, query->last)};
+    index_entry start = query_flip(query, query->first_rank);
+    if (column == query->sort_column && query->descending)
+        range.last = MIN(range.last, start);
+    else if (column == query->sort_column)
+        range.first = MAX(range.first, start);
+    return range;
+}
+
+/* NULL unless there is one that is built. */
+static const struct index *index_of(const struct query *query, const struct family *family, unsigned column)
+{
+    const struct column_index *index =
+        roster_index(family->roster, family_column(family->table, query->columns.items[column]));
+    return index && index->built.done ? &index->index : NULL;
+}
+
+static bool reads_only(const struct query *query, unsigned column)
+{
+    bool only = query->sort_column == column || query->sort_column == QUERY_BY_ID;
+    for (size_t i = 0; i < query->conditions.count; i++)
+        only &= query->conditions.items[i].column == column;
+    for (size_t i = 0; i < query->totals.count; i++)
+        only &= query->totals.items[i].kind == TOTAL_COUNT || query->totals.items[i].column == column;
+    return only;
+}
+
+static uint64_t estimate(const struct query *query, const struct index *index, unsigned column,
+                         const struct runs *runs)
+{
+    size_t samples = MIN(runs->count, SAMPLED_RUNS);
+    uint64_t rows = 0;
+    for (size_t i = 0; i < samples; i++)
+        rows += index_estimate(index, range_of(query, column, runs, i * runs->count / samples));
+    return rows * runs->count / MAX(samples, 1);
+}
+
+static bool wants_ids_in_order(const struct query *query)
+{
+    return query->totals.count == 0 && query->sort_column == QUERY_BY_ID;
+}
+
+static uint64_t rows_in_range(const struct query *query, uint64_t rows)
+{
+    return query->first > query->last
+               ? 0
+               : MIN(rows, ordinal_number(query->last) - ordinal_number(query->first) + 1);
+}
+
+struct plan plan_choose(const struct query *query, const struct family *family, size_t depth)
+{
+    if (query->has_ids)
+        return (struct plan){PLAN_IDS, query->ids.count, .ordered = wants_ids_in_order(query)};
+
+    uint64_t rows = rows_in_range(query, family->table ? family->table->rows : 0),
+             strays = rows_in_range(query, family->roster->strays.rows);
+    struct plan best = {PLAN_SCAN};
+    uint64_t best_cost = UINT64_MAX, fewest_matches = rows + strays;
+    for (unsigned column = 0; depth > 0 && column < query->columns.count; column++) {
+        const struct index *index = index_of(query, family, column);
+        struct runs runs = runs_of(query, column);
+        if (!index || runs.count > MAX_RUNS || (!runs.narrowed && column != query->sort_column))
+            continue;
+        struct plan plan = {PLAN_INDEX, depth * runs.count, column, reads_only(query, column)};
+        plan.ordered = column == query->sort_column ||
+                       (wants_ids_in_order(query) && (runs.among || runs.low == runs.high));
+        /* Nothing could be much better, so the estimate is not worth its time. */
+        if (plan.ordered && plan.covering && plan.rows * ENTRY_COST <= TRIFLING_COST)
+            return plan;
+
+        uint64_t matches = estimate(query, index, column, &runs);
+        fewest_matches = MIN(fewest_matches, matches);
+        plan.rows = plan.ordered ? MIN(plan.rows, matches) : matches;
+        uint64_t cost = plan.rows * (plan.covering ? ENTRY_COST : LOOKUP_COST);
+        if (plan.rows <= MAX_CANDIDATES && cost < best_cost) {
+            best = plan;
+            best_cost = cost;
+        }
+    }
+
+    /* A scan in the order of the ids ends once it has enough. */
+    uint64_t share = wants_ids_in_order(query) ? MAX(fewest_matches / query->wanted, 1) : 1;
+    if (best_cost <= MAX((rows + strays * LOOKUP_COST) / share, TRIFLING_COST))
+        return best;
+    return (struct plan){PLAN_SCAN, rows + strays, .ordered = wants_ids_in_order(query)};
+}
+
+static bool is_in_range(const struct query *query, uint64_t ordinal)
+{
+    return ordinal >= query->first && ordinal <= query->last;
+}
+
+static bool may_pass(const struct query *query, unsigned column, index_entry entry)
+{
+    bool passes = is_in_range(query, (uint64_t)entry);
+    for (size_t i = 0; i < query->conditions.count; i++) {
+        const struct condition *condition = &query->conditions.items[i];
+        if (condition->column == column && !condition->among.count)
+            passes &= condition_holds(condition, index_entry_value(entry));
+    }
+    return passes;
+}
+
+/* Whether the value is in each list of the conditions on the column. */
+static bool is_listed(const struct query *query, unsigned column, index_entry entry)
+{
+    bool listed = true;
+    for (size_t i = 0; i < query->conditions.count; i++) {
+        const struct condition *condition = &query->conditions.items[i];
+        if (condition->column == column && condition->among.count)
+            listed &= condition_holds(condition, index_entry_value(entry));
+    }
+    return listed;
+}
+
+/* Appends up to `wanted` entries, with no more memory than twice what it finds. */
+static size_t append_entries(struct candidates *candidates, const struct index *index,
+                             struct index_range range, bool backward, size_t wanted)
+{
+    size_t count = 0;
+    for (size_t step = LEAF_ROWS;; step *= 2) {
+        step = MIN(step, wanted - count);
+        VECTOR_RESERVE(&candidates->entries, step);
+        index_entry *entries = candidates->entries.items + candidates->entries.count;
+        size_t read = index_read(index, range, backward, entries, step);
+        candidates->entries.count += read;
+        count += read;
+        if (read < step || count == wanted || entries[read - 1] == (backward ? range.first : range.last))
+            return count;
+        *(backward ? &range.last : &range.first) = backward ? entries[read - 1] - 1 : entries[read - 1] + 1;
+    }
+}
+
+bool plan_take_candidates(const struct plan *plan, const struct query *query, const struct family *family,
+                          size_t depth, struct candidates *candidates)
+{
+    *candidates = (struct candidates){candidates->entries, .frontier = ~(uint128_t)0};
+    candidates->entries.count = 0;
+    uint64_t id;
+    for (size_t at = 0; family_next_foreigner(family, &at, &id);) {
+        if (is_in_range(query, ordinal_of_id(id)))
+            VECTOR_PUSH(&candidates->entries, ordinal_of_id(id));
+    }
+    candidates->foreigners = candidates->entries.count;
+
+    const struct index *index = index_of(query, family, plan->column);
+    struct runs runs = runs_of(query, plan->column);
+    size_t left = MAX_CANDIDATES * 3 / 2;
+    for (size_t run = 0; run < runs.count; run++) {
+        size_t start = candidates->entries.count, most = plan->ordered ? MIN(depth, left) : left;
+        size_t count = append_entries(candidates, index, range_of(query, plan->column, &runs, run),
+                                      query->descending, most + 1);
+        if (count > left)
+            return false;
+        left -= count;
+        index_entry *entries = candidates->entries.items + start;
+        if (count > most) {
+            uint128_t rank = query_rank(query, index_entry_value(entries[most]), (uint64_t)entries[most]);
+            candidates->partial = true;
+            candidates->frontier = MIN(candidates->frontier, rank);
+        }
+        count = count > 0 && is_listed(query, plan->column, entries[0]) ? MIN(count, most) : 0;
+        size_t kept = 0;
+        for (size_t i = 0; i < count; i++) {
+            entries[kept] = entries[i];
+            kept += may_pass(query, plan->column, entries[i]);
+        }
+        candidates->entries.count = start + kept;
+    }
+    return true;
+}

@@ -1,0 +1,91 @@
+/* Reading all keys that fit a pattern, in whatever form they are. Command thread only. It changes no key.
+ *
+ * A member of a family is a string or a hash, and is in one of three places: it is a row of the pattern's
+ * table; a stray, which is an ordinary key; or a foreigner, the one key that an older table also fits, and
+ * owns. Each step of a walk takes all three for its ids at once, so that a key which changes its form between
+ * steps is still met exactly once. */
+#pragma once
+
+#include "store/store.h"
+#include "table/roster.h"
+
+/* A string's only column. */
+#define FAMILY_VALUE_NAME BYTES("value")
+
+enum {
+    FAMILY_NO_COLUMN = BLOCK_COLUMNS,
+    FAMILY_STEP_KEYS = 64,
+    FAMILY_STEP_BLOCKS = 64,
+};
+
+/* Good until the store changes. */
+struct family {
+    struct store *store;
+    struct database *database;
+    const struct pattern *pattern;
+    struct table *table;   /* or NULL */
+    struct roster *roster; /* the table's; if there is none, the caller's own */
+};
+
+/* Gives the table a roster, if it has none. */
+struct family family_of_table(struct store *store, struct database *database, struct table *table);
+
+/* Where a column lies in the table's blocks, or FAMILY_NO_COLUMN. The table may be NULL. */
+unsigned family_column(const struct table *table, struct bytes name);
+struct bytes family_column_name(const struct table *table, unsigned column);
+
+/* Looks for strays among a few more ordinary keys. A walk needs that to be done. */
+void family_survey(const struct family *family);
+
+/* False if no member can be past its deadline. */
+bool family_may_have_expired(const struct family *family);
+
+/* The next id that would be a foreigner's. Start with `*at` zero; false at the end. */
+bool family_next_foreigner(const struct family *family, size_t *at, uint64_t *id);
+
+/* The ids that a walk has yet to cover. */
+struct id_span {
+    uint64_t first, last;
+    bool done;
+};
+
+/* All members with ids in some span, expired ones too. Looking up a key ends the use of the blocks. */
+struct stretch {
+    size_t batch_count, id_count;
+    struct row_batch batches[FAMILY_STEP_BLOCKS]; /* in the order of the walk */
+    uint64_t ids[FAMILY_STEP_KEYS];               /* of the others, to be looked up */
+};
+
+/* Takes a stretch of at most `blocks` blocks off either end of the span. */
+MUST_USE enum status family_walk(const struct family *family, struct id_span *span, bool backward,
+                                 size_t blocks, bool may_wait, struct stretch *stretch);
+
+/* Keys that are looked up together. Only `count` has to start as zero. */
+struct members {
+    size_t count;
+    struct key keys[FAMILY_STEP_KEYS];
+    char names[FAMILY_STEP_KEYS][PATTERN_KEY_SIZE];
+};
+
+/* Adds the key that a pattern, which need not be the family's, gives for an id. */
+void members_add(struct members *members, const struct family *family, const struct pattern *pattern,
+                 uint64_t id);
+
+/* Finds them all, as store_find would, but leaves those that have expired. */
+MUST_USE enum status members_find(struct members *members, const struct family *family, bool may_wait);
+
+/* Both steps, for ids of the family. */
+MUST_USE enum status family_find(const struct family *family, const uint64_t ids[], size_t count,
+                                 bool may_wait, struct members *members);
+
+bool member_has_expired(const struct store *store, const struct key *key);
+
+/* Whether a key that was found is a string or a hash that has not expired. */
+static inline bool member_is_live(const struct store *store, const struct key *key)
+{
+    return (key->type == TYPE_STRING || key->type == TYPE_HASH) && !member_has_expired(store, key);
+}
+
+/* False if the key, which may have any type, has nothing in that column; or, for the second, no integer. */
+bool member_get(const struct key *key, struct bytes column, struct scalar *value);
+bool member_get_integer(const struct key *key, struct bytes column, int64_t *value);

@@ -1,0 +1,50 @@
+#include "table/roster.h"
+
+struct column_index *roster_index(const struct roster *roster, unsigned column)
+{
+    for (size_t i = 0; roster && i < roster->indexes.count; i++) {
+        if (roster->indexes.items[i].column == column)
+            return &roster->indexes.items[i];
+    }
+    return NULL;
+}
+
+void roster_add_stray(struct roster *roster, uint64_t id)
+{
+    struct grid_place place;
+    if (!grid_find(&roster->strays, id, &place))
+        grid_insert(&roster->strays, place, id);
+}
+
+void roster_remove_stray(struct roster *roster, uint64_t id)
+{
+    struct grid_place place;
+    if (grid_find(&roster->strays, id, &place))
+        grid_remove(&roster->strays, place);
+}
+
+bool roster_compact(struct roster *roster, size_t *part, struct cursor *cursor)
+{
+    if (*part == 0)
+        grid_compact(&roster->strays, cursor);
+    else if (*part <= roster->indexes.count)
+        index_compact(&roster->indexes.items[*part - 1].index, cursor);
+    if (cursor->done) {
+        ++*part;
+        *cursor = (struct cursor){0};
+    }
+    return *part <= roster->indexes.count;
+}
+
+bool roster_free_some(struct roster *roster)
+{
+    if (roster->indexes.count > 0) {
+        roster->indexes.count -= !index_free_some(&roster->indexes.items[roster->indexes.count - 1].index);
+        return true;
+    }
+    if (grid_free_some(&roster->strays))
+        return true;
+    VECTOR_FREE(&roster->indexes);
+    memory_free(roster);
+    return false;
+}
