@@ -50,7 +50,8 @@ class Scenario:
             rows = rows_of(self.harness, server)
             before = server.resident_bytes()
             if server.program.is_peer:
-                self.harness.send(server, by_hand.replace("AUTHOR", author_of(rows)), ("--load", "--rows", rows))
+                command = by_hand.replace("AUTHOR", author_of(rows))
+                self.harness.send(server, command, ("--load", "--rows", rows))
             else:
                 server.call("TABLE", "INDEX", "post:*", "ADD", column)
             time.sleep(SETTLE_SECONDS)
@@ -83,8 +84,9 @@ class Scenario:
             return sample
 
         row = Row(f"Others' worst wait, {name}", MILLISECONDS, target_limit=5)
+        probe = self.harness.generator("PING", "--connections", 1, "--rate", 5000)
         if self.harness.wants(row):
-            with self.harness.generator("PING", "--connections", 1, "--rate", 5000) as probe, self.harness.awake():
+            with probe, self.harness.awake():
                 outcome = self.harness.alternate(self.own, measure)
             self.harness.record(row, outcome, "worst_ms", summary=max)
 

@@ -7,8 +7,8 @@
 
 typedef unsigned __int128 uint128_t;
 
-/* Whether x86's PDEP may be used. The host sets it before any thread starts. */
-extern EXPORTED bool processor_deposits_quickly;
+/* Whether x86's PDEP may be used, and its AVX2. The host sets these before any thread starts. */
+extern EXPORTED bool processor_deposits_quickly, processor_has_avx2;
 
 /* The lowest `count` bits, for a count below 64. */
 static ALWAYS_INLINE uint64_t bits_below(unsigned count)

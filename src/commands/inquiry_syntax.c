@@ -100,7 +100,7 @@ static enum status check_clauses(const struct parser *parser, size_t count, cons
 
 /* Lists of ids, and of values. */
 
-static enum status make_room(struct parser *parser, number_set *numbers, size_t count)
+static enum status make_room(struct parser *parser, struct number_set *numbers, size_t count)
 {
     if (count > MAX_LISTED - parser->listed)
         return reply_error(parser->call->reply,
@@ -117,7 +117,7 @@ static bool parse_id(struct bytes text, uint64_t *id)
 }
 
 /* False if the member is not an id, or not an integer. */
-static bool list_member(number_set *numbers, bool of_ids, struct scalar member)
+static bool list_member(struct number_set *numbers, bool of_ids, struct scalar member)
 {
     uint64_t id = 0;
     int64_t value = 0;
@@ -130,7 +130,7 @@ static bool list_member(number_set *numbers, bool of_ids, struct scalar member)
     return true;
 }
 
-static enum status take_list(struct parser *parser, number_set *numbers, bool of_ids)
+static enum status take_list(struct parser *parser, struct number_set *numbers, bool of_ids)
 {
     size_t count;
     TRY(take_count(parser, &count));
@@ -167,7 +167,7 @@ static size_t next_members(const struct key *key, struct cursor *cursor, size_t 
 }
 
 /* A member that is not an id, or not an integer, stands for no row. */
-static enum status take_collection(struct parser *parser, number_set *numbers, bool of_ids)
+static enum status take_collection(struct parser *parser, struct number_set *numbers, bool of_ids)
 {
     struct call *call = parser->call;
     struct bytes name;
@@ -280,9 +280,10 @@ static enum status read_where(struct parser *parser)
     if (!bytes_is(sign, "in") && !bytes_is(sign, "inkey"))
         return read_comparison(parser, sign, condition);
 
-    number_set *among = &condition->among;
+    struct number_set *among = &condition->among;
     TRY((bytes_is(sign, "in") ? take_list : take_collection)(parser, among, false));
     if (among->count > 0) {
+        numbers_make_filter(among);
         condition->low = ordinal_value(among->items[0]);
         condition->high = ordinal_value(among->items[among->count - 1]);
     }

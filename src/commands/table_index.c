@@ -43,7 +43,8 @@ void reply_indexes(struct reply *reply, const struct table *table)
     size_t count = bits_count(table->indexed_columns);
     reply_map(reply, count);
     for (size_t i = 0; i < count; i++) {
-        const struct column_index *index = &table->roster->indexes.items[i];
+        struct column_index *index = &table->roster->indexes.items[i];
+        index_settle(&index->index);
         reply_bulk(reply, family_column_name(table, index->column));
         reply_map(reply, 3);
         reply_named_integer(reply, "ready", index->built.done);

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-bool processor_deposits_quickly;
+bool processor_deposits_quickly, processor_has_avx2;
 uint64_t digest_secret[2];
 
 __attribute__((constructor)) static void set_constants(void)
@@ -13,6 +13,7 @@ __attribute__((constructor)) static void set_constants(void)
 #ifdef __x86_64__
     __builtin_cpu_init();
     /* Before Zen 3, AMD's processors run the instruction in microcode. */
+    processor_has_avx2 = __builtin_cpu_supports("avx2");
     processor_deposits_quickly =
         __builtin_cpu_supports("bmi2") && !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h");
 #endif

@@ -65,7 +65,8 @@ static ALWAYS_INLINE uint64_t rows_present(const struct block *block, unsigned p
     return rows & column_present(&column);
 }
 
-static uint64_t rows_among(const struct block *block, unsigned place, uint64_t rows, const number_set *among)
+static uint64_t rows_among(const struct block *block, unsigned place, uint64_t rows,
+                           const struct number_set *among)
 {
     int64_t values[BLOCK_ROWS];
     sieve_values(block, place, rows, values);
@@ -102,26 +103,30 @@ static ALWAYS_INLINE uint64_t rows_admitted(const struct answer *answer, const s
     return rows;
 }
 
-static void add_rows_to(struct total *total, const struct block *block, unsigned place, uint64_t rows)
+static ALWAYS_INLINE uint64_t rows_beyond(const struct total *total, const struct block *block,
+                                          unsigned place, uint64_t rows)
 {
-    if (total->kind == TOTAL_SUM || !total->has_value)
-        rows = rows_present(block, place, rows);
-    else if (total->kind == TOTAL_MIN)
-        rows = total->value > INT64_MIN
-                   ? sieve_between(block, place, rows, INT64_MIN, (int64_t)total->value - 1)
-                   : 0;
-    else
-        rows = total->value < INT64_MAX
-                   ? sieve_between(block, place, rows, (int64_t)total->value + 1, INT64_MAX)
-                   : 0;
+    int64_t best = (int64_t)total->value;
+    return rows & ~(total->kind == TOTAL_MIN ? sieve_between(block, place, rows, best, INT64_MAX)
+                                             : sieve_between(block, place, rows, INT64_MIN, best));
+}
+
+static ALWAYS_INLINE void add_rows_to(struct total *total, const struct block *block, unsigned place,
+                                      uint64_t rows)
+{
+    rows = rows_present(block, place, rows);
+    if (total->kind != TOTAL_SUM && total->has_value)
+        rows = rows_beyond(total, block, place, rows);
     if (!rows)
         return;
     int64_t values[BLOCK_ROWS];
     sieve_values(block, place, rows, values);
-    struct total sum = *total;
+    __int128 sum = 0;
+    for (; rows && total->kind == TOTAL_SUM; rows &= rows - 1)
+        sum += values[bits_lowest(rows)];
+    total->value += sum;
     for (; rows; rows &= rows - 1)
-        add_to(&sum, values[bits_lowest(rows)]);
-    *total = sum;
+        add_to(total, values[bits_lowest(rows)]);
 }
 
 static ALWAYS_INLINE void total_rows(const struct answer *answer, const struct block *block, uint64_t rows)

@@ -1,5 +1,7 @@
 #include "query/numbers.h"
 
+#include "base/bits.h"
+
 enum {
     FEW = 32
 };
@@ -16,7 +18,7 @@ static void sort_by_inserting(uint64_t items[], size_t count)
 }
 
 /* A byte at a time from the lowest, passing over those in which no two numbers differ. */
-static void sort_by_bytes(number_set *numbers, uint64_t differing)
+static void sort_by_bytes(struct number_set *numbers, uint64_t differing)
 {
     size_t count = numbers->capacity = numbers->count;
     uint64_t *from = numbers->items, *to = memory_allocate(count * sizeof *to);
@@ -37,7 +39,7 @@ static void sort_by_bytes(number_set *numbers, uint64_t differing)
     memory_free(to);
 }
 
-void numbers_settle(number_set *numbers)
+void numbers_settle(struct number_set *numbers)
 {
     uint64_t differing = 0;
     bool ascending = true;
@@ -56,4 +58,21 @@ void numbers_settle(number_set *numbers)
             numbers->items[kept++] = numbers->items[i];
     }
     numbers->count = kept;
+}
+
+void numbers_make_filter(struct number_set *numbers)
+{
+    size_t words = (size_t)1 << bits_needed(numbers->count / 2);
+    numbers->filter = memory_allocate_zeroed(words * sizeof *numbers->filter);
+    numbers->filter_shift = 64 - bits_lowest(64 * words);
+    for (size_t i = 0; i < numbers->count; i++) {
+        uint64_t hash = numbers_hash(numbers, numbers->items[i]);
+        numbers->filter[hash / 64] |= (uint64_t)1 << hash % 64;
+    }
+}
+
+void numbers_free(struct number_set *numbers)
+{
+    memory_free(numbers->filter);
+    VECTOR_FREE(numbers);
 }

@@ -17,7 +17,7 @@ enum {
  * a range of them. */
 struct runs {
     int64_t low, high;
-    const number_set *among; /* or NULL */
+    const struct number_set *among; /* or NULL */
     size_t count;
     bool narrowed;
 };
@@ -63,9 +63,12 @@ static struct index_range range_of(const struct query *query, unsigned column, c
 /* NULL unless there is one that is built. */
 static const struct index *index_of(const struct query *query, const struct family *family, unsigned column)
 {
-    const struct column_index *index =
+    struct column_index *index =
         roster_index(family->roster, family_column(family->table, query->columns.items[column]));
-    return index && index->built.done ? &index->index : NULL;
+    if (!index || !index->built.done)
+        return NULL;
+    index_settle(&index->index);
+    return &index->index;
 }
 
 static bool reads_only(const struct query *query, unsigned column)

@@ -15,9 +15,9 @@ void query_free(struct query *query)
     for (size_t i = 0; i < query->columns.count; i++)
         memory_free((char *)query->columns.items[i].data);
     for (size_t i = 0; i < query->conditions.count; i++)
-        VECTOR_FREE(&query->conditions.items[i].among);
+        numbers_free(&query->conditions.items[i].among);
     VECTOR_FREE(&query->columns);
-    VECTOR_FREE(&query->ids);
+    numbers_free(&query->ids);
     VECTOR_FREE(&query->conditions);
     VECTOR_FREE(&query->totals);
 }

@@ -19,8 +19,8 @@ enum {
 struct condition {
     unsigned column;
     bool negated;
-    int64_t low, high; /* out of order if no value passes */
-    number_set among;  /* if it has any, the value_ordinal must be one of them too */
+    int64_t low, high;       /* out of order if no value passes */
+    struct number_set among; /* if it has any, the value_ordinal must be one of them too */
 };
 
 enum total_kind {
@@ -44,7 +44,7 @@ struct query {
 
     uint64_t first, last; /* out of order if no id passes */
     bool has_ids;
-    number_set ids;
+    struct number_set ids;
     VECTOR(struct condition) conditions;
 
     /* It asks either for totals, or for the first `wanted` rows from a rank on. */

@@ -137,8 +137,7 @@ NEVER_INLINE void indexing_note_values(const struct key *key, bool present)
         struct column_index *index = &roster->indexes.items[i];
         int64_t value;
         if (covers(index, key->id) && read_value(key, index->column, &value))
-            (present ? index_add : index_remove)(&index->index,
-                                                 index_entry_of(value, ordinal_of_id(key->id)));
+            index_change(&index->index, index_entry_of(value, ordinal_of_id(key->id)), present);
     }
 }
 
@@ -155,10 +154,12 @@ NEVER_INLINE void indexing_note_cell(const struct key *key, unsigned column, int
         return;
     uint64_t ordinal = ordinal_of_id(key->id);
     int64_t old_value;
-    if (!read_value(key, column, &old_value))
-        index_add(&index->index, index_entry_of(value, ordinal));
-    else if (old_value != value)
-        index_replace(&index->index, index_entry_of(old_value, ordinal), index_entry_of(value, ordinal));
+    if (read_value(key, column, &old_value)) {
+        if (old_value == value)
+            return;
+        index_change(&index->index, index_entry_of(old_value, ordinal), false);
+    }
+    index_change(&index->index, index_entry_of(value, ordinal), true);
 }
 
 static void add_rows(struct column_index *index, struct row_batch batch)
@@ -169,7 +170,7 @@ static void add_rows(struct column_index *index, struct row_batch batch)
     block_cells(batch.block, index->column, &cells);
     for (uint64_t rest = batch.rows & cells.present; rest; rest &= rest - 1) {
         unsigned row = bits_lowest(rest);
-        index_add(&index->index, index_entry_of(cells.values[row], ordinal_of_id(ids[row])));
+        index_change(&index->index, index_entry_of(cells.values[row], ordinal_of_id(ids[row])), true);
     }
 }
 
@@ -187,7 +188,7 @@ static enum status build_some(const struct family *family, struct column_index *
         int64_t value;
         /* A foreigner's writes go by another roster, so queries look it up by themselves. */
         if (key->table == family->table && read_value(key, index->column, &value))
-            index_add(&index->index, index_entry_of(value, ordinal_of_id(key->id)));
+            index_change(&index->index, index_entry_of(value, ordinal_of_id(key->id)), true);
     }
     index->built = (struct cursor){span.first, span.done};
     return STATUS_OK;
@@ -210,4 +211,12 @@ bool indexing_build_some(struct store *store, struct database *database)
     }
     database->indexing = false;
     return false;
+}
+
+bool indexing_compact_some(const struct database *database, struct roster_walk *at)
+{
+    const struct table *table = walk_table(database, &at->walk);
+    if (table && !(table->roster && roster_compact(table->roster, &at->part, &at->cursor)))
+        *at = (struct roster_walk){{table->serial, {.done = true}}};
+    return table != NULL;
 }

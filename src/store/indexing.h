@@ -20,6 +20,16 @@ void indexing_discard(struct store *store, struct roster *roster);
 /* Returns whether it got anywhere. */
 bool indexing_build_some(struct store *store, struct database *database);
 
+/* How far compaction has come in a database's rosters. Zeroed, it is at the start. */
+struct roster_walk {
+    struct walk walk;
+    size_t part;
+    struct cursor cursor;
+};
+
+/* Lets the allocator move a part of a roster. False, with nothing done, once there is no more. */
+bool indexing_compact_some(const struct database *database, struct roster_walk *at);
+
 void indexing_replay(struct store *store, struct database *database, struct table *table, struct bytes name,
                      bool adds);
 void indexing_describe(struct record_writer *records, unsigned database, const struct table *table);

@@ -3,17 +3,23 @@
 #include "base/cache.h"
 
 enum {
-    /* With these, a rack fills a size of the general allocator. */
-    RACK_LEAVES = 127,
+    RACK_LEAVES = 120,
+    GROUP_LEAVES = 15,
+    RACK_GROUPS = RACK_LEAVES / GROUP_LEAVES,
     /* Neighbours merge once they fit this, which leaves room, so that they do not split again at once. */
     MERGE_ROWS = LEAF_ROWS * 7 / 8,
-    TYPICAL_LEAF_SIZE = 6 * CACHE_LINE_SIZE,
+    LEAVES_AHEAD = 4,
 };
 
+/* As bulk memory aligns it. */
+typedef index_entry fence_entry __attribute__((aligned(8)));
+
+/* A search reads the guides, and then one group of fences: two waits for memory, where halving takes five. */
 struct rack {
-    index_entry fences[RACK_LEAVES];
-    struct leaf *leaves[RACK_LEAVES];
     size_t count;
+    fence_entry guides[RACK_GROUPS]; /* the first fence of each group */
+    fence_entry fences[RACK_LEAVES];
+    struct leaf *leaves[RACK_LEAVES];
 };
 
 struct position {
@@ -22,12 +28,12 @@ struct position {
 
 uint64_t index_bytes(const struct index *index)
 {
-    return index->leaf_bytes + index->racks.count * sizeof(struct rack) +
+    return index->leaf_bytes + index->racks.count * bulk_footprint(sizeof(struct rack)) +
            index->racks.capacity * (sizeof(index_entry) + sizeof(struct rack *));
 }
 
 /* The last fence that is not above the entry. The first is not read. */
-static ALWAYS_INLINE size_t search(const index_entry fences[], size_t count, index_entry entry)
+static ALWAYS_INLINE size_t search(const fence_entry fences[], size_t count, index_entry entry)
 {
     size_t at = 0;
     for (; count > 1; count -= count / 2)
@@ -45,13 +51,42 @@ static ALWAYS_INLINE struct leaf **slot_at(const struct index *index, struct pos
     return &rack_at(index, at)->leaves[at.leaf];
 }
 
-/* The index is not empty. Starts to load the leaf. */
-static ALWAYS_INLINE struct position locate(const struct index *index, index_entry entry)
+/* The way to an entry's leaf, in an index that is not empty. Each step starts to load what the next one
+ * reads. */
+
+static ALWAYS_INLINE void find_rack(const struct index *index, index_entry entry, struct position *at)
 {
-    struct position at = {search(index->fences.items, index->fences.count, entry)};
-    const struct rack *rack = rack_at(index, at);
-    at.leaf = search(rack->fences, rack->count, entry);
-    cache_fetch_range(rack->leaves[at.leaf], TYPICAL_LEAF_SIZE);
+    at->rack = search(index->fences.items, index->fences.count, entry);
+    cache_fetch_range(rack_at(index, *at), offsetof(struct rack, fences));
+}
+
+static ALWAYS_INLINE void find_group(const struct index *index, index_entry entry, struct position *at)
+{
+    const struct rack *rack = rack_at(index, *at);
+    at->leaf = GROUP_LEAVES * search(rack->guides, (rack->count + GROUP_LEAVES - 1) / GROUP_LEAVES, entry);
+    cache_fetch_range(rack->fences + at->leaf, GROUP_LEAVES * sizeof(fence_entry));
+    cache_fetch_range(rack->leaves + at->leaf, GROUP_LEAVES * sizeof(struct leaf *));
+}
+
+static ALWAYS_INLINE const struct leaf *find_leaf(const struct index *index, index_entry entry,
+                                                  struct position *at)
+{
+    const struct rack *rack = rack_at(index, *at);
+    at->leaf += search(rack->fences + at->leaf, MIN(rack->count - at->leaf, GROUP_LEAVES), entry);
+    return rack->leaves[at->leaf];
+}
+
+static ALWAYS_INLINE size_t typical_leaf_size(const struct index *index)
+{
+    return index->leaf_bytes / index->leaves;
+}
+
+static struct position locate(const struct index *index, index_entry entry)
+{
+    struct position at;
+    find_rack(index, entry, &at);
+    find_group(index, entry, &at);
+    cache_fetch_range(find_leaf(index, entry, &at), typical_leaf_size(index));
     return at;
 }
 
@@ -86,7 +121,7 @@ static void free_leaf(struct index *index, struct leaf *leaf)
 
 static struct rack *add_rack(struct index *index, size_t at, index_entry fence)
 {
-    struct rack *rack = memory_allocate(sizeof *rack);
+    struct rack *rack = bulk_allocate(sizeof *rack);
     rack->count = 0;
     size_t after = index->racks.count - at;
     VECTOR_PUSH(&index->fences, fence);
@@ -99,13 +134,19 @@ static struct rack *add_rack(struct index *index, size_t at, index_entry fence)
 
 static void remove_rack(struct index *index, size_t at)
 {
-    memory_free(index->racks.items[at]);
+    bulk_free(index->racks.items[at], sizeof(struct rack));
     VECTOR_REMOVE(&index->fences, at);
     VECTOR_REMOVE(&index->racks, at);
     if (index->racks.count == 0) {
         VECTOR_FREE(&index->fences);
         VECTOR_FREE(&index->racks);
     }
+}
+
+static void copy_guides(struct rack *rack)
+{
+    for (size_t leaf = 0; leaf < rack->count; leaf += GROUP_LEAVES)
+        rack->guides[leaf / GROUP_LEAVES] = rack->fences[leaf];
 }
 
 /* Moves the leaves of `from`, starting at `first`, to the place `at` of `to`, which then ends with them. */
@@ -116,6 +157,7 @@ static void move_leaves(struct rack *to, size_t at, struct rack *from, size_t fi
     memmove(to->leaves + at, from->leaves + first, count * sizeof(struct leaf *));
     from->count = first;
     to->count = at + count;
+    copy_guides(to);
 }
 
 static void insert_leaf(struct index *index, struct position at, index_entry fence, struct leaf *leaf)
@@ -133,6 +175,7 @@ static void insert_leaf(struct index *index, struct position at, index_entry fen
     move_leaves(rack, at.leaf + 1, rack, at.leaf);
     rack->fences[at.leaf] = fence;
     rack->leaves[at.leaf] = leaf;
+    copy_guides(rack);
 }
 
 static void remove_leaf(struct index *index, struct position at)
@@ -217,36 +260,59 @@ static void remove_at(struct index *index, struct position at, index_entry entry
         merge(index, (struct position){at.rack, at.leaf - 1});
 }
 
-void index_add(struct index *index, index_entry entry)
+static NEVER_INLINE void change_alone(struct index *index, index_entry entry, bool present)
 {
     if (index->entries > 0) {
-        add_at(index, locate(index, entry), entry);
-        return;
+        (present ? add_at : remove_at)(index, locate(index, entry), entry);
+    } else if (present) {
+        add_rack(index, 0, entry);
+        insert_leaf(index, (struct position){0}, entry, create_leaf(index, &entry, 1));
+        index->entries = 1;
     }
-    add_rack(index, 0, entry);
-    insert_leaf(index, (struct position){0}, entry, create_leaf(index, &entry, 1));
-    index->entries = 1;
 }
 
-void index_remove(struct index *index, index_entry entry)
+void index_settle(struct index *index)
 {
-    if (index->entries > 0)
-        remove_at(index, locate(index, entry), entry);
+    size_t count = index->queued, done = 0;
+    const index_entry *queue = index->queue;
+    index->queued = 0;
+    for (; done < count && index->entries == 0; done++)
+        change_alone(index, queue[done], index->queued_additions >> done & 1);
+    if (done == count)
+        return;
+
+    struct position positions[INDEX_QUEUE_CHANGES];
+    const struct leaf *leaves[INDEX_QUEUE_CHANGES];
+    size_t fetch_size = typical_leaf_size(index);
+    for (size_t i = done; i < count; i++)
+        find_rack(index, queue[i], &positions[i]);
+    for (size_t i = done; i < count; i++)
+        find_group(index, queue[i], &positions[i]);
+    for (size_t i = done; i < count; i++)
+        leaves[i] = find_leaf(index, queue[i], &positions[i]);
+
+    /* Once a leaf has come or gone the positions are stale, but what they have loaded is still of use. */
+    bool stale = false;
+    for (size_t fetched = done; done < count; done++) {
+        for (; fetched < MIN(done + LEAVES_AHEAD, count); fetched++)
+            cache_fetch_range(leaves[fetched], fetch_size);
+        uint64_t leaves_before = index->leaves;
+        bool present = index->queued_additions >> done & 1;
+        if (stale)
+            change_alone(index, queue[done], present);
+        else
+            (present ? add_at : remove_at)(index, positions[done], queue[done]);
+        stale |= index->leaves != leaves_before;
+    }
 }
 
-void index_replace(struct index *index, index_entry old_entry, index_entry new_entry)
+void index_change(struct index *index, index_entry entry, bool present)
 {
-    if (index->entries == 0) {
-        index_add(index, new_entry);
-        return;
-    }
-    struct position from = locate(index, old_entry), to = locate(index, new_entry);
-    uint64_t leaves = index->leaves;
-    remove_at(index, from, old_entry);
-    if (LIKELY(index->leaves == leaves))
-        add_at(index, to, new_entry);
-    else
-        index_add(index, new_entry);
+    index->queued_additions =
+        (index->queued_additions & bits_below((unsigned)index->queued)) | (uint64_t)present << index->queued;
+    index->queue[index->queued++] = entry;
+    if (index->queued == INDEX_QUEUE_CHANGES)
+        index_settle(index);
 }
 
 /* The rows of a leaf that are in the range. Returns their number. */
@@ -267,7 +333,7 @@ size_t index_read(const struct index *index, struct index_range range, bool back
     for (struct position at = locate(index, backward ? range.last : range.first); count < wanted;) {
         const struct leaf *leaf = *slot_at(index, at);
         bool more = step(index, &at, backward);
-        cache_fetch_range(*slot_at(index, at), TYPICAL_LEAF_SIZE);
+        cache_fetch_range(*slot_at(index, at), typical_leaf_size(index));
 
         unsigned first, end, rows = rows_within(leaf, range, &first, &end);
         rows = (unsigned)MIN(rows, wanted - count);
@@ -308,7 +374,8 @@ void index_compact(struct index *index, struct cursor *cursor)
     cursor->done |= cursor->position >= index->racks.count;
     if (cursor->done)
         return;
-    struct rack *rack = index->racks.items[cursor->position++];
+    struct rack **owner = &index->racks.items[cursor->position++],
+                *rack = *owner = bulk_compact(*owner, sizeof *rack);
     for (size_t i = 0; i < rack->count; i++)
         rack->leaves[i] = bulk_compact(rack->leaves[i], leaf_size(rack->leaves[i]));
 }

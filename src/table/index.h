@@ -1,6 +1,7 @@
 /* An ordered set of entries, each a column's value and the id that has it. Command thread only.
  *
- * Leaves stand in racks, and racks in one array: two levels are enough for billions of entries.
+ * Leaves stand in racks, and racks in one array: two levels are enough for billions of entries. Changes
+ * wait in a short queue, and are made together, so that their cache misses overlap.
  *
  * Invariants:
  *  1. An entry belongs to the last rack, and in it the last leaf, whose fence is not above it; or else to the
@@ -14,11 +15,19 @@
 
 struct rack;
 
+enum {
+    INDEX_QUEUE_CHANGES = 64
+};
+
 /* A zeroed index is empty. Nothing points back at it, so it can be moved. */
 struct index {
     VECTOR(index_entry) fences;
     VECTOR(struct rack *) racks;
-    uint64_t entries, leaves, leaf_bytes;
+    uint64_t entries, leaves, leaf_bytes; /* as of the last index_settle */
+
+    size_t queued;
+    uint64_t queued_additions; /* as bits */
+    index_entry queue[INDEX_QUEUE_CHANGES];
 };
 
 /* Both ends are included. */
@@ -28,12 +37,11 @@ struct index_range {
 
 uint64_t index_bytes(const struct index *index);
 
-/* These do nothing if the entry is already there, or already gone. */
-void index_add(struct index *index, index_entry entry);
-void index_remove(struct index *index, index_entry entry);
+/* Adds an entry or removes it, unless that is so already. */
+void index_change(struct index *index, index_entry entry, bool present);
 
-/* One after the other, but with their cache misses overlapped. */
-void index_replace(struct index *index, index_entry old_entry, index_entry new_entry);
+/* Makes the changes that wait. The next two functions need that. */
+void index_settle(struct index *index);
 
 /* The first `wanted` entries of the range, or the last ones in descending order. Returns how many there are.
  */
