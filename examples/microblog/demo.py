@@ -2,10 +2,12 @@
 
 import argparse
 import sys
+import time
 
 import redis
 
-from microblog import Microblog, Post
+from microblog import Post
+from rankings import RankedMicroblog
 
 
 def show(title: str, posts: list[Post]) -> None:
@@ -14,7 +16,7 @@ def show(title: str, posts: list[Post]) -> None:
         print(f"  #{post.id} @{post.author}: {post.text} [likes: {post.likes}]")
 
 
-def play(blog: Microblog) -> None:
+def play(blog: RankedMicroblog, on_suanpan: bool) -> None:
     weather, trains, bakery, early_bird, night_owl = map(
         blog.sign_in, ["weather", "trains", "bakery", "early_bird", "night_owl"])
     for author in weather, trains, bakery:
@@ -32,6 +34,15 @@ def play(blog: Microblog) -> None:
     show("The timeline of night_owl", blog.timeline(night_owl))
     show("The best two for early_bird", blog.most_liked(early_bird, count=2))
     print("They both follow:", ", ".join(blog.both_follow(early_bird, night_owl)))
+    if not on_suanpan:
+        print("The hot list and the profile page need Suanpan.")
+        return
+
+    blog.set_up()
+    blog.post(bakery, "Sold out. See you tomorrow.")
+    show("Hot in the last hour", blog.hot(since=int(time.time()) - 3600, count=2))
+    profile = blog.profile(bakery)
+    show(f"The profile of bakery: {profile.post_count} posts, {profile.likes} likes", profile.posts)
 
 
 def main() -> None:
@@ -42,7 +53,7 @@ def main() -> None:
         client = redis.Redis.from_url(url, decode_responses=True)
         if client.dbsize():
             sys.exit("That database has keys in it. End the URL with the number of an empty one.")
-        play(Microblog(client))
+        play(RankedMicroblog(client), "suanpan_version" in client.info("server"))
     except (redis.RedisError, ValueError) as error:
         sys.exit(f"The demo stopped: {error}")
 

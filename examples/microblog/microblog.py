@@ -3,13 +3,14 @@
     last-user-id, last-post-id   counters
     user-ids, user-names         hashes: from name to id, and back
     following:7, followers:7     sets of user ids
-    post:42                      hash: author, text
-    likes:42                     counter
+    post:42                      hash of integers: author, time, likes
+    text:42                      string
     likers:42                    set of user ids
     posts:7                      list of the user's own post ids, newest first
     timeline:7                   sorted set of post ids, each its own score
 """
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NewType
@@ -70,8 +71,8 @@ class Microblog:
         def publish(transaction: Pipeline) -> None:
             followers = transaction.smembers(f"followers:{author}")
             transaction.multi()
-            transaction.hset(f"post:{post}", mapping={"author": author, "text": text})
-            transaction.set(f"likes:{post}", 0)
+            transaction.hset(f"post:{post}", mapping={"author": author, "time": int(time.time()), "likes": 0})
+            transaction.set(f"text:{post}", text)
             transaction.lpush(f"posts:{author}", post)
             for reader in [author, *followers]:
                 _deliver(transaction, reader, [post])
@@ -87,7 +88,7 @@ class Microblog:
             if not transaction.sismember(f"likers:{post}", user):
                 transaction.multi()
                 transaction.sadd(f"likers:{post}", user)
-                transaction.incr(f"likes:{post}")
+                transaction.hincrby(f"post:{post}", "likes")
 
         self._redis.transaction(count, f"likers:{post}")
 
@@ -97,7 +98,7 @@ class Microblog:
 
     def most_liked(self, reader: UserId, count: int = 10) -> list[Post]:
         """The best of the reader's timeline."""
-        return self._page(reader, "likes:*", 0, count)
+        return self._page(reader, "post:*->likes", 0, count)
 
     def both_follow(self, one: UserId, other: UserId) -> list[str]:
         return sorted(self._names(self._redis.sinter(f"following:{one}", f"following:{other}")))
@@ -105,7 +106,7 @@ class Microblog:
     def _page(self, reader: UserId, by: str, start: int, count: int) -> list[Post]:
         """One SORT orders the timeline, cuts out the page, and fetches each post with its count."""
         rows = self._redis.sort(f"timeline:{reader}", by=by, desc=True, start=start, num=count,
-                                get=["#", "post:*->author", "post:*->text", "likes:*"], groups=True)
+                                get=["#", "post:*->author", "text:*", "post:*->likes"], groups=True)
         authors = self._names([author for _, author, _, _ in rows])
         return [Post(PostId(int(post)), author, text, int(likes))
                 for (post, _, text, likes), author in zip(rows, authors)]

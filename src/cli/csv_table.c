@@ -128,7 +128,7 @@ static bool needs_quotes(struct bytes text)
            bytes_equal(text, BYTES("\\N"));
 }
 
-static void append_cell(struct buffer *text, struct bytes value, bool marked)
+void csv_append_cell(struct buffer *text, struct bytes value, bool marked)
 {
     if (!needs_quotes(value)) {
         if (marked)
@@ -163,7 +163,7 @@ static void append_header(struct csv_table *table)
     buffer_append(&table->text, BYTES(ID_COLUMN));
     for (size_t i = 0; i < table->column_count; i++) {
         buffer_append_byte(&table->text, ',');
-        append_cell(&table->text, table->ordered[i]->name, field_needs_mark(table->ordered[i]->name));
+        csv_append_cell(&table->text, table->ordered[i]->name, field_needs_mark(table->ordered[i]->name));
     }
     buffer_append_byte(&table->text, '\n');
 }
@@ -181,14 +181,14 @@ static void load_values(struct csv_table *table, struct bytes payload)
 
 static void append_row(struct csv_table *table, struct bytes id)
 {
-    append_cell(&table->text, id, !all_digits(id) && value_needs_mark(id, false));
+    csv_append_cell(&table->text, id, !all_digits(id) && value_needs_mark(id, false));
     for (size_t i = 0; i < table->column_count; i++) {
         struct column *column = table->ordered[i];
         struct bytes value = buffer_bytes(&column->value);
         buffer_append_byte(&table->text, ',');
         /* Where counts and text are mixed, the rarer kind gets the marks. */
         if (column->present)
-            append_cell(&table->text, value, value_needs_mark(value, column->counts >= column->others));
+            csv_append_cell(&table->text, value, value_needs_mark(value, column->counts >= column->others));
         column->present = false;
     }
     buffer_append_byte(&table->text, '\n');

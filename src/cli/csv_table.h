@@ -2,7 +2,10 @@
  * be known only at the end, since any key may bring a new field. */
 #pragma once
 
-#include "base/bytes.h"
+#include "base/buffer.h"
+
+/* Quoted if need be, and after the mark if `marked`: see cell.h. */
+void csv_append_cell(struct buffer *text, struct bytes value, bool marked);
 
 struct csv_table;
 

@@ -8,8 +8,9 @@
 #include <stdlib.h>
 
 static const struct subcommand *const subcommands[] = {
-    &import_subcommand, &export_subcommand, &analyze_subcommand, &backup_subcommand, &restore_subcommand,
-    &check_subcommand,  &verify_subcommand, &upgrade_subcommand, &status_subcommand, &log_subcommand,
+    &import_subcommand,  &export_subcommand,  &query_subcommand, &analyze_subcommand,
+    &backup_subcommand,  &restore_subcommand, &check_subcommand, &verify_subcommand,
+    &upgrade_subcommand, &status_subcommand,  &log_subcommand,
 };
 
 enum {
@@ -129,7 +130,7 @@ static void read_options(struct invocation *invocation, int count, char **words)
             flag->name, flag->value ? required_argument : no_argument, NULL, OPTION_FIRST_FLAG + (int)i};
     }
 
-    const char *letters = subcommand ? "h:p:s:n:a:u:" : "+h:p:s:n:a:u:";
+    const char *letters = subcommand && !subcommand->options_first ? "h:p:s:n:a:u:" : "+h:p:s:n:a:u:";
     optind = 0;
     for (int option; (option = getopt_long(count, words, letters, options, NULL)) != -1;)
         take_option(invocation, option);

@@ -26,6 +26,7 @@ struct subcommand {
     const char *synopsis;
     const char *summary;
     bool uses_server;             /* if not, the connection options are refused */
+    bool options_first;           /* so that operands may start with a dash */
     struct flag flags[FLAGS_MAX]; /* up to the first without a name */
 
     /* Returns only on success: see fail(). */
@@ -40,6 +41,6 @@ uint64_t invocation_count(const struct invocation *invocation, int flag, uint64_
 uint64_t invocation_bytes(const struct invocation *invocation, int flag, uint64_t if_absent);
 int64_t invocation_seconds(const struct invocation *invocation, int flag, int64_t if_absent);
 
-extern const struct subcommand import_subcommand, export_subcommand, analyze_subcommand, backup_subcommand,
-    restore_subcommand, check_subcommand, verify_subcommand, upgrade_subcommand, status_subcommand,
-    log_subcommand;
+extern const struct subcommand import_subcommand, export_subcommand, query_subcommand, analyze_subcommand,
+    backup_subcommand, restore_subcommand, check_subcommand, verify_subcommand, upgrade_subcommand,
+    status_subcommand, log_subcommand;

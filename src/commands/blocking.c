@@ -4,6 +4,7 @@
 #include "commands/dispatch.h"
 #include "commands/pubsub.h"
 #include "store/watch.h"
+#include "table/depot.h"
 
 #include <math.h>
 
@@ -158,6 +159,17 @@ enum status call_yield(struct call *call)
     if (!call->client->blocked)
         keep_command(call, WAIT_TURN, 0, 0);
     chain_include(&call->instance->waiting[WAIT_TURN], &call->client->in_waiting);
+    return STATUS_NOT_YET;
+}
+
+enum status call_yield_for_reads(struct call *call, uint64_t since)
+{
+    struct client *client = call->client;
+    if (!client->blocked)
+        keep_command(call, WAIT_COLD, 0, 0);
+    client->wait = WAIT_COLD;
+    client->cold = (struct cold_wait){since, call->store->depot->lanes[LANE_BULK].asked, LANE_BULK};
+    chain_append(&call->instance->waiting[WAIT_COLD], &client->in_waiting);
     return STATUS_NOT_YET;
 }
 

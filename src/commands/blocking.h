@@ -33,6 +33,10 @@ MUST_USE enum status call_await_sync(struct call *call, uint64_t position, int64
  */
 MUST_USE enum status call_yield(struct call *call);
 
+/* The same, but only once all reads so far in LANE_BULK are done. The cache keeps what has been used `since`.
+ */
+MUST_USE enum status call_yield_for_reads(struct call *call, uint64_t since);
+
 /* The rest is for dispatch and the event loop. Of `outer`, only what all calls share is used. */
 
 /* Serves those whose keys have been fed, and sends the keyspace notifications that are due. Between commands

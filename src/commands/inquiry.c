@@ -5,13 +5,16 @@
 #include "commands/inquiry_syntax.h"
 #include "query/search.h"
 #include "store/string.h"
+#include "table/depot.h"
 
 enum {
     /* The first is short, since every client may be starting a query in the same turn. */
     FIRST_SLICE_US = 50,
     SLICE_US = 400,
     MAX_REPLY_MIB = 64,
-    STEP_KEYS = 256,
+    STEP_KEYS = 128,
+    /* After so many waits in vain, because the cache lost what was read, a slice reads on the spot. */
+    MOST_STALLS = 8,
 };
 
 /* The rows are written apart from the client's output, for the same reasons as those of KEYS. */
@@ -19,9 +22,15 @@ struct inquiry {
     struct search search;
     struct layout layout;
     size_t next_row, rows_written;
+    unsigned stalls;
     struct output_parts parts;
     struct reply rest;
 };
+
+static bool may_await_reads(const struct call *call, const struct inquiry *inquiry)
+{
+    return call->may_wait && inquiry->stalls < MOST_STALLS;
+}
 
 static void inquiry_free(struct store *store, struct inquiry *inquiry)
 {
@@ -52,15 +61,22 @@ static index_entry entry_at(const struct search *search, size_t row)
     return query_flip(&search->query, search->shortlist.ranks.items[row]);
 }
 
+/* All names are made before any is copied, which would have to wait for the stores that made it. */
 static void write_keys(struct inquiry *inquiry, struct reply *reply, size_t count)
 {
+    const struct search *search = &inquiry->search;
+    char rooms[STEP_KEYS][PATTERN_KEY_SIZE];
+    struct bytes names[STEP_KEYS];
     for (size_t i = 0; i < count; i++) {
-        index_entry entry = entry_at(&inquiry->search, inquiry->next_row++);
-        char room[PATTERN_KEY_SIZE];
-        reply_bulk(reply, pattern_key(&inquiry->search.query.pattern, ordinal_id((uint64_t)entry), room));
-        if (inquiry->layout.kind == LAYOUT_TOP)
-            reply_bulk_integer(reply, index_entry_value(entry));
+        uint64_t id = ordinal_id((uint64_t)entry_at(search, inquiry->next_row + i));
+        names[i] = pattern_key(&search->query.pattern, id, rooms[i]);
     }
+    for (size_t i = 0; i < count; i++) {
+        reply_bulk(reply, names[i]);
+        if (inquiry->layout.kind == LAYOUT_TOP)
+            reply_bulk_integer(reply, index_entry_value(entry_at(search, inquiry->next_row + i)));
+    }
+    inquiry->next_row += count;
     inquiry->rows_written += count;
 }
 
@@ -82,7 +98,7 @@ static enum status find_page(const struct call *call, const struct inquiry *inqu
             members_add(&page->members, family, &pattern,
                         ordinal_id((uint64_t)entry_at(&inquiry->search, inquiry->next_row + row)));
     }
-    return members_find(&page->members, family, call->may_wait);
+    return members_find(&page->members, family, may_await_reads(call, inquiry));
 }
 
 /* A row that has gone since it was ranked, or no longer matches, is left out. The sort column shows the value
@@ -134,26 +150,29 @@ static enum status write_rows(struct call *call, struct inquiry *inquiry, const 
     return STATUS_OK;
 }
 
-static enum status finish_rows(struct call *call, struct inquiry *inquiry)
+static void start_rows(struct reply *reply, const struct inquiry *inquiry, size_t rows)
 {
     const struct search *search = &inquiry->search;
     if (inquiry->layout.has_cursor) {
-        reply_array(call->reply, 2);
+        reply_array(reply, 2);
         if (shortlist_is_full(&search->shortlist))
-            reply_query_cursor(call->reply, entry_at(search, search->shortlist.ranks.count - 1));
+            reply_query_cursor(reply, entry_at(search, search->shortlist.ranks.count - 1));
         else
-            reply_text(call->reply, "0");
+            reply_text(reply, "0");
     }
-    reply_array(call->reply, inquiry->rows_written * (inquiry->layout.kind == LAYOUT_TOP ? 2 : 1));
-    if (inquiry->parts.bytes > 0 && !client_is_muted(call->client))
-        connection_add_parts(&call->client->connection, &inquiry->parts);
-    return reply_raw(call->reply, buffer_bytes(&inquiry->rest.buffer));
+    reply_array(reply, rows * (inquiry->layout.kind == LAYOUT_TOP ? 2 : 1));
 }
 
 static enum status reply_rows(struct call *call, struct inquiry *inquiry, const struct family *family,
                               int64_t end_us)
 {
-    size_t count = inquiry->search.shortlist.ranks.count;
+    size_t count = MAX(inquiry->search.shortlist.ranks.count, inquiry->layout.offset);
+    if (inquiry->layout.kind != LAYOUT_ROWS && count - inquiry->layout.offset <= STEP_KEYS) {
+        start_rows(call->reply, inquiry, count - inquiry->next_row);
+        write_keys(inquiry, call->reply, count - inquiry->next_row);
+        return STATUS_OK;
+    }
+
     while (inquiry->next_row < count) {
         if (inquiry->layout.kind == LAYOUT_ROWS)
             TRY(write_rows(call, inquiry, family, count - inquiry->next_row));
@@ -164,7 +183,10 @@ static enum status reply_rows(struct call *call, struct inquiry *inquiry, const 
         if (inquiry->next_row < count && clock_steady_us() >= end_us)
             return call_yield(call);
     }
-    return finish_rows(call, inquiry);
+    start_rows(call->reply, inquiry, inquiry->rows_written);
+    if (inquiry->parts.bytes > 0 && !client_is_muted(call->client))
+        connection_add_parts(&call->client->connection, &inquiry->parts);
+    return reply_raw(call->reply, buffer_bytes(&inquiry->rest.buffer));
 }
 
 static enum status reply_totals(struct reply *reply, const struct query *query)
@@ -186,11 +208,45 @@ static enum status reply_totals(struct reply *reply, const struct query *query)
     return STATUS_OK;
 }
 
-static enum status reply_plan(struct reply *reply, const struct search *search, const struct family *family)
+static enum status reply_column_names(const struct call *call, const struct inquiry *inquiry)
 {
+    static const char *const words[] = {
+        [TOTAL_COUNT] = "count", [TOTAL_SUM] = "sum", [TOTAL_MIN] = "min", [TOTAL_MAX] = "max"};
+    const struct query *query = &inquiry->search.query;
+    const struct layout *layout = &inquiry->layout;
+    if (layout->kind != LAYOUT_TOTALS && layout->kind != LAYOUT_EXTREME) {
+        reply_array(call->reply, 1 + layout->columns.count + layout->fetches.count);
+        reply_text(call->reply, "key");
+        for (size_t i = 0; i < layout->columns.count; i++)
+            reply_bulk(call->reply, query->columns.items[layout->columns.items[i]]);
+        for (size_t i = 0; i < layout->fetches.count; i++)
+            reply_bulk(call->reply, call->args[layout->fetches.items[i]]);
+        return STATUS_OK;
+    }
+
+    struct total extreme = {query->descending ? TOTAL_MAX : TOTAL_MIN, query->sort_column};
+    size_t count = MAX(query->totals.count, 1);
+    reply_array(call->reply, count);
+    for (size_t i = 0; i < count; i++) {
+        const struct total *total = layout->kind == LAYOUT_EXTREME ? &extreme : &query->totals.items[i];
+        struct buffer name = {0};
+        buffer_printf(&name, "%s", words[total->kind]);
+        if (total->kind != TOTAL_COUNT)
+            buffer_printf(&name, "(%.*s)", BYTES_ARGS(query->columns.items[total->column]));
+        reply_bulk(call->reply, buffer_bytes(&name));
+        buffer_free(&name);
+    }
+    return STATUS_OK;
+}
+
+static enum status reply_plan(const struct call *call, const struct inquiry *inquiry,
+                              const struct family *family)
+{
+    struct reply *reply = call->reply;
+    const struct search *search = &inquiry->search;
     static const char *const names[] = {[PLAN_SCAN] = "scan", [PLAN_IDS] = "ids", [PLAN_INDEX] = "index"};
     const struct plan *plan = &search->plan;
-    reply_map(reply, 6);
+    reply_map(reply, 7);
     reply_named_text(reply, "plan", names[plan->kind]);
     reply_text(reply, "index");
     if (plan->kind == PLAN_INDEX)
@@ -201,7 +257,9 @@ static enum status reply_plan(struct reply *reply, const struct search *search, 
     reply_named_integer(reply, "ordered", plan->ordered);
     reply_named_integer(reply, "covering", plan->covering);
     bool surveys = plan->kind == PLAN_SCAN && (!family->table || !family->roster->survey.done);
-    return reply_named_integer(reply, "ordinary_keys", surveys ? (int64_t)family->database->keys.count : 0);
+    reply_named_integer(reply, "ordinary_keys", surveys ? (int64_t)family->database->keys.count : 0);
+    reply_text(reply, "columns");
+    return reply_column_names(call, inquiry);
 }
 
 static enum status check_names(struct reply *reply, const struct search *search)
@@ -218,7 +276,8 @@ static enum status check_names(struct reply *reply, const struct search *search)
     return STATUS_OK;
 }
 
-static enum status advance(struct call *call, struct inquiry *inquiry, int64_t slice_us)
+/* If this has to wait, but has not yielded, it is for rows from disk. */
+static enum status work(struct call *call, struct inquiry *inquiry, int64_t slice_us)
 {
     struct search *search = &inquiry->search;
     int64_t end_us = call->may_wait ? clock_steady_us() + slice_us : INT64_MAX;
@@ -226,7 +285,7 @@ static enum status advance(struct call *call, struct inquiry *inquiry, int64_t s
     struct family family = search_resume(search, call->store, call->client->database);
     if (search->phase != SEARCH_DONE) {
         forget_rows(call->store, inquiry);
-        TRY(search_run(search, &family, end_us, call->may_wait));
+        TRY(search_run(search, &family, end_us, may_await_reads(call, inquiry)));
     }
     if (search->shortlist.ranks.count > QUERY_MAX_ROWS)
         return reply_error(call->reply, "ERR more than %d rows match; add a LIMIT, and page with CURSOR",
@@ -236,7 +295,7 @@ static enum status advance(struct call *call, struct inquiry *inquiry, int64_t s
 
     TRY(check_names(call->reply, search));
     if (inquiry->layout.explains)
-        return reply_plan(call->reply, search, &family);
+        return reply_plan(call, inquiry, &family);
     if (inquiry->layout.kind == LAYOUT_TOTALS)
         return reply_totals(call->reply, &search->query);
     if (inquiry->layout.kind != LAYOUT_EXTREME)
@@ -244,6 +303,16 @@ static enum status advance(struct call *call, struct inquiry *inquiry, int64_t s
     if (search->shortlist.ranks.count == 0)
         return reply_null(call->reply);
     return reply_integer(call->reply, index_entry_value(entry_at(search, 0)));
+}
+
+static enum status advance(struct call *call, struct inquiry *inquiry, int64_t slice_us)
+{
+    uint64_t since = call->store->depot->clock;
+    size_t progress = inquiry->search.steps + inquiry->next_row;
+    enum status status = work(call, inquiry, slice_us);
+    inquiry->stalls = progress == inquiry->search.steps + inquiry->next_row ? inquiry->stalls + 1 : 0;
+    bool has_yielded = chain_holds(&call->instance->waiting[WAIT_TURN], &call->client->in_waiting);
+    return status == STATUS_NOT_YET && !has_yielded ? call_yield_for_reads(call, since) : status;
 }
 
 static enum status run(struct call *call,

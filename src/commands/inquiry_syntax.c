@@ -19,8 +19,8 @@ enum clause {
     CLAUSE_LIMIT = 1 << 4,
     CLAUSE_CURSOR = 1 << 5,
     CLAUSE_RETURN = 1 << 6,
-    CLAUSE_EXPLAIN = 1 << 7,
     /* These may be repeated. */
+    CLAUSE_EXPLAIN = 1 << 7,
     CLAUSE_WHERE = 1 << 8,
     CLAUSE_FETCH = 1 << 9,
     CLAUSE_TOTAL = 1 << 10,
@@ -28,6 +28,8 @@ enum clause {
     CLAUSES_OF_ROWS =
         CLAUSE_SORTBY | CLAUSE_DIRECTION | CLAUSE_LIMIT | CLAUSE_CURSOR | CLAUSE_RETURN | CLAUSE_FETCH,
 };
+
+_Static_assert((int)MAX_CLAUSES <= QUERY_MAX_CONDITIONS, "");
 
 struct parser {
     struct call *call;
@@ -428,7 +430,7 @@ static enum status read_clause(struct parser *parser)
     for (size_t i = 0; i < COUNT_OF(clauses); i++) {
         if (!bytes_is(parser->keyword, clauses[i].keyword))
             continue;
-        if (clauses[i].clause < CLAUSE_WHERE && parser->clauses & clauses[i].clause)
+        if (clauses[i].clause < CLAUSE_EXPLAIN && parser->clauses & clauses[i].clause)
             return reply_error(reply, "ERR syntax error: %.*s repeats or contradicts an earlier clause",
                                SHOWN(parser->keyword));
         parser->clauses |= clauses[i].clause;

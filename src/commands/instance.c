@@ -149,8 +149,12 @@ void client_stop_waiting(struct instance *instance, struct client *client)
 
 void client_wake(struct instance *instance, struct client *client)
 {
+    bool has_left_input = client->blocked && client->wait == WAIT_COLD;
     client_stop_waiting(instance, client);
-    chain_include(&instance->ready, &client->in_ready);
+    if (has_left_input)
+        chain_append(&instance->waiting[client->wait = WAIT_TURN], &client->in_waiting);
+    else
+        chain_include(&instance->ready, &client->in_ready);
 }
 
 void instance_wake_all(struct instance *instance, enum client_wait wait)

@@ -116,7 +116,7 @@ static const struct command SUBCOMMANDS[] = {
      "Packs the keys that fit the pattern, in which * stands for the id."},
     {"drop", table_drop, 3, COMMAND_WRITE | COMMAND_DANGEROUS, NO_KEYS, "pattern",
      "Turns a table's rows into ordinary keys. Nothing is lost."},
-    {"index", table_index, 5, COMMAND_GROWS, NO_KEYS, "pattern ADD|DROP column",
+    {"index", table_index, 5, COMMAND_WRITE, NO_KEYS, "pattern ADD|DROP column",
      "Adds or drops an index, which queries use by themselves."},
     {"top", inquiry_top, 5, COMMAND_READS, NO_KEYS, "pattern column count",
      "Lists the keys with the highest values in a column, each followed by its value."},

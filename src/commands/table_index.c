@@ -1,7 +1,51 @@
 #include "commands/table_index.h"
 
+#include "store/eviction.h"
 #include "store/indexing.h"
 #include "store/tables.h"
+
+#include <inttypes.h>
+
+enum {
+    /* Few indexes take more. */
+    ENTRY_BYTES = 8
+};
+
+/* Rows can make way by spilling, but an index cannot. */
+static enum status check_room(const struct call *call, const struct table *table)
+{
+    const struct capacity *capacity = &call->store->capacity;
+    int64_t bytes = (int64_t)table->rows * ENTRY_BYTES;
+    if (bytes > MAX(capacity_room_bytes(capacity), capacity->settings->maxmemory / 2))
+        return reply_error(call->reply,
+                           "OOM this index may take %" PRId64
+                           " bytes, more than is free, and over half of maxmemory",
+                           bytes);
+    return STATUS_OK;
+}
+
+static enum status add_index(struct call *call, struct table *table, unsigned column, bool has_acted)
+{
+    struct store *store = call->store;
+    if (!has_acted && !roster_index(table->roster, column)) {
+        TRY(check_room(call, table));
+        indexing_add(store, store->databases[call->client->database], table, column);
+    }
+    const struct column_index *index = roster_index(table->roster, column);
+    if (!index)
+        return reply_error(call->reply, "ERR the index was dropped before it was built");
+    store_observe_all(store);
+    if (index->built.done || !call->may_wait)
+        return reply_ok(call->reply);
+    if (index->stalled)
+        return STATUS_COLD_FAILED;
+    if (has_acted && capacity_is_exceeded(&store->capacity) &&
+        eviction_make_room(store) == STATUS_OUT_OF_MEMORY)
+        return reply_error(call->reply,
+                           "OOM the index is added, but is not built until there is room under maxmemory");
+    call->client->wait_token = true;
+    return STATUS_NOT_YET;
+}
 
 enum status table_index(struct call *call)
 {
@@ -20,22 +64,13 @@ enum status table_index(struct call *call)
         return reply_error(call->reply, "ERR the table has no column '%.*s'; %s", SHOWN(call->args[4]),
                            table->type == TYPE_HASH ? "TABLE CREATE adds one"
                                                     : "a string's is called 'value'");
+    if (adds)
+        return add_index(call, table, column, has_acted);
 
-    struct database *database = call->store->databases[client->database];
-    if (!adds) {
-        if (!roster_index(table->roster, column))
-            return reply_error(call->reply, "ERR the column '%.*s' has no index", SHOWN(call->args[4]));
-        indexing_drop(call->store, database, table, column);
-        return reply_ok(call->reply);
-    }
-    if (!has_acted)
-        indexing_add(call->store, database, table, column);
-    const struct column_index *index = roster_index(table->roster, column);
-    if (!index)
-        return reply_error(call->reply, "ERR the index was dropped before it was built");
-    store_observe_all(call->store);
-    client->wait_token = !index->built.done && call->may_wait;
-    return client->wait_token ? STATUS_NOT_YET : reply_ok(call->reply);
+    if (!roster_index(table->roster, column))
+        return reply_error(call->reply, "ERR the column '%.*s' has no index", SHOWN(call->args[4]));
+    indexing_drop(call->store, call->store->databases[client->database], table, column);
+    return reply_ok(call->reply);
 }
 
 void reply_indexes(struct reply *reply, const struct table *table)

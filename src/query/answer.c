@@ -30,13 +30,15 @@ static ALWAYS_INLINE void add_to(struct total *total, int64_t value)
     total->has_value = true;
 }
 
-void answer_take_entry(const struct answer *answer, index_entry entry)
+void answer_take_entries(const struct answer *answer, const index_entry entries[], size_t first, size_t end)
 {
     const struct query *query = answer->query;
-    for (size_t i = 0; i < query->totals.count; i++)
-        add_to(&query->totals.items[i], index_entry_value(entry));
-    if (query->totals.count == 0)
-        offer(answer, index_entry_value(entry), (uint64_t)entry);
+    for (size_t i = 0; i < query->totals.count; i++) {
+        for (size_t at = first; at < end; at++)
+            add_to(&query->totals.items[i], index_entry_value(entries[at]));
+    }
+    for (size_t at = first; at < end && query->totals.count == 0; at++)
+        offer(answer, index_entry_value(entries[at]), (uint64_t)entries[at]);
 }
 
 void answer_take_member(const struct answer *answer, const struct key *key, uint64_t ordinal)
@@ -147,6 +149,32 @@ static ALWAYS_INLINE unsigned leading_row(const struct query *query, uint64_t ro
     return query->descending ? bits_needed(rows) - 1 : bits_lowest(rows);
 }
 
+/* The values of the sort column up to a rank. */
+static ALWAYS_INLINE struct column_bounds values_up_to(const struct answer *answer, uint128_t last_rank)
+{
+    const struct query *query = answer->query;
+    int64_t best = index_entry_value(query_flip(query, query->first_rank)),
+            worst = index_entry_value(query_flip(query, last_rank));
+    return (struct column_bounds){answer->places[query->sort_column], MIN(best, worst), MAX(best, worst)};
+}
+
+size_t answer_bounds(const struct answer *answer, struct column_bounds bounds[QUERY_MAX_CONDITIONS + 1])
+{
+    const struct query *query = answer->query;
+    size_t count = 0;
+    for (size_t i = 0; i < query->conditions.count; i++) {
+        const struct condition *condition = &query->conditions.items[i];
+        if (!condition->negated)
+            bounds[count++] =
+                (struct column_bounds){answer->places[condition->column], condition->low, condition->high};
+    }
+    if (query->sort_column != QUERY_BY_ID)
+        bounds[count++] =
+            values_up_to(answer, shortlist_is_full(answer->shortlist) ? shortlist_worst(answer->shortlist)
+                                                                      : ~(uint128_t)0);
+    return count;
+}
+
 /* Those whose value in the sort column could earn a place. Soon that is hardly any, so this is asked first.
  */
 static ALWAYS_INLINE uint64_t rows_in_contention(const struct answer *answer, const struct block *block,
@@ -164,9 +192,8 @@ static ALWAYS_INLINE uint64_t rows_in_contention(const struct answer *answer, co
             last_rank -= (uint128_t)1 << 64;
         }
     }
-    int64_t best = index_entry_value(query_flip(query, query->first_rank)),
-            worst = index_entry_value(query_flip(query, last_rank));
-    return sieve_between(block, answer->places[query->sort_column], rows, MIN(best, worst), MAX(best, worst));
+    struct column_bounds bounds = values_up_to(answer, last_rank);
+    return sieve_between(block, bounds.column, rows, bounds.low, bounds.high);
 }
 
 static ALWAYS_INLINE void rank_rows(const struct answer *answer, const struct block *block, uint64_t rows)

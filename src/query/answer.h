@@ -17,11 +17,14 @@ struct answer {
 void answer_open(struct answer *answer, struct query *query, struct shortlist *shortlist,
                  const struct family *family);
 
+/* What a row now needs in order to count. Returns how many there are. */
+size_t answer_bounds(const struct answer *answer, struct column_bounds bounds[QUERY_MAX_CONDITIONS + 1]);
+
 /* Rows of the table, whose ids are in the query's range and all have the same width. */
 void answer_take_rows(const struct answer *answer, const struct row_batch batches[], size_t count);
 
 /* A key that was found, of any type or none. */
 void answer_take_member(const struct answer *answer, const struct key *key, uint64_t ordinal);
 
-/* A live row that meets the conditions, of a query that reads no other column than the entry's. */
-void answer_take_entry(const struct answer *answer, index_entry entry);
+/* Live rows that meet the conditions, of a query that reads no other column than theirs. */
+void answer_take_entries(const struct answer *answer, const index_entry entries[], size_t first, size_t end);

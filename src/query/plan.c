@@ -60,17 +60,6 @@ static struct index_range range_of(const struct query *query, unsigned column, c
     return range;
 }
 
-/* NULL unless there is one that is built. */
-static const struct index *index_of(const struct query *query, const struct family *family, unsigned column)
-{
-    struct column_index *index =
-        roster_index(family->roster, family_column(family->table, query->columns.items[column]));
-    if (!index || !index->built.done)
-        return NULL;
-    index_settle(&index->index);
-    return &index->index;
-}
-
 static bool reads_only(const struct query *query, unsigned column)
 {
     bool only = query->sort_column == column || query->sort_column == QUERY_BY_ID;
@@ -113,7 +102,7 @@ struct plan plan_choose(const struct query *query, const struct family *family, 
     struct plan best = {PLAN_SCAN};
     uint64_t best_cost = UINT64_MAX, fewest_matches = rows + strays;
     for (unsigned column = 0; depth > 0 && column < query->columns.count; column++) {
-        const struct index *index = index_of(query, family, column);
+        const struct index *index = family_index(family, query->columns.items[column]);
         struct runs runs = runs_of(query, column);
         if (!index || runs.count > MAX_RUNS || (!runs.narrowed && column != query->sort_column))
             continue;
@@ -199,7 +188,7 @@ bool plan_take_candidates(const struct plan *plan, const struct query *query, co
     }
     candidates->foreigners = candidates->entries.count;
 
-    const struct index *index = index_of(query, family, plan->column);
+    const struct index *index = family_index(family, query->columns.items[plan->column]);
     struct runs runs = runs_of(query, plan->column);
     size_t left = MAX_CANDIDATES * 3 / 2;
     for (size_t run = 0; run < runs.count; run++) {

@@ -9,6 +9,8 @@ enum {
     /* For a step that does not look its candidates up. */
     STEP_CANDIDATES = 1024,
     FEWEST_LOOKUPS = 16,
+    /* A plan for so few takes hardly longer than it would to keep looking at the clock. */
+    BRIEF_ROWS = 128,
     /* About how many candidates are taken in a microsecond. */
     CANDIDATES_A_US = 100,
 };
@@ -43,6 +45,7 @@ static void plan_again(struct search *search, size_t depth)
     search->depth = depth;
     search->shortlist.room = query->wanted;
     search->shortlist.ranks.count = search->shortlist.heap_count = 0;
+    VECTOR_RESERVE(&search->shortlist.ranks, MIN(query->wanted, BRIEF_ROWS));
     for (size_t i = 0; i < query->totals.count; i++)
         query->totals.items[i] = (struct total){query->totals.items[i].kind, query->totals.items[i].column};
 }
@@ -185,8 +188,8 @@ static enum status look_up_some(struct slice *slice)
            foreigners = search->candidates.foreigners;
 
     if (search->plan.covering && !slice->answer.checks_deadlines && at >= foreigners) {
-        for (; at < end; at++)
-            answer_take_entry(&slice->answer, candidate_at(search, at));
+        answer_take_entries(&slice->answer, search->candidates.entries.items, at, end);
+        at = end;
     } else {
         uint64_t ids[FAMILY_STEP_KEYS];
         size_t count = 0, most = FAMILY_STEP_KEYS;
@@ -213,18 +216,22 @@ static enum status scan_some(struct slice *slice)
     struct search *search = slice->search;
     const struct query *query = &search->query;
     const struct shortlist *shortlist = &search->shortlist;
-    struct id_span *span = &search->span;
+    struct column_bounds bounds[QUERY_MAX_CONDITIONS + 1];
     /* A first page is often found in the first block. */
-    search->steps++;
     size_t blocks = search->plan.ordered ? MIN(search->steps, FAMILY_STEP_BLOCKS) : FAMILY_STEP_BLOCKS;
+    struct family_walk walk = {search->span,    query->descending,
+                               slice->may_wait, blocks,
+                               bounds,          answer_bounds(&slice->answer, bounds)};
     struct stretch stretch;
-    TRY(family_walk(slice->family, span, query->descending, blocks, slice->may_wait, &stretch));
+    TRY(family_step(slice->family, &walk, &stretch));
     answer_take_rows(&slice->answer, stretch.batches, stretch.batch_count);
     /* These have to be seen at the same moment as the rows. At most a foreigner is on disk. */
     TRY(take_members(slice, stretch.ids, stretch.id_count, false));
+    search->span = walk.span;
 
-    uint64_t next = ordinal_of_id(query->descending ? span->last : span->first);
-    if (span->done || (search->plan.ordered && !shortlist_would_take(shortlist, query_rank(query, 0, next))))
+    uint64_t next = ordinal_of_id(query->descending ? walk.span.last : walk.span.first);
+    if (walk.span.done ||
+        (search->plan.ordered && !shortlist_would_take(shortlist, query_rank(query, 0, next))))
         scan_from_width(search, search->width + 1);
     return STATUS_OK;
 }
@@ -233,8 +240,10 @@ static enum status check_some(struct slice *slice)
 {
     struct search *search = slice->search;
     struct stretch stretch;
-    TRY(family_walk(slice->family, &search->span, false, 0, slice->may_wait, &stretch));
-    TRY(take_members(slice, stretch.ids, stretch.id_count, false));
+    struct family_walk walk = {search->span};
+    TRY(family_step(slice->family, &walk, &stretch));
+    TRY(take_members(slice, stretch.ids, stretch.id_count, slice->may_wait));
+    search->span = walk.span;
     if (search->span.done || !has_unknowns(search))
         search->phase = SEARCH_SORTING;
     return STATUS_OK;
@@ -259,6 +268,14 @@ static enum status step(struct slice *slice)
     return STATUS_OK;
 }
 
+static bool has_time(const struct search *search, int64_t end_us)
+{
+    if (search->plan.kind != PLAN_SCAN && search->plan.rows <= BRIEF_ROWS && search->phase != SEARCH_CHECKING)
+        return true;
+    int64_t needed_us = search->phase == SEARCH_TAKING ? (int64_t)(search->plan.rows / CANDIDATES_A_US) : 0;
+    return clock_steady_us() + needed_us < end_us;
+}
+
 enum status search_run(struct search *search, const struct family *family, int64_t end_us, bool may_wait)
 {
     struct slice slice = {search, family, .may_wait = may_wait};
@@ -270,12 +287,9 @@ enum status search_run(struct search *search, const struct family *family, int64
     /* The index may have gone since the plan was made. Now that its turn has come, it is taken regardless. */
     if (search->phase == SEARCH_TAKING)
         choose_plan(search, family);
-    while (search->phase != SEARCH_DONE) {
+    do {
         TRY(step(&slice));
-        int64_t needed_us =
-            search->phase == SEARCH_TAKING ? (int64_t)(search->plan.rows / CANDIDATES_A_US) : 0;
-        if (search->phase != SEARCH_DONE && clock_steady_us() + needed_us >= end_us)
-            break;
-    }
+        search->steps++;
+    } while (search->phase != SEARCH_DONE && has_time(search, end_us));
     return STATUS_OK;
 }

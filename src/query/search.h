@@ -29,13 +29,13 @@ struct search {
     uint64_t unknown_columns; /* as bits: those that neither a table nor any member has */
 
     enum search_phase phase;
+    size_t steps; /* that it has completed */
     uint64_t database_serial;
     uint64_t owners;           /* a digest of which tables own the keys */
     struct roster *own_roster; /* for a family without a table */
     size_t depth;
     struct candidates candidates;
     size_t looked_up;
-    size_t steps;   /* of the scan */
     unsigned width; /* of the ids that are being scanned */
     struct id_span span;
 };

@@ -26,14 +26,10 @@ static void reverse(uint128_t ranks[], size_t count)
     }
 }
 
-void shortlist_add(struct shortlist *shortlist, uint128_t rank)
+NEVER_INLINE void shortlist_add_to_heap(struct shortlist *shortlist, uint128_t rank)
 {
     size_t count = shortlist->ranks.count;
     if (shortlist->heap_count == 0) {
-        if (count == 0 || rank > shortlist_worst(shortlist)) {
-            VECTOR_PUSH(&shortlist->ranks, rank);
-            return;
-        }
         reverse(shortlist->ranks.items, count);
         shortlist->heap_count = count;
     }

@@ -30,8 +30,16 @@ static inline bool shortlist_would_take(const struct shortlist *shortlist, uint1
     return !shortlist_is_full(shortlist) || rank < shortlist_worst(shortlist);
 }
 
+void shortlist_add_to_heap(struct shortlist *shortlist, uint128_t rank);
+
 /* For a rank that it would take. */
-void shortlist_add(struct shortlist *shortlist, uint128_t rank);
+static ALWAYS_INLINE void shortlist_add(struct shortlist *shortlist, uint128_t rank)
+{
+    if (shortlist->heap_count == 0 && (shortlist->ranks.count == 0 || rank > shortlist_worst(shortlist)))
+        VECTOR_PUSH(&shortlist->ranks, rank);
+    else
+        shortlist_add_to_heap(shortlist, rank);
+}
 
 /* Puts some ranks in order, after which none may be added. Returns whether there are more. */
 bool shortlist_sort_some(struct shortlist *shortlist);

@@ -21,6 +21,9 @@ static ALWAYS_INLINE struct entry *key_entry(const struct key *key)
 /* store_find without the look at the deadline. */
 enum value_type key_find(struct store *store, struct key *key);
 
+/* The same, but a cold row stays cold, even during a write. */
+enum value_type key_peek(struct store *store, struct key *key);
+
 /* Whether its id is one that its sheet's grid lacks, and its shelf may have. */
 bool key_may_be_cold(struct store *store, struct key *key);
 

@@ -1,8 +1,10 @@
 #include "store/family.h"
 
 #include "store/change.h"
+#include "store/cold.h"
 #include "store/hash.h"
 #include "store/string.h"
+#include "table/shelf.h"
 
 struct family family_of_table(struct store *store, struct database *database, struct table *table)
 {
@@ -49,6 +51,17 @@ bool family_may_have_expired(const struct family *family)
            (!family->table || family->table->deadlines > 0 || family->roster->strays.rows > 0);
 }
 
+const struct index *family_index(const struct family *family, struct bytes column)
+{
+    struct column_index *index = roster_index(family->roster, family_column(family->table, column));
+    const struct shelf *shelf = index ? family->table->sheet->shelf : NULL;
+    /* An outdated file stands for records that could not be applied. */
+    if (!index || !index->built.done || (shelf && shelf->outdated_files > 0))
+        return NULL;
+    index_settle(&index->index);
+    return &index->index;
+}
+
 bool family_next_foreigner(const struct family *family, size_t *at, uint64_t *id)
 {
     const struct catalog *catalog = &family->database->catalog;
@@ -66,28 +79,13 @@ bool family_next_foreigner(const struct family *family, size_t *at, uint64_t *id
     return false;
 }
 
-/* Removes the ids up to this one from an end of the span. */
-static void pass(struct id_span *span, uint64_t id, bool backward)
-{
-    span->done = backward ? id <= span->first : id >= span->last;
-    if (!span->done)
-        *(backward ? &span->last : &span->first) = backward ? id - 1 : id + 1;
-}
-
-static uint64_t rows_below(const struct block *block, uint64_t id, bool or_equal)
-{
-    unsigned row;
-    bool found = block_find(block, id, &row);
-    return bits_mask(row + (found && or_equal));
-}
-
-/* Takes up to `wanted` blocks off an end of the span, which is not done. */
+/* As grid_take_rows, for up to `wanted` blocks, which this starts to load. A batch may be empty. */
 static size_t take_blocks(const struct grid *grid, struct id_span *span, bool backward,
                           struct row_batch batches[], size_t wanted)
 {
     struct id_span whole = *span;
-    span->done = true;
-    if (grid->rows == 0)
+    span->done = grid->rows == 0;
+    if (span->done)
         return 0;
     struct tree_path path;
     struct block **slot = tree_descend(&grid->tree, backward ? whole.last : whole.first, &path);
@@ -97,23 +95,21 @@ static size_t take_blocks(const struct grid *grid, struct id_span *span, bool ba
         cache_fetch(*slot);
         uint64_t fence = backward ? tree_fence(&grid->tree, &path) : 0;
         slot = tree_step(&grid->tree, &path, !backward);
-        *span = whole;
+        span->done = !slot;
         if (slot)
-            pass(span, backward ? fence : tree_fence(&grid->tree, &path) - 1, backward);
-        span->done |= !slot;
+            span_pass(span, backward ? fence : tree_fence(&grid->tree, &path) - 1, backward);
     } while (!span->done && count < wanted);
 
-    struct row_batch *lowest = &batches[backward ? count - 1 : 0],
-                     *highest = &batches[backward ? 0 : count - 1];
-    lowest->rows &= ~rows_below(lowest->block, whole.first, false);
-    highest->rows &= rows_below(highest->block, whole.last, true);
+    batches[0].rows = block_rows_in(batches[0].block, whole);
+    batches[count - 1].rows = block_rows_in(batches[count - 1].block, whole);
     return count;
 }
 
-/* Ends the span at an id. */
-static void cut(struct id_span *span, uint64_t id, bool backward)
+/* Keeps the part of a span that a walk has covered, when `rest` is left of it. */
+static void keep_covered(struct id_span *span, struct id_span rest, bool backward)
 {
-    *(backward ? &span->first : &span->last) = id;
+    if (!rest.done)
+        span_stop_before(span, backward ? rest.last : rest.first, backward);
 }
 
 /* Lists the first few strays and foreigners of the span, and cuts it to where the list is whole. */
@@ -123,53 +119,82 @@ static void list_others(const struct family *family, struct id_span *span, bool 
     uint64_t id, nearest = 0;
     bool has_foreigner = false;
     for (size_t at = 0; family_next_foreigner(family, &at, &id);) {
-        if (id >= span->first && id <= span->last) {
-            cut(span, nearest = id, backward);
+        if (span_has(*span, id)) {
+            *(backward ? &span->first : &span->last) = nearest = id;
             has_foreigner = true;
         }
     }
 
     struct id_span rest = *span;
-    struct row_batch batch;
-    if (take_blocks(&family->roster->strays, &rest, backward, &batch, 1) > 0) {
-        uint64_t ids[BLOCK_ROWS];
-        block_ids(batch.block, ids);
-        for (uint64_t rows = batch.rows & bits_mask(batch.block->rows); rows; rows &= rows - 1)
-            stretch->ids[stretch->id_count++] = ids[bits_lowest(rows)];
-    }
-    if (!rest.done)
-        cut(span, backward ? rest.last + 1 : rest.first - 1, backward);
-    else if (has_foreigner && stretch->id_count == FAMILY_STEP_KEYS)
-        cut(span, backward ? nearest + 1 : nearest - 1, backward);
+    struct row_batch batch = grid_take_rows(&family->roster->strays, &rest, backward);
+    for (uint64_t rows = batch.rows; rows; rows &= rows - 1)
+        stretch->ids[stretch->id_count++] = block_id(batch.block, bits_lowest(rows));
+    if (batch.rows)
+        keep_covered(span, rest, backward);
     else if (has_foreigner)
         stretch->ids[stretch->id_count++] = nearest;
 }
 
-enum status family_walk(const struct family *family, struct id_span *span, bool backward, size_t blocks,
-                        bool may_wait, struct stretch *stretch)
+static bool may_be_of_use(const struct extent *extent, const struct family_walk *walk)
 {
-    (void)may_wait;
-    struct id_span part = *span;
-    stretch->batch_count = stretch->id_count = 0;
-    list_others(family, &part, backward, stretch);
-
-    struct id_span rest = part;
-    if (blocks > 0 && family->table && family->table->rows > 0) {
-        const struct sheet *sheet = family->table->sheet;
-        stretch->batch_count = take_blocks(&sheet->grid, &rest, backward, stretch->batches, blocks);
-        if (!rest.done)
-            cut(&part, backward ? rest.last + 1 : rest.first - 1, backward);
+    bool possible = extent->rows > 0;
+    for (size_t i = 0; i < walk->bounds_count; i++) {
+        struct column_tally tally = extent_tally(extent, walk->bounds[i].column);
+        possible &=
+            tally.cells > 0 && tally.least <= walk->bounds[i].high && tally.most >= walk->bounds[i].low;
     }
+    return possible || extent->outdated;
+}
+
+/* Cuts the span to the cold file at its start, or to the gap before the next. Returns whether a file is to be
+ * read. */
+static bool narrow_to_file(const struct shelf *shelf, const struct family_walk *walk, struct id_span *span)
+{
+    uint64_t id = walk->backward ? span->last : span->first;
+    size_t index = shelf_index_from(shelf, id);
+    const struct extent *next = index < shelf->extents.count ? shelf->extents.items[index] : NULL;
+    if (next && next->first_id <= id) {
+        span_narrow(span, next->first_id, next->last_id);
+        return may_be_of_use(next, walk);
+    }
+    span_narrow(span, index > 0 ? shelf->extents.items[index - 1]->last_id + 1 : 0,
+                next ? next->first_id - 1 : UINT64_MAX);
+    return false;
+}
+
+/* Lists the first few rows of the span, and cuts it to where the list is whole. */
+static enum status list_rows(const struct table *table, const struct family_walk *walk, struct id_span *span,
+                             struct stretch *stretch)
+{
+    const struct sheet *sheet = table->sheet;
+    bool reads_file = sheet->shelf && narrow_to_file(sheet->shelf, walk, span);
+    struct id_span rest = *span;
+    if (reads_file)
+        TRY(sheet_next_rows(sheet, &rest, walk->backward, walk->may_wait, stretch->batches));
+    stretch->batch_count =
+        reads_file ? stretch->batches[0].rows != 0
+                   : take_blocks(&sheet->grid, &rest, walk->backward, stretch->batches, walk->step_blocks);
+    keep_covered(span, rest, walk->backward);
     for (size_t i = 0; i < stretch->batch_count; i++)
-        stretch->batches[i].rows &= table_rows_in(family->table, stretch->batches[i].block);
+        stretch->batches[i].rows &= table_rows_in(table, stretch->batches[i].block);
+    return STATUS_OK;
+}
+
+enum status family_step(const struct family *family, struct family_walk *walk, struct stretch *stretch)
+{
+    struct id_span part = walk->span;
+    stretch->batch_count = stretch->id_count = 0;
+    list_others(family, &part, walk->backward, stretch);
+    if (walk->step_blocks > 0 && family->table && family->table->rows > 0)
+        TRY(list_rows(family->table, walk, &part, stretch));
 
     size_t kept = 0;
     for (size_t i = 0; i < stretch->id_count; i++) {
         stretch->ids[kept] = stretch->ids[i];
-        kept += stretch->ids[i] >= part.first && stretch->ids[i] <= part.last;
+        kept += span_has(part, stretch->ids[i]);
     }
     stretch->id_count = kept;
-    pass(span, backward ? part.first : part.last, backward);
+    span_pass(&walk->span, walk->backward ? part.first : part.last, walk->backward);
     return STATUS_OK;
 }
 
@@ -180,10 +205,37 @@ void members_add(struct members *members, const struct family *family, const str
     store_resolve(family->store, family->database->index, name, &members->keys[members->count++]);
 }
 
+/* The store would first look for a cold row, at the cost of a read. */
+static bool find_if_ordinary(struct key *key)
+{
+    const struct dict *keys = &key->database->keys;
+    key->slot = keys->count > 0 ? dict_find(keys, key->name, key_hash(key)) : NULL;
+    key->type = key->slot ? entry_type(key_entry(key)) : TYPE_NONE;
+    return key->slot;
+}
+
+static NEVER_INLINE enum status find_among_cold_rows(struct members *members, struct store *store,
+                                                     bool may_wait)
+{
+    struct key rows[FAMILY_STEP_KEYS];
+    size_t count = 0;
+    for (size_t i = 0; i < members->count; i++) {
+        if (!find_if_ordinary(&members->keys[i]))
+            rows[count++] = members->keys[i];
+    }
+    TRY(store_reach(store, rows, count, may_wait));
+    for (size_t i = 0; i < members->count; i++) {
+        if (!members->keys[i].slot)
+            key_peek(store, &members->keys[i]);
+    }
+    return STATUS_OK;
+}
+
 enum status members_find(struct members *members, const struct family *family, bool may_wait)
 {
-    (void)may_wait;
     store_prefetch(members->keys, members->count);
+    if (store_has_cold_rows(family->store))
+        return find_among_cold_rows(members, family->store, may_wait);
     for (size_t i = 0; i < members->count; i++)
         key_find(family->store, &members->keys[i]);
     return STATUS_OK;

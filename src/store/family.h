@@ -40,13 +40,25 @@ void family_survey(const struct family *family);
 /* False if no member can be past its deadline. */
 bool family_may_have_expired(const struct family *family);
 
+/* NULL unless the column has an index that is built, and can be believed. */
+const struct index *family_index(const struct family *family, struct bytes column);
+
 /* The next id that would be a foreigner's. Start with `*at` zero; false at the end. */
 bool family_next_foreigner(const struct family *family, size_t *at, uint64_t *id);
 
-/* The ids that a walk has yet to cover. */
-struct id_span {
-    uint64_t first, last;
-    bool done;
+/* Values that a row must have to be of use, by which whole cold files are passed over. */
+struct column_bounds {
+    unsigned column;
+    int64_t low, high;
+};
+
+struct family_walk {
+    struct id_span span; /* what it has yet to cover */
+    bool backward;
+    bool may_wait;
+    size_t step_blocks; /* at most FAMILY_STEP_BLOCKS; with none it leaves out the rows */
+    const struct column_bounds *bounds;
+    size_t bounds_count;
 };
 
 /* All members with ids in some span, expired ones too. Looking up a key ends the use of the blocks. */
@@ -56,9 +68,10 @@ struct stretch {
     uint64_t ids[FAMILY_STEP_KEYS];               /* of the others, to be looked up */
 };
 
-/* Takes a stretch of at most `blocks` blocks off either end of the span. */
-MUST_USE enum status family_walk(const struct family *family, struct id_span *span, bool backward,
-                                 size_t blocks, bool may_wait, struct stretch *stretch);
+/* Takes a stretch off the span. STATUS_OK; or, with the span unchanged, STATUS_COLD_FAILED, or STATUS_NOT_YET
+ * while a read is under way in LANE_BULK. */
+MUST_USE enum status family_step(const struct family *family, struct family_walk *walk,
+                                 struct stretch *stretch);
 
 /* Keys that are looked up together. Only `count` has to start as zero. */
 struct members {
@@ -71,7 +84,8 @@ struct members {
 void members_add(struct members *members, const struct family *family, const struct pattern *pattern,
                  uint64_t id);
 
-/* Finds them all, as store_find would, but leaves those that have expired. */
+/* Finds them all, as store_find would, but leaves those that have expired, and cold rows stay cold. It fares
+ * as family_step does. */
 MUST_USE enum status members_find(struct members *members, const struct family *family, bool may_wait);
 
 /* Both steps, for ids of the family. */

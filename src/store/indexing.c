@@ -176,40 +176,59 @@ static void add_rows(struct column_index *index, struct row_batch batch)
 
 static enum status build_some(const struct family *family, struct column_index *index)
 {
-    struct id_span span = {index->built.position, UINT64_MAX};
+    struct family_walk walk = {{index->built.position, UINT64_MAX}, .may_wait = true, BUILD_STEP_BLOCKS};
     struct stretch stretch;
-    TRY(family_walk(family, &span, false, BUILD_STEP_BLOCKS, true, &stretch));
+    TRY(family_step(family, &walk, &stretch));
     for (size_t i = 0; i < stretch.batch_count; i++)
         add_rows(index, stretch.batches[i]);
 
+    /* A foreigner's writes go by another roster, so queries look it up by themselves. */
+    size_t strays = 0;
+    for (size_t i = 0; i < stretch.id_count; i++) {
+        stretch.ids[strays] = stretch.ids[i];
+        strays += grid_find(&family->roster->strays, stretch.ids[i], &(struct grid_place){0});
+    }
     struct members members;
-    TRY(family_find(family, stretch.ids, stretch.id_count, false, &members));
-    for (const struct key *key = members.keys; key < members.keys + stretch.id_count; key++) {
+    TRY(family_find(family, stretch.ids, strays, false, &members));
+    for (const struct key *key = members.keys; key < members.keys + strays; key++) {
         int64_t value;
-        /* A foreigner's writes go by another roster, so queries look it up by themselves. */
-        if (key->table == family->table && read_value(key, index->column, &value))
+        if (read_value(key, index->column, &value))
             index_change(&index->index, index_entry_of(value, ordinal_of_id(key->id)), true);
     }
-    index->built = (struct cursor){span.first, span.done};
+    index->built = (struct cursor){walk.span.first, walk.span.done};
     return STATUS_OK;
+}
+
+/* Returns whether it got anywhere. */
+static bool advance_build(const struct family *family, struct column_index *index)
+{
+    if (!family->roster->survey.done) {
+        family_survey(family);
+        return true;
+    }
+    enum status status = build_some(family, index);
+    if (status != STATUS_NOT_YET)
+        index->stalled = status != STATUS_OK;
+    return status == STATUS_OK;
 }
 
 bool indexing_build_some(struct store *store, struct database *database)
 {
+    /* Spilling or eviction has to make room first. */
+    if (capacity_room_bytes(&store->capacity) < 0)
+        return false;
+    bool unfinished = false;
     for (size_t i = 0; i < database->catalog.tables.count; i++) {
         struct table *table = database->catalog.tables.items[i];
         for (size_t j = 0; table->roster && j < table->roster->indexes.count; j++) {
             struct column_index *index = &table->roster->indexes.items[j];
-            if (index->built.done)
-                continue;
             struct family family = family_of_table(store, database, table);
-            if (table->roster->survey.done)
-                return build_some(&family, index) == STATUS_OK;
-            family_survey(&family);
-            return true;
+            if (!index->built.done && advance_build(&family, index))
+                return true;
+            unfinished |= !index->built.done;
         }
     }
-    database->indexing = false;
+    database->indexing = unfinished;
     return false;
 }
 

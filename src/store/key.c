@@ -159,6 +159,15 @@ enum value_type key_find(struct store *store, struct key *key)
     return find(store, key, false);
 }
 
+enum value_type key_peek(struct store *store, struct key *key)
+{
+    bool writing = store->writing;
+    store->writing = false;
+    find(store, key, true);
+    store->writing = writing;
+    return key->type;
+}
+
 static NEVER_INLINE void expire_if_due(struct store *store, struct key *key)
 {
     int64_t deadline_ms = store_deadline_ms(key);

@@ -13,6 +13,7 @@ struct column_index {
     struct index index;
     unsigned column;
     struct cursor built; /* it has the keys whose ids are below this, rows and strays alike */
+    bool stalled;        /* the next rows could not be read, and are tried again now and then */
 };
 
 /* A zeroed roster knows nothing yet. */

@@ -7,6 +7,8 @@ import random
 import runpy
 import subprocess
 import sys
+import time
+import unittest.mock
 
 import pytest
 import redis
@@ -15,7 +17,8 @@ from support.tables import wait_for_rows
 from support.wait import PATIENCE_SECONDS
 
 FOLDER = pathlib.Path(__file__).parents[2] / "examples" / "microblog"
-Microblog = runpy.run_path(str(FOLDER / "microblog.py"))["Microblog"]
+with unittest.mock.patch.multiple(sys, path=[str(FOLDER), *sys.path], dont_write_bytecode=True):
+    Microblog = runpy.run_path(str(FOLDER / "rankings.py"))["RankedMicroblog"]
 
 
 def open_blog(server):
@@ -46,8 +49,9 @@ def views(blog, users):
 
 def test_the_demo_prints_what_its_readme_shows(server, oracle):
     shown = (FOLDER / "README.md").read_text().split("/9\n")[1].split("```")[0]
-    for result in run_demo(server), run_demo(oracle):
-        assert (result.returncode, result.stdout, result.stderr) == (0, shown, "")
+    on_redis = shown.split("Hot in")[0] + "The hot list and the profile page need Suanpan.\n"
+    for result, expected in (run_demo(server), shown), (run_demo(oracle), on_redis):
+        assert (result.returncode, result.stdout, result.stderr) == (0, expected, "")
 
 
 def test_the_demo_leaves_a_used_database_alone(server, client):
@@ -63,11 +67,33 @@ def test_a_day_reads_the_same_as_on_redis_even_after_a_crash(start_server, oracl
     server = start_server("--table-threshold", 50)
     users, posts = live_a_day(open_blog(server))
     assert live_a_day(open_blog(oracle)) == (users, posts)
-    wait_for_rows(server.client(), "likes:*", len(posts))
+    wait_for_rows(server.client(), "post:*", len(posts))
     expected = views(open_blog(oracle), users)
 
     assert views(open_blog(server), users) == expected
     assert views(open_blog(server.restart(kill=True)), users) == expected
+
+
+def test_the_hot_list_and_profiles_agree_with_the_timelines(server):
+    blog = open_blog(server)
+    blog.set_up()
+    assert blog.hot() == []
+    users, _ = live_a_day(blog)
+    posts = sorted({post for user in users for post in blog.timeline(user, 0, 500)},
+                   key=lambda post: -post.id)
+    by_likes = sorted(posts, key=lambda post: -post.likes)
+
+    assert blog.hot() == by_likes[:10]
+    assert blog.hot(since=int(time.time()) + 3600) == []
+    followed = blog.both_follow(users[3], users[3])
+    assert blog.hot(reader=users[3]) == [post for post in by_likes if post.author in followed][:10]
+
+    own = [post for post in posts if post.author == "user3"]
+    first = blog.profile(users[3], count=4)
+    assert (first.post_count, first.likes) == (len(own), sum(post.likes for post in own))
+    blog.post(users[3], "This shifts no page")
+    rest = blog.profile(users[3], first.next_page, count=100)
+    assert (first.posts + rest.posts, rest.next_page) == (own, None)
 
 
 def test_each_user_likes_once_however_they_race(server):

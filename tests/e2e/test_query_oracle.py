@@ -8,6 +8,7 @@ import os
 import random
 
 import pytest
+from support.cold import ALL_COLD, cold, freeze, is_all_cold
 from support.queries import Mirror, add_indexes, indexes, read_family, wait_for_indexes
 from support.replication import follow, wait_in_step
 from support.resp import INT64_MAX, INT64_MIN
@@ -128,6 +129,31 @@ def test_strings_beside_their_siblings(client, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("pattern, columns", [("post:*", FIELDS), ("*.like", ["value"])])
+def test_cold_rows(client, seed, pattern, columns):
+    site = Site(client, seed, pattern, columns)
+    client.load([("TABLE", "CREATE", "*.view"), *(("SET", f"{id}.view", 1) for id in site.ids[::2]),
+                 ("TABLE", "CREATE", pattern, *["HASH", *columns] * (columns == FIELDS))])
+    site.fill()
+    site.churn(300)
+    mirror = site.mirror()
+    freeze(client)
+    blocking_reads = cold(client, "blocking_reads")
+    mirror.check(client, site.dice, 80)
+    add_indexes(client, pattern, *columns[:2])
+    mirror.check(client, site.dice, 80)
+    assert is_all_cold(client) and cold(client, "blocking_reads") == blocking_reads
+
+    site.churn(500)
+    site.check(80, expiring=50)
+    # From here on rows go back to disk as soon as they are written.
+    client("CONFIG", "SET", "maxmemory-tables", 1)
+    site.churn(500)
+    add_indexes(client, pattern, *columns)
+    site.check(80, expiring=50)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_family_that_is_no_table_and_then_becomes_one(client, seed):
     site = Site(client, seed, size=500)
     site.fill()
@@ -157,8 +183,9 @@ def test_keys_that_older_tables_own(client, seed, has_table):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_indexes_reach_replicas_and_outlast_restarts(start_server, seed):
-    primary, replica = start_server(), start_server()
+@pytest.mark.parametrize("options", [(), ALL_COLD])
+def test_indexes_reach_replicas_and_outlast_restarts(start_server, seed, options):
+    primary, replica = start_server(*options), start_server(*options)
     site = Site(primary.client(), seed, size=1000)
     site.client("TABLE", "CREATE", "post:*", "HASH", *FIELDS)
     site.fill()
@@ -199,4 +226,6 @@ def test_real_posts(real_data, client, tool, scaled, name):
     mirror.check(client, random.Random(name), scaled(50))
     add_indexes(client, "post:*", *columns)
     mirror.check(client, random.Random(name + "indexed"), scaled(50))
+    freeze(client)
+    mirror.check(client, random.Random(name + "cold"), scaled(30))
     assert all(index["bytes"] <= 8 * len(lines) for index in indexes(client, "post:*").values())
