@@ -59,6 +59,8 @@ enum status table_index(struct call *call)
     if (!table || table->dropped)
         return reply_error(call->reply, "ERR no table has the pattern '%.*s'; TABLE CREATE makes one",
                            SHOWN(call->args[2]));
+    if (table->sheet->lexicon)
+        return reply_error(call->reply, "ERR a text table cannot have an index");
     unsigned column = family_column(table, call->args[4]);
     if (column == FAMILY_NO_COLUMN)
         return reply_error(call->reply, "ERR the table has no column '%.*s'; %s", SHOWN(call->args[4]),

@@ -106,17 +106,19 @@ static void learn_from(struct search *search, const struct key *key)
     }
 }
 
+/* Only one step's worth may be waited for, since what has been taken stays taken. */
 static enum status take_members(struct slice *slice, const uint64_t ids[], size_t count, bool may_wait)
 {
-    if (count == 0)
-        return STATUS_OK;
-    struct members members;
-    TRY(family_find(slice->family, ids, count, may_wait, &members));
-    for (size_t i = 0; i < count; i++) {
-        if (has_unknowns(slice->search))
-            learn_from(slice->search, &members.keys[i]);
-        if (slice->search->phase != SEARCH_CHECKING)
-            answer_take_member(&slice->answer, &members.keys[i], ordinal_of_id(ids[i]));
+    for (const uint64_t *end = ids + count; ids < end; ids += count) {
+        struct members members;
+        count = MIN((size_t)(end - ids), FAMILY_STEP_KEYS);
+        TRY(family_find(slice->family, ids, count, may_wait, &members));
+        for (size_t i = 0; i < count; i++) {
+            if (has_unknowns(slice->search))
+                learn_from(slice->search, &members.keys[i]);
+            if (slice->search->phase != SEARCH_CHECKING)
+                answer_take_member(&slice->answer, &members.keys[i], ordinal_of_id(ids[i]));
+        }
     }
     return STATUS_OK;
 }
@@ -225,7 +227,7 @@ static enum status scan_some(struct slice *slice)
     struct stretch stretch;
     TRY(family_step(slice->family, &walk, &stretch));
     answer_take_rows(&slice->answer, stretch.batches, stretch.batch_count);
-    /* These have to be seen at the same moment as the rows. At most a foreigner is on disk. */
+    /* These have to be seen at the same moment as the rows. At most a foreigner has yet to be read. */
     TRY(take_members(slice, stretch.ids, stretch.id_count, false));
     search->span = walk.span;
 

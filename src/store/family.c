@@ -112,6 +112,12 @@ static void keep_covered(struct id_span *span, struct id_span rest, bool backwar
         span_stop_before(span, backward ? rest.last : rest.first, backward);
 }
 
+static void list_ids(struct stretch *stretch, struct row_batch batch)
+{
+    for (uint64_t rows = batch.rows; rows; rows &= rows - 1)
+        stretch->ids[stretch->id_count++] = block_id(batch.block, bits_lowest(rows));
+}
+
 /* Lists the first few strays and foreigners of the span, and cuts it to where the list is whole. */
 static void list_others(const struct family *family, struct id_span *span, bool backward,
                         struct stretch *stretch)
@@ -127,8 +133,7 @@ static void list_others(const struct family *family, struct id_span *span, bool 
 
     struct id_span rest = *span;
     struct row_batch batch = grid_take_rows(&family->roster->strays, &rest, backward);
-    for (uint64_t rows = batch.rows; rows; rows &= rows - 1)
-        stretch->ids[stretch->id_count++] = block_id(batch.block, bits_lowest(rows));
+    list_ids(stretch, batch);
     if (batch.rows)
         keep_covered(span, rest, backward);
     else if (has_foreigner)
@@ -155,7 +160,7 @@ static bool narrow_to_file(const struct shelf *shelf, const struct family_walk *
     const struct extent *next = index < shelf->extents.count ? shelf->extents.items[index] : NULL;
     if (next && next->first_id <= id) {
         span_narrow(span, next->first_id, next->last_id);
-        return may_be_of_use(next, walk);
+        return shelf->sheet->lexicon || may_be_of_use(next, walk);
     }
     span_narrow(span, index > 0 ? shelf->extents.items[index - 1]->last_id + 1 : 0,
                 next ? next->first_id - 1 : UINT64_MAX);
@@ -168,15 +173,18 @@ static enum status list_rows(const struct table *table, const struct family_walk
 {
     const struct sheet *sheet = table->sheet;
     bool reads_file = sheet->shelf && narrow_to_file(sheet->shelf, walk, span);
+    size_t blocks = sheet->lexicon ? 1 : walk->step_blocks;
     struct id_span rest = *span;
     if (reads_file)
         TRY(sheet_next_rows(sheet, &rest, walk->backward, walk->may_wait, stretch->batches));
-    stretch->batch_count =
-        reads_file ? stretch->batches[0].rows != 0
-                   : take_blocks(&sheet->grid, &rest, walk->backward, stretch->batches, walk->step_blocks);
+    stretch->batch_count = reads_file
+                               ? stretch->batches[0].rows != 0
+                               : take_blocks(&sheet->grid, &rest, walk->backward, stretch->batches, blocks);
     keep_covered(span, rest, walk->backward);
     for (size_t i = 0; i < stretch->batch_count; i++)
         stretch->batches[i].rows &= table_rows_in(table, stretch->batches[i].block);
+    if (sheet->lexicon && stretch->batch_count > 0)
+        list_ids(stretch, stretch->batches[--stretch->batch_count]);
     return STATUS_OK;
 }
 
@@ -233,6 +241,7 @@ static NEVER_INLINE enum status find_among_cold_rows(struct members *members, st
 
 enum status members_find(struct members *members, const struct family *family, bool may_wait)
 {
+    coder_release(&family->store->coder);
     store_prefetch(members->keys, members->count);
     if (store_has_cold_rows(family->store))
         return find_among_cold_rows(members, family->store, may_wait);

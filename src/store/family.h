@@ -65,7 +65,7 @@ struct family_walk {
 struct stretch {
     size_t batch_count, id_count;
     struct row_batch batches[FAMILY_STEP_BLOCKS]; /* in the order of the walk */
-    uint64_t ids[FAMILY_STEP_KEYS];               /* of the others, to be looked up */
+    uint64_t ids[2 * FAMILY_STEP_KEYS]; /* to be looked up: the others, and the rows of a text table */
 };
 
 /* Takes a stretch off the span. STATUS_OK; or, with the span unchanged, STATUS_COLD_FAILED, or STATUS_NOT_YET
@@ -84,8 +84,8 @@ struct members {
 void members_add(struct members *members, const struct family *family, const struct pattern *pattern,
                  uint64_t id);
 
-/* Finds them all, as store_find would, but leaves those that have expired, and cold rows stay cold. It fares
- * as family_step does. */
+/* Finds them all, as store_find would, but leaves those that have expired, and cold rows stay cold. Texts
+ * that were read before are gone. It fares as family_step does. */
 MUST_USE enum status members_find(struct members *members, const struct family *family, bool may_wait);
 
 /* Both steps, for ids of the family. */

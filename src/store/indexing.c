@@ -77,7 +77,7 @@ void indexing_replay(struct store *store, struct database *database, struct tabl
                      bool adds)
 {
     unsigned column = family_column(table, name);
-    if (column == FAMILY_NO_COLUMN || table->dropped)
+    if (column == FAMILY_NO_COLUMN || table->dropped || table->sheet->lexicon)
         return;
     if (adds)
         indexing_add(store, database, table, column);

@@ -154,6 +154,19 @@ def test_cold_rows(client, seed, pattern, columns):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_text_tables(client, seed):
+    client.load([("TABLE", "CREATE", "text:*", "TEXT"), ("TABLE", "CREATE", "note:*", "TEXT")])
+    site = Site(client, seed, "note:*", ["value"], 500)
+    site.fill()
+    site.churn(300)
+    site.check(40, expiring=20)
+    assert "text table" in client("TABLE", "INDEX", "note:*", "ADD", "value").text
+    mirror = site.mirror()
+    freeze(client)
+    mirror.check(client, site.dice, 40)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_family_that_is_no_table_and_then_becomes_one(client, seed):
     site = Site(client, seed, size=500)
     site.fill()
