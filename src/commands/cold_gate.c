@@ -1,13 +1,13 @@
 #include "commands/cold_gate.h"
 
-#include "base/varint.h"
 #include "commands/dispatch.h"
 #include "commands/transaction.h"
 #include "store/cold.h"
 
 enum {
-    QUICK_KEYS = 256,
-    MOST_ROUNDS = 8,
+    /* A command with more arguments, or a transaction with more bytes, would hold up the quick lane. */
+    QUICK_ARGUMENTS = 512,
+    QUICK_TRANSACTION_BYTES = 8 * 1024,
 };
 
 struct reach {
@@ -71,45 +71,62 @@ static enum status reach_now(struct call *call)
     return STATUS_OK;
 }
 
+static void begin_wait(struct call *call, uint64_t since, enum read_lane lane)
+{
+    struct cold_wait *wait = &call->client->cold;
+    *wait = (struct cold_wait){since, call->store->depot->lanes[lane].asked, lane, wait->rounds + 1};
+}
+
 enum status cold_gate(struct call *call)
 {
     struct client *client = call->client;
-    if (!call->may_wait || client->blocked || client->cold.rounds >= MOST_ROUNDS)
+    if (!call_may_await_cold(call, COLD_FEW_ROUNDS))
         return reach_now(call);
 
-    struct depot *depot = call->store->depot;
-    uint64_t since = depot->clock;
-    bool runs_queue = transaction_flags_to_run(call) != 0;
-    size_t size = runs_queue ? client->transaction.commands.length / 16 : call->count;
-    struct reach reach = {size > QUICK_KEYS ? LANE_BULK : LANE_QUICK};
+    uint64_t since = call->store->depot->clock;
+    bool runs_queue = transaction_flags_to_run(call) != 0,
+         is_large = runs_queue ? client->transaction.commands.length > QUICK_TRANSACTION_BYTES
+                               : call->count > QUICK_ARGUMENTS;
+    struct reach reach = {is_large ? LANE_BULK : LANE_QUICK};
     if (runs_queue)
         reach_transaction(call, &reach);
     else
         reach_command(call, &reach);
     if (reach.failed || !reach.waits)
         return reach.failed ? STATUS_COLD_FAILED : STATUS_OK;
-    client->cold =
-        (struct cold_wait){since, depot->lanes[reach.lane].asked, reach.lane, client->cold.rounds + 1};
+    begin_wait(call, since, reach.lane);
     return STATUS_NOT_YET;
 }
 
-bool call_may_await_cold(struct call *call)
+enum status cold_gate_handle(struct call *call)
 {
-    struct cold_wait *cold = &call->client->cold;
-    const struct lane_state *lane = &call->store->depot->lanes[LANE_BULK];
-    /* Waking for something else is no round. */
-    cold->rounds += cold->ticket != lane->done;
-    cold->ticket = lane->done;
-    return call->may_wait && cold->rounds < 8 * MOST_ROUNDS;
+    if (!call->may_wait)
+        TRY(reach_now(call));
+    struct depot *depot = call->store->depot;
+    uint64_t since = depot->clock;
+    depot->faulted = depot->deferred = false;
+    enum status status = call->known->command.handler(call);
+    if (status == STATUS_NOT_YET && depot->deferred)
+        begin_wait(call, since, LANE_BULK);
+    else if (status != STATUS_NOT_YET)
+        call->client->cold.rounds = 0;
+    /* A read that has looked up a damaged row without reaching for it must not tell that the row is missing.
+     */
+    bool misled = status == STATUS_OK && depot->faulted && call->known->command.flags & COMMAND_READONLY;
+    return misled ? STATUS_COLD_FAILED : status;
+}
+
+bool client_awaits_cold(const struct store *store, const struct client *client)
+{
+    return store->depot->lanes[client->cold.lane].done < client->cold.ticket;
 }
 
 void cold_gate_wake(struct instance *instance)
 {
-    const struct depot *depot = instance->store->depot;
     for (struct link *link = instance->waiting[WAIT_COLD].first, *next; link; link = next) {
         struct client *client = LINK_OWNER(link, struct client, in_waiting);
         next = link->next;
-        if (depot->lanes[client->cold.lane].done >= client->cold.ticket)
+        if (!client_awaits_cold(instance->store, client))
             client_wake(instance, client);
     }
 }

@@ -16,7 +16,7 @@ static enum status scan(struct call *call)
     TRY(call_scan_cursor(call, 1, &options));
     TRY(call_scan_options(call, 2, true, &options));
     struct scan_filter filter = {options.pattern, options.type.data != NULL, value_type_named(options.type),
-                                 call_may_await_cold(call)};
+                                 call_may_await_cold(call, COLD_MANY_ROUNDS)};
     struct key_list found = {0};
     uint64_t cursor = scan_keys(call->store, call->client->database, options.cursor,
                                 MIN(options.count, SCAN_MAX_COUNT), &filter, &found);
@@ -36,8 +36,8 @@ static enum status randomkey(struct call *call)
     /* After waiting for a cold row, it is to pick the same one. */
     if (!client->resumed || !call->may_wait)
         client->wait_token = random_next(&call->store->random_state);
-    enum status status =
-        scan_random_key(call->store, client->database, client->wait_token, call_may_await_cold(call), &name);
+    enum status status = scan_random_key(call->store, client->database, client->wait_token,
+                                         call_may_await_cold(call, COLD_MANY_ROUNDS), &name);
     if (status == STATUS_OK)
         reply_bulk(call->reply, buffer_bytes(&name));
     buffer_free(&name);

@@ -126,27 +126,13 @@ enum status dispatch_admit(struct call *call, size_t size)
     return STATUS_OK;
 }
 
-/* A read that has looked up a damaged row without reaching for it must not tell that the row is missing. */
-static NEVER_INLINE enum status handle_with_cold_rows(struct call *call)
-{
-    if (!call->may_wait)
-        TRY(cold_gate(call));
-    call->store->depot->faulted = false;
-    enum status status = call->known->command.handler(call);
-    if (status != STATUS_NOT_YET)
-        call->client->cold.rounds = 0;
-    bool misled =
-        status == STATUS_OK && call->store->depot->faulted && call->known->command.flags & COMMAND_READONLY;
-    return misled ? STATUS_COLD_FAILED : status;
-}
-
 /* Returns false if the command waits. */
 static ALWAYS_INLINE bool run(struct call *call, bool careful)
 {
     size_t start = reply_length(call->reply);
     struct command_stats *stats = call->known->stats;
     enum status status = careful && call->instance->concerns & CONCERN_COLD
-                             ? handle_with_cold_rows(call)
+                             ? cold_gate_handle(call)
                              : call->known->command.handler(call);
     if (UNLIKELY(status != STATUS_OK)) {
         if (status == STATUS_NOT_YET && call->may_wait)
@@ -324,7 +310,7 @@ static ALWAYS_INLINE bool run_request(struct call *call, size_t start, struct st
     if (careful && call->instance->monitors.first && (ended || client->blocked))
         monitors_feed(call->instance, trace_of(call));
     client->resumed = !ended;
-    return ended || park(call, WAIT_RETRY);
+    return ended || park(call, careful && client_awaits_cold(call->store, client) ? WAIT_COLD : WAIT_RETRY);
 }
 
 /* Compiled twice, so that what is seldom in use costs the other commands nothing. */

@@ -67,7 +67,7 @@ static enum status transfer_to(struct call *call, unsigned database, struct byte
     store_resolve(call->store, database, name, &to);
     if (are_same(from, &to))
         return STATUS_SAME_OBJECT;
-    TRY(store_reach(call->store, &to, 1, call_may_await_cold(call)));
+    TRY(store_reach(call->store, &to, 1, call_may_await_cold(call, COLD_FEW_ROUNDS)));
     return reply_integer(call->reply, transfer(call->store, from, &to, kind, replaces));
 }
 

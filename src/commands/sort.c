@@ -1,5 +1,6 @@
 /* SORT copies out a collection's elements, weighs them, orders those that LIMIT asks for, and then looks up
  * what is to be told or stored for each. */
+#include "commands/cold_gate.h"
 #include "commands/families.h"
 #include "commands/sort_lookup.h"
 #include "store/cold.h"
@@ -229,7 +230,8 @@ static enum status deliver(struct sort *sort)
         reply_array(call->reply, count);
         return lookup_each(call, run, tell_value, sort);
     }
-    TRY(store_reach(call->store, call_key(call, sort->destination), 1, false));
+    TRY(store_reach(call->store, call_key(call, sort->destination), 1,
+                    call_may_await_cold(call, COLD_FEW_ROUNDS)));
     sort->result = list_create(call->args[sort->destination]);
     enum status status = lookup_each(call, run, keep_value, sort);
     while (status != STATUS_OK && value_free_some(sort->result))
@@ -249,7 +251,10 @@ static enum status run_stages(struct sort *sort, bool may_store)
 static enum status answer(struct call *call, bool may_store)
 {
     struct sort sort = {call, .by = {LOOKUP_ELEMENT}, .limit = -1};
+    size_t start = reply_length(call->reply);
     enum status status = run_stages(&sort, may_store);
+    if (status == STATUS_NOT_YET)
+        call->reply->buffer.length = start;
     VECTOR_FREE(&sort.gets);
     ranking_free(&sort.ranking);
     buffer_free(&sort.number_text);

@@ -1,5 +1,6 @@
 #include "commands/sort_lookup.h"
 
+#include "commands/cold_gate.h"
 #include "store/cold.h"
 #include "store/hash.h"
 #include "store/string.h"
@@ -37,6 +38,7 @@ struct batch {
     struct key keys[BATCH_VALUES]; /* of those values that have one */
     size_t name_ends[BATCH_VALUES];
     struct buffer names;
+    bool waits; /* for cold rows, so the later batches only have theirs read too */
 };
 
 static void add_value(struct batch *batch, const struct ranking *ranking, struct wanted_value value)
@@ -83,7 +85,12 @@ static enum status visit_batch(struct call *call, struct batch *batch, const str
                                lookup_visitor *visit, void *context)
 {
     resolve_keys(call, batch);
-    TRY(store_reach(call->store, batch->keys, batch->key_count, false));
+    enum status status =
+        store_reach(call->store, batch->keys, batch->key_count, call_may_await_cold(call, COLD_FEW_ROUNDS));
+    batch->waits |= status == STATUS_NOT_YET;
+    if (batch->waits)
+        return STATUS_OK;
+    TRY(status);
     struct key *key = batch->keys;
     for (size_t i = 0; i < batch->count; i++) {
         struct scalar value;
@@ -97,6 +104,7 @@ enum status lookup_each(struct call *call, struct lookup_run run, lookup_visitor
 {
     struct batch batch;
     batch.names = (struct buffer){0};
+    batch.waits = false;
     enum status status = STATUS_OK;
     for (size_t item = run.start, lookup = 0; item < run.end && status == STATUS_OK;) {
         batch.count = batch.key_count = batch.names.length = 0;
@@ -111,5 +119,5 @@ enum status lookup_each(struct call *call, struct lookup_run run, lookup_visitor
         status = visit_batch(call, &batch, run.ranking, visit, context);
     }
     buffer_free(&batch.names);
-    return status;
+    return batch.waits ? STATUS_NOT_YET : status;
 }

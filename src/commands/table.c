@@ -6,6 +6,11 @@
 #include "table/shelf.h"
 #include "types/value.h"
 
+enum {
+    /* About the least that one takes. */
+    ORDINARY_KEY_BYTES = 48
+};
+
 /* NULL for a dropped table too. */
 static struct table *find_table(const struct call *call)
 {
@@ -64,6 +69,10 @@ static enum status table_drop(struct call *call)
         if ((int64_t)table_bytes_as_keys(table) > capacity_room_bytes(&call->store->capacity) &&
             table->rows > 0)
             return reply_error(call->reply, "OOM the rows would not fit within 'maxmemory' as ordinary keys");
+        if ((int64_t)table_cold_rows(table) >
+            MAX(capacity_room_bytes(&call->store->capacity), 0) / ORDINARY_KEY_BYTES)
+            return reply_error(call->reply,
+                               "OOM the table's cold rows would not fit in 'maxmemory' as ordinary keys");
         tables_drop(call->store, call->client->database, table);
     }
     return reply_when(call, !database_of(call)->draining);

@@ -167,6 +167,28 @@ void record_reader_clear(struct record_reader *reader)
     reader->time_ms = 0;
 }
 
+static bool add_slot(struct record_reader *reader, struct record_slot slot, struct bytes text,
+                     struct bytes field)
+{
+    slot.text = memory_allocate(text.length + field.length + 1);
+    bytes_copy(bytes_copy(slot.text, text), field);
+    slot.field = (struct bytes){slot.text + text.length, field.length};
+    bool valid = pattern_parse((struct bytes){slot.text, text.length}, &slot.pattern);
+    VECTOR_PUSH(&reader->slots, slot);
+    return valid;
+}
+
+struct record_reader record_reader_copy(const struct record_reader *reader)
+{
+    struct record_reader copy = {.database = reader->database, .time_ms = reader->time_ms};
+    for (size_t i = 0; i < reader->slots.count; i++) {
+        const struct record_slot *slot = &reader->slots.items[i];
+        add_slot(&copy, *slot, (struct bytes){slot->text, (size_t)(slot->field.data - slot->text)},
+                 slot->field);
+    }
+    return copy;
+}
+
 static bool read_slot(struct record_reader *reader, uint64_t kind)
 {
     struct bytes text, field;
@@ -174,13 +196,7 @@ static bool read_slot(struct record_reader *reader, uint64_t kind)
         field.length > RECORD_FIELD_MAX_LENGTH || reader->slots.count == RECORD_MAX_SLOTS ||
         (kind != RECORD_COUNTER && kind != RECORD_DEADLINE && kind != RECORD_HASH_SET))
         return false;
-    struct record_slot slot = {.kind = (enum record_kind)kind,
-                               .text = memory_allocate(text.length + field.length + 1)};
-    bytes_copy(bytes_copy(slot.text, text), field);
-    slot.field = (struct bytes){slot.text + text.length, field.length};
-    bool valid = pattern_parse((struct bytes){slot.text, text.length}, &slot.pattern);
-    VECTOR_PUSH(&reader->slots, slot);
-    return valid;
+    return add_slot(reader, (struct record_slot){(enum record_kind)kind}, text, field);
 }
 
 static bool read_epoch(struct record_reader *reader, uint64_t start)

@@ -232,5 +232,8 @@ MUST_USE bool record_skip(struct record_reader *reader, size_t length);
 /* Whether these records start by resetting the context, so that a reader needs none before them. */
 bool record_starts_anew(struct bytes records);
 
+/* A reader with the same context, which tells no lineage. */
+struct record_reader record_reader_copy(const struct record_reader *reader);
+
 /* Frees the context, which leaves the reader ready for a new file. */
 void record_reader_clear(struct record_reader *reader);

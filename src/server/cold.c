@@ -97,6 +97,10 @@ bool cold_open(struct server *server, struct failure *failure)
 {
     const char *path = server->instance.settings.cold_dir;
     struct stat entry;
+    if (strstr(server->instance.settings.dir, "/diverged-") && lstat(COLD_FOLDER, &entry) != 0 &&
+        has_cold_files("../" COLD_FOLDER))
+        return failure_set(failure, "the data folder's cold files are those of the folder above; `suanpan "
+                                    "restore` makes a data folder with its own");
     if (path[0] && !link_folder(server->keeper.folder, path, failure))
         return false;
     return lstat(COLD_FOLDER, &entry) != 0 || !S_ISLNK(entry.st_mode) || claim_folder(server, failure);

@@ -186,6 +186,7 @@ void follower_begin_stream(struct server *server)
     follower->trouble.message[0] = '\0';
     follower->pause_ms = FIRST_PAUSE_MS;
     follower->told_position = 0;
+    follower->scout = (struct scout){0};
     follower->heard_ms = clock_steady_ms();
     follower->tidies = true;
 }
@@ -230,7 +231,9 @@ static void apply(const struct call *outer, int64_t end_us)
     outer->store->log = NULL;
     do
         valid = replay_some(replay, records, &failure);
-    while (valid && records->input.length > 0 && (replay->in_group || clock_steady_us() < end_us));
+    while (
+        valid && records->input.length > 0 &&
+        (replay->in_group || (records->position < follower->scout.position && clock_steady_us() < end_us)));
     outer->store->log = log;
 
     if (valid && !replay->in_group) {
@@ -288,6 +291,9 @@ static int64_t step_in_stream(const struct call *outer, int64_t end_us)
         return SPILL_WAIT_US;
     enum status status = follower->admitted ? STATUS_OK : log_admit_copy(log, follower->unapplied);
     follower->admitted = status == STATUS_OK;
+    if (status == STATUS_OK &&
+        !scout_clears(&follower->scout, outer->store, &log->context, follower->unapplied, log_end(log)))
+        return IDLE_US;
     if (status == STATUS_OK)
         apply(outer, end_us);
     else if (status == STATUS_NOT_FOUND)

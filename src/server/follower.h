@@ -11,6 +11,7 @@
 #include "repl/offer.h"
 #include "repl/replicas.h"
 #include "server/migration.h"
+#include "store/scout.h"
 
 struct server;
 
@@ -86,6 +87,7 @@ struct follower {
     uint64_t input_bytes, rewinds;
     bool tidies; /* a stage may be left over */
 
+    struct scout scout;
     struct replay *replay;
     struct bytes unapplied; /* of the last message */
     bool admitted;

@@ -3,6 +3,11 @@
 #include "store/change.h"
 #include "table/shelf.h"
 
+enum {
+    /* Of the cache's size. With that, it remembers some thirty times as many reads as the cache does. */
+    TRACKER_SHARE = 4
+};
+
 /* The expiry of hot rows has to know of its deadlines. */
 static void warm(struct store *store, const struct key *key, const struct cold_row *row)
 {
@@ -17,16 +22,9 @@ static void warm(struct store *store, const struct key *key, const struct cold_r
     }
 }
 
-static void count_read(const struct cold_row *row)
+static uint64_t row_number(const struct key *key)
 {
-    uint64_t *reads = row->piece->reads, bit = ((uint64_t)1 << row->row) & ~(reads[0] & reads[1]);
-    reads[1] |= reads[0] & bit;
-    reads[0] ^= bit;
-}
-
-static bool is_often_read(const struct cold_row *row)
-{
-    return (row->piece->reads[0] & row->piece->reads[1]) >> row->row & 1;
+    return key->id + (uintptr_t)key->table * 0xff51afd7ed558ccdU;
 }
 
 enum status store_reach_in(struct store *store, struct key *key, enum read_lane lane)
@@ -35,7 +33,8 @@ enum status store_reach_in(struct store *store, struct key *key, enum read_lane 
         return STATUS_OK;
     struct cold_row row;
     enum status status = shelf_find(key->table->sheet->shelf, key->id, lane, &row);
-    if (status == STATUS_OK && lane == LANE_QUICK && is_often_read(&row))
+    if (status == STATUS_OK && lane == LANE_QUICK &&
+        tracker_is_frequent(&store->depot->tracker, row_number(key)))
         warm(store, key, &row);
     return status_allow_missing(status);
 }
@@ -83,7 +82,8 @@ NEVER_INLINE bool cold_find(struct store *store, struct key *key, bool may_chang
         warm(store, key, &row);
         grid_find(&sheet->grid, key->id, &key->place);
     } else {
-        count_read(&row);
+        tracker_count(&store->depot->tracker, store->depot->cache_limit_bytes / TRACKER_SHARE,
+                      row_number(key));
         key->place = (struct grid_place){&row.piece->block, row.row};
     }
     /* A place in the cache is never taken for current. */

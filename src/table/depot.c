@@ -181,6 +181,7 @@ enum status depot_fetch(struct depot *depot, const struct extent *extent, uint64
         cold_file_failure(&depot->fault, piece->file_id, piece->error);
         return fail(depot);
     }
+    depot->deferred |= lane == LANE_BULK;
     if (piece && piece->error)
         discard(depot, piece);
     else if (piece)
@@ -301,6 +302,7 @@ void depot_free(struct depot *depot)
             discard(depot, depot->buckets[i]);
     }
     memory_free(depot->buckets);
+    tracker_free(&depot->tracker);
     VECTOR_FREE(&depot->doomed);
     VECTOR_FREE(&depot->promised);
     memory_free(depot);

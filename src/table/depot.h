@@ -7,6 +7,7 @@
 
 #include "table/extent.h"
 #include "table/page_reader.h"
+#include "table/tracker.h"
 
 enum {
     DEPOT_LEAST_CACHE_BYTES = 256 * 1024
@@ -39,6 +40,7 @@ struct depot {
     /* Set whenever a row is found to be unreadable. Its user clears it. */
     bool faulted;
     struct failure fault;
+    bool deferred; /* the same for a fetch in LANE_BULK that has to wait */
     struct depot_counts counts;
 
     struct chain shelves;
@@ -53,6 +55,7 @@ struct depot {
     } kept, passing;
     struct piece **buckets;
     size_t bucket_count;
+    struct tracker tracker;
 
     struct lane_state {
         VECTOR(struct page_read) queue;
@@ -88,5 +91,6 @@ void depot_trim(struct depot *depot);
 
 static inline size_t depot_cache_bytes(const struct depot *depot)
 {
-    return depot->kept.bytes + depot->passing.bytes;
+    return depot->kept.bytes + depot->passing.bytes + depot->bucket_count * sizeof(struct piece *) +
+           depot->tracker.word_count * sizeof(uint64_t);
 }

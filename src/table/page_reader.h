@@ -15,7 +15,6 @@ struct piece {
     /* For the depot. */
     struct link link;
     uint64_t stamp;
-    uint64_t reads[2]; /* two bits a row, which count up to 3 */
     uint8_t lane;
     bool passing;
 };

@@ -63,6 +63,15 @@ bool shelf_free_some(struct sheet *sheet)
     return false;
 }
 
+bool shelf_compact_some(struct shelf *shelf)
+{
+    grid_compact(&shelf->masks, &shelf->compacted);
+    if (!shelf->compacted.done)
+        return true;
+    shelf->compacted = (struct cursor){0};
+    return false;
+}
+
 size_t shelf_index_from(const struct shelf *shelf, uint64_t id)
 {
     size_t low = 0, high = shelf->extents.count;

@@ -19,6 +19,7 @@ struct shelf {
     struct sheet *sheet;
     extent_vector extents;
     struct grid masks;
+    struct cursor compacted;             /* of those */
     uint64_t rows, cells[BLOCK_COLUMNS]; /* that count */
     uint64_t disk_bytes, index_bytes, outdated_files;
     bool in_use; /* until its freeing begins */
@@ -33,6 +34,10 @@ struct shelf *shelf_open(struct sheet *sheet, struct depot *depot);
 
 /* Frees some of the shelf of a sheet that is no longer used. Returns whether any is left. */
 bool shelf_free_some(struct sheet *sheet);
+
+/* Lets the allocator move the next few blocks of masks. Returns whether there are more; if not, it starts
+ * over. */
+bool shelf_compact_some(struct shelf *shelf);
 
 /* The index of the first extent that does not end before the id; perhaps their count. */
 size_t shelf_index_from(const struct shelf *shelf, uint64_t id);
