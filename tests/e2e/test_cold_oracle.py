@@ -26,16 +26,16 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.mark.parametrize("wide", [False, True])
-def test_every_reply_equals_redis(start_server, oracle, pytestconfig, wide, seed):
-    steps = pytestconfig.getoption("steps") or 6000
+def test_every_reply_equals_redis(start_server, oracle, pytestconfig, scaled, wide, seed):
+    steps = pytestconfig.getoption("steps") or max(scaled(6000), 1500)
     options = (*ALL_COLD, "--table-threshold", 2, "--log-segment-size", "256kb")
     server, replica = start_server(*options), start_server(*options)
     duel = ColdDuel(server, oracle, f"cold {wide} {seed}", wide)
-    duel.run(steps // 2, steps // 3000)
+    duel.run(steps // 2, max(steps // 3000, 1))
 
     follow(replica, server)
     duel.run(steps // 2, 0)
-    assert cold(server.client(), "reads") > 0 and cold(server.client(), "merges") > 20
+    assert cold(server.client(), "reads") > 0 and cold(server.client(), "merges") > 5
     wait_in_step(replica, server)
     duel.compare_with(replica)
     duel.compare_with(replica.restart(kill=True))

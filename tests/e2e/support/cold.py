@@ -1,6 +1,6 @@
 """Making rows cold, and looking at them."""
 
-from .tables import table_info, table_patterns
+from .tables import counters, steady_ids, table_info, table_patterns, write_all
 from .wait import wait_until
 
 ALL_COLD = ("--maxmemory-tables", 1)
@@ -29,3 +29,12 @@ def freeze(client):
     assert client("CONFIG", "SET", "maxmemory-tables", 1) == "OK"
     wait_until_cold(client)
     assert client("CONFIG", "SET", "maxmemory-tables", 0) == "OK"
+
+
+def cold_counters(client, count=20_000, pattern="likes:*"):
+    """Fills a table whose rows end up in several files. Returns {key: value}."""
+    values = counters(pattern, steady_ids(count))
+    assert client("TABLE", "CREATE", pattern) == "OK"
+    write_all(client, values)
+    freeze(client)
+    return values

@@ -37,6 +37,8 @@ ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset)
 
 ssize_t pread(int fd, void *buf, size_t nbytes, off_t offset)
 {
+    while (holds("../stalled-reads"))
+        usleep(1000);
     if (holds("../slow-reads"))
         usleep(20 * 1000);
     return syscall(SYS_pread64, fd, buf, nbytes, offset);

@@ -1,0 +1,243 @@
+"""Rows that have gone to disk."""
+
+import random
+
+import pytest
+
+from support.cold import ALL_COLD, cold, cold_counters, cold_files, freeze, wait_until_cold
+from support.replication import follow, wait_in_step
+from support.resp import as_dict, encode
+from support.snapshots import field, wait_for_snapshot
+from support.tables import assert_holds, counters, delete_all, steady_ids, table_info, write_all
+from support.wait import now_ms, wait_until
+
+
+def cold_rows(client, pattern="likes:*"):
+    return table_info(client, pattern)["cold_rows"]
+
+
+def test_reading_leaves_rows_cold_and_never_blocks(client):
+    values = cold_counters(client)
+    keys = list(values)
+
+    assert_holds(client, values)
+    assert client("MGET", *keys, "likes:1") == [*values.values(), None]
+    assert client("GET", keys[0] + b"0") is None
+    assert sorted(client.scan("COUNT", 777)) == sorted(client("KEYS", "*")) == keys
+    assert len({client("RANDOMKEY") for _ in range(30)} & set(keys)) > 20
+    assert client.pipeline([("MULTI",), ("GET", keys[5]), ("EXEC",)])[-1] == [values[keys[5]]]
+
+    assert client("DBSIZE") == len(values) >= cold_rows(client) > 0.98 * len(values)
+    assert cold(client, "blocking_reads") == 0
+
+
+def test_a_counter_takes_little_disk_and_hardly_any_memory(server, client):
+    values = counters("likes:*", steady_ids(100_000))
+    write_all(client, values)
+    assert client("CONFIG", "SET", "maxmemory-tables", "16kb") == "OK"
+    wait_until(lambda: cold_rows(client) > 90_000, "most rows are cold")
+    freeze(client)
+
+    assert cold(client, "disk_bytes") < 3 * len(values)
+    assert cold(client, "index_bytes") < 0.1 * len(values)
+    wait_until(lambda: len(cold_files(server.dir)) == cold(client, "files"), "only the files in use are left")
+    assert sum(file.stat().st_size for file in cold_files(server.dir)) == cold(client, "disk_bytes")
+
+
+def test_a_lookup_takes_one_read_and_a_new_id_none(client):
+    keys = list(cold_counters(client))[::500]
+    for command, some in (("GET", keys[::2]), ("INCR", keys[1::2])):
+        before = cold(client, "reads")
+        client.load((command, key) for key in some)
+        assert cold(client, "reads") - before == len(some)
+
+    before = cold(client, "reads")
+    assert client("INCR", "likes:5000000000000000") == 1
+    assert cold(client, "reads") == before
+
+
+def test_a_row_that_is_read_often_comes_back(client):
+    values = cold_counters(client)
+    key = list(values)[1234]
+    assert [client("GET", key) for _ in range(2)] == [values[key]] * 2
+    assert cold_rows(client) == len(values)
+    assert [client("GET", key) for _ in range(3)] == [values[key]] * 3
+    assert cold_rows(client) == len(values) - 1
+
+
+def test_the_oldest_rows_go_first_unless_they_are_in_use(client):
+    values = counters("likes:*", steady_ids(100_000))
+    keys = list(values)
+    write_all(client, values)
+    used, old, new = keys[20_000:20_200], keys[:200], keys[-200:]
+    for key in used * 3:
+        client("GET", key)
+    assert client("CONFIG", "SET", "maxmemory-tables", table_info(client, "likes:*")["bytes"] // 2) == "OK"
+    wait_until(lambda: cold_rows(client) >= 50_000, "half of the rows are cold")
+
+    assert_holds(client, {key: values[key] for key in used + new})
+    assert cold(client, "reads") == 0
+    assert_holds(client, {key: values[key] for key in old})
+    assert cold(client, "reads") > 0
+
+
+@pytest.mark.parametrize("saves", [False, True])
+def test_writes_and_deletes_outlast_a_restart(start_server, saves):
+    server = start_server(*ALL_COLD)
+    client = server.client()
+    values = cold_counters(client)
+    keys = list(values)
+    assert client("SAVE") == "OK"
+    assert delete_all(client, keys[::7]) == len(keys[::7])
+    values |= dict.fromkeys(keys[::7])
+    for key, total in zip(keys[::11], client.load(("INCRBY", key, 5) for key in keys[::11])):
+        assert total == int(values[key] or 0) + 5
+        values[key] = b"%d" % total
+    assert not saves or client("SAVE") == "OK"
+
+    client = server.restart(kill=True).client()
+    assert_holds(client, values)
+    wait_until_cold(client)
+    assert_holds(client, values)
+    assert client("DBSIZE") == cold_rows(client) == sum(value is not None for value in values.values())
+
+
+def test_deleting_gives_the_disk_back(server, client):
+    keys = list(cold_counters(client))
+    full = cold(client, "disk_bytes")
+    delete_all(client, [key for index, key in enumerate(keys) if index % 4])
+    wait_until(lambda: cold(client, "disk_bytes") < 0.7 * full, "the files are written anew")
+    delete_all(client, keys)
+    wait_until(lambda: not cold_files(server.dir), "no file is left")
+    assert cold(client, "masked_rows") == client("DBSIZE") == 0
+
+
+def test_files_stay_while_a_snapshot_needs_them(start_server):
+    server = start_server("--log-retention-time", 0)
+    client = server.client()
+    values = cold_counters(client)
+    assert client("SAVE") == "OK"
+    assert field(client, "snapshot_bytes_written") < cold(client, "disk_bytes") / 10
+    needed = cold_files(server.dir)
+
+    assert client("FLUSHALL") == client("SAVE") == "OK"
+    write_all(client, values)
+    freeze(client)
+    assert client("FLUSHALL") == "OK"
+    wait_until(lambda: cold_files(server.dir) == needed, "the files that no snapshot has are gone")
+    assert client("SAVE") == "OK"
+    wait_until(lambda: not cold_files(server.dir), "the others have gone with their snapshot")
+
+
+def test_a_snapshot_crawls_on_while_rows_spill_and_gain_fields(start_server):
+    server = start_server("--snapshot-rate", "60kb")
+    client = server.client()
+    ids = steady_ids(12_000)
+    assert client("TABLE", "CREATE", "post:*", "HASH", "likes") == client("TABLE", "CREATE", "*.a") == "OK"
+    client.load(("HSET", f"post:{id}", "likes", id % 1000) for id in ids)
+    write_all(client, counters("*.a", ids))
+    client("BGSAVE")
+    assert client("TABLE", "CREATE", "*.b") == client("CONFIG", "SET", "maxmemory-tables", 1) == "OK"
+    client.load(command for id in ids[::9] for command in [
+        ("HINCRBY", f"post:{id}", "views", 3), ("SET", f"{id}.b", 4, "EX", 1000), ("DEL", f"{id}.a")])
+    assert wait_for_snapshot(client)["rdb_last_bgsave_status"] == "ok"
+
+    client = server.restart(kill=True).client()
+    assert cold(client, "rows") > 0
+    assert client("DBSIZE") == 2 * len(ids)
+    assert table_info(client, "*.b")["expiring_rows"] == len(ids[::9])
+    assert_holds(client, {f"{id}.b": None if index % 9 else b"4" for index, id in enumerate(ids)})
+    for index, fields in enumerate(client.load(("HGETALL", f"post:{id}") for id in ids[:3000])):
+        views = {} if index % 9 else {b"views": b"3"}
+        assert as_dict(fields) == {b"likes": b"%d" % (ids[index] % 1000)} | views
+
+
+def test_cold_rows_expire_unasked(server, client):
+    values = cold_counters(client)
+    keys = list(values)
+    client.load(("EXPIRE", key, 1000) for key in keys[1::100])
+    assert client("DEBUG", "SET-ACTIVE-EXPIRE", 0) == "OK"
+    deadline = now_ms(client) + 100
+    client.load(("PEXPIREAT", key, deadline) for key in keys[::100])
+    freeze(client)
+    assert client("SAVE") == "OK"
+
+    client = server.restart().client()
+    wait_until(lambda: client("DBSIZE") == len(keys) - len(keys[::100]), "the rows have expired")
+    assert table_info(client, "likes:*")["expiring_rows"] == len(keys[1::100])
+    assert 900 < client("TTL", keys[1]) <= 1000
+
+
+def test_commands_that_find_their_own_keys(client):
+    values = cold_counters(client, 3000)
+    ids = [key[len("likes:"):] for key in values]
+    client("RPUSH", "feed", *ids)
+    assert client("SORT", "feed", "BY", "likes:*", "GET", "likes:*") == sorted(values.values(), key=int)
+
+    assert client("SWAPDB", 0, 1) == client("SET", b"likes:" + ids[0], 9) == "OK"
+    assert client("MOVE", b"likes:" + ids[0], 1) == 0
+    assert cold(client, "blocking_reads") == 0
+
+    limit = field(client, "capacity_used") + 50_000
+    assert client("SELECT", 1) == client("CONFIG", "SET", "maxmemory", limit) == "OK"
+    assert client("TABLE", "DROP", "likes:*").code == "OOM"
+    assert client("CONFIG", "SET", "maxmemory", 0) == client("TABLE", "DROP", "likes:*") == "OK"
+    assert_holds(client, values)
+    wait_until(lambda: cold(client, "files") == 0, "the files are dropped too")
+
+
+def test_more_rows_than_fit_are_written_recovered_and_replicated(start_server):
+    """Each row takes about 500 bytes."""
+    dice = random.Random(1)
+    rows = [{b"f%d" % number: b"%d" % dice.getrandbits(62) for number in range(60)} for _ in range(64)]
+    requests = [b"".join(encode(*pair)[len("*2\r\n"):] for pair in row.items()) for row in rows]
+    primary = start_server("--table-threshold", 1)
+    limit = field(primary.client(), "capacity_used") + 3_000_000
+    options = ["--maxmemory", limit]
+    primary.options += options
+    client, count = primary.restart().client(), 20_000
+    for start in range(0, count, 50):
+        client.send(b"".join(b"*122" + encode("HSET", f"wide:{id}")[len("*2"):] + requests[id % 64]
+                             for id in range(start, start + 50)))
+        assert [client.read() for _ in range(50)] == [60] * 50
+
+    def check(server):
+        client = server.client()
+        assert client("DBSIZE") == count and cold_rows(client, "wide:*") > count * 0.3
+        ids = range(0, count, 97)
+        found = client.load(("HGETALL", f"wide:{id}") for id in ids)
+        assert list(map(as_dict, found)) == [rows[id % 64] for id in ids]
+
+    check(primary)
+    check(primary.restart(kill=True))
+    check(follow(start_server(*options), primary))
+
+
+def test_a_replica_changes_cold_rows_without_blocking(start_server):
+    primary = start_server()
+    replica, client = follow(start_server(), primary), primary.client()
+    values = cold_counters(client)
+    wait_in_step(replica, primary)
+    freeze(replica.client())
+    changed = dict.fromkeys(list(values)[::7], b"77")
+    client.load(("SET", *pair) for pair in changed.items())
+    wait_in_step(replica, primary)
+
+    assert_holds(replica.client(), values | changed)
+    assert cold(replica.client(), "blocking_reads") == 0
+
+
+def test_a_slow_disk_parks_only_those_who_need_it(new_server, build):
+    server = new_server("--engine-swap-every", 0)
+    server.program = build / "suanpan-server-faulty"
+    client, reader = server.start().client(), server.client()
+    values = cold_counters(client)
+    keys = list(values)[::400]
+    stall = server.dir.parent / "stalled-reads"
+    stall.touch()
+    reader.send(b"".join(encode("GET", key) for key in keys) + encode("PING"))
+    wait_until(lambda: cold(client, "waiting_clients") == 1, "the reader waits")
+    assert client("INCR", "likes:5000000000000000") == 1
+
+    stall.unlink()
+    assert [reader.read() for _ in range(len(keys) + 1)] == [*(values[key] for key in keys), "PONG"]
