@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from bench.programs import REDIS, SUANPAN, VALKEY
+from bench.programs import KVROCKS, REDIS, SUANPAN, VALKEY
 from bench.report import figure
 from bench.results import Results, Row
 
-COLOURS = {SUANPAN: "#c8452d", REDIS: "#5b6b7c", VALKEY: "#a9b6c2"}
+COLOURS = {SUANPAN: "#c8452d", REDIS: "#5b6b7c", VALKEY: "#a9b6c2", KVROCKS: "#7c8f5b"}
 ROW_INCHES = 0.42
 
 

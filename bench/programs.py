@@ -15,7 +15,9 @@ BUILD = ROOT / "build"
 SUANPAN = "Suanpan"
 REDIS = "Redis"
 VALKEY = "Valkey"
-CONDA_PACKAGES = {REDIS: ("redis-server", "8.8"), VALKEY: ("valkey-server", "9.1")}
+KVROCKS = "Kvrocks"
+CONDA_PACKAGES = {REDIS: ("redis-server", "8.8"), VALKEY: ("valkey-server", "9.1"),
+                  KVROCKS: ("kvrocks", "2.14")}
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,8 @@ def find_peers(named: dict[str, Path | None]) -> list[Program]:
     """The peers that were named; or else conda-forge's, and for any that is missing, the one on PATH."""
     if any(named.values()):
         return [Program(name, path) for name, path in named.items() if path]
-    return [Program(name, Path(found)) for name, (package, _) in CONDA_PACKAGES.items()
-            if (found := install_peer(name) or shutil.which(package))]
+    return [Program(name, Path(found)) for name in named
+            if (found := install_peer(name) or shutil.which(CONDA_PACKAGES[name][0]))]
 
 
 def describe_machine() -> str:
