@@ -39,6 +39,9 @@ static const struct setting SETTINGS[] = {
     {"metrics-port", SETTING_INTEGER, AT(metrics_port), "0", SETTING_AT_START, 0, 65535},
     {"metrics-bind", SETTING_WORDS, AT(metrics_bind), "127.0.0.1 -::1", SETTING_AT_START},
     {"slowlog-max-len", SETTING_INTEGER, AT(slowlog_max_len), "128", 0, 0, INT64_MAX},
+    {"busy-reply-threshold", SETTING_INTEGER, AT(busy_reply_threshold), "5000", 0, 0, INT64_MAX,
+     .alias = "lua-time-limit"},
+    {"script-memory-limit", SETTING_SIZE, AT(script_memory_limit), "256mb", 0, MIB, 4 * GIB},
 
     {"dir", SETTING_TEXT, AT(dir), ".", SETTING_AT_START},
     {"cold-dir", SETTING_TEXT, AT(cold_dir), "", SETTING_AT_START},

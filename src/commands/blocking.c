@@ -225,7 +225,7 @@ void blocking_interrupt(const struct call *outer, struct client *client, const c
     size_t start = reply_length(reply);
     if (error) {
         reply_error(reply, "%s", error);
-        instance_count_error(instance, client, start);
+        instance_count_error(instance, reply, start);
         client->blocked->stats->failed++;
     } else {
         reply_null_array(reply);

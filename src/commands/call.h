@@ -16,7 +16,8 @@ struct call {
     const struct known_command *known; /* NULL if the command is unknown */
     struct instance *instance;
     const struct registry *registry;
-    bool may_wait; /* whether it may return STATUS_NOT_YET; not inside EXEC */
+    bool may_wait; /* whether it may return STATUS_NOT_YET; not inside EXEC or a script */
+    bool in_script;
 
     /* The keys that were resolved ahead, and room for others. */
     struct key_range ready_range;

@@ -27,6 +27,10 @@ struct call;
     X(ALLOW_BUSY, "allow_busy")                                                                              \
     /* It runs at once inside MULTI, rather than being queued. */                                            \
     X(IMMEDIATE, "")                                                                                         \
+    /* It runs a script, whose own flags add to these. */                                                    \
+    X(SCRIPT, "no_mandatory_keys")                                                                           \
+    /* That script may not write. Unlike a READONLY command, it need not read the keys that it names. */     \
+    X(SCRIPT_READS, "readonly")                                                                              \
     /* A RESP2 client may send it while it has subscriptions. */                                             \
     X(WHILE_SUBSCRIBED, "")                                                                                  \
     /* A replica may send it while it is sent the stream. */                                                 \

@@ -4,6 +4,7 @@
 #include "commands/blocking.h"
 #include "commands/cold_gate.h"
 #include "commands/pubsub.h"
+#include "commands/script_gates.h"
 #include "commands/touch.h"
 #include "commands/transaction.h"
 #include "store/eviction.h"
@@ -55,7 +56,7 @@ static NEVER_INLINE void report_error(struct call *call, enum status status, siz
         reply_error(call->reply, "%s: %s", status_message(status), call->store->depot->fault.message);
     else if (status != STATUS_REPLIED)
         reply_error(call->reply, "%s", status_message(status));
-    instance_count_error(call->instance, call->client, start);
+    instance_count_error(call->instance, call->reply, start);
 }
 
 static enum status refuse_unknown(struct call *call)
@@ -154,22 +155,43 @@ static bool run_timed(struct call *call)
     return ended;
 }
 
-void dispatch_queued(struct call *call)
+/* Within a transaction or a script. */
+static void run_inside(struct call *call)
 {
-    /* Rights may have changed since it was queued. */
-    size_t start = reply_length(call->reply);
-    if (UNLIKELY(call->known->traits.is_watched | call->client->is_checked) &&
-        access_admit(call) != STATUS_OK) {
-        reject(call, STATUS_REPLIED, start);
-        return;
-    }
-    coder_release(&call->store->coder);
     if (call->instance->concerns & CONCERN_USE)
         touch_keys_of(call);
     run_timed(call);
     if (call->instance->monitors.first)
         monitors_feed(call->instance, trace_of(call));
     pubsub_notify(call->instance, call->client);
+}
+
+void dispatch_queued(struct call *call)
+{
+    coder_release(&call->store->coder);
+    /* Rights may have changed since it was queued. */
+    size_t start = reply_length(call->reply);
+    if (UNLIKELY(call->known->traits.is_watched | call->client->is_checked) &&
+        access_admit(call) != STATUS_OK)
+        reject(call, STATUS_REPLIED, start);
+    else
+        run_inside(call);
+}
+
+void dispatch_scripted(struct call *call)
+{
+    coder_release(&call->store->coder);
+    enum status status = script_check_command(call);
+    if (status == STATUS_OK)
+        status = check(call);
+    if (status == STATUS_OK)
+        status = script_check_state(call);
+    if (UNLIKELY(status != STATUS_OK))
+        reject(call, status, 0);
+    else if (LIKELY(!call->instance->concerns && call->known->command.flags & (COMMAND_FAST | COMMAND_BRIEF)))
+        run(call, false);
+    else
+        run_inside(call);
 }
 
 void call_prepare(struct call *call, const struct call *outer, struct client *client,
@@ -236,13 +258,15 @@ static NEVER_INLINE bool park(struct call *call, enum client_wait wait)
 static enum status check_modes(struct call *call)
 {
     unsigned flags = call->known->command.flags;
+    if (call->instance->concerns & CONCERN_BUSY && !(flags & COMMAND_ALLOW_BUSY))
+        return script_reply_busy(call);
     if (client_only_listens(call->client) && !(flags & COMMAND_WHILE_SUBSCRIBED))
         return reply_error(call->reply,
                            "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / "
                            "RESET are allowed in this context",
                            call->known->stats->name);
     if ((call->client->modes & MODE_MONITOR &&
-         flags & (COMMAND_WRITE | COMMAND_READONLY | COMMAND_PUBLISHES)) ||
+         flags & (COMMAND_WRITE | COMMAND_READONLY | COMMAND_PUBLISHES | COMMAND_SCRIPT)) ||
         (call->client->modes & MODE_REPLICA && !(flags & COMMAND_FROM_REPLICA)))
         return reply_error(call->reply, "ERR Replica can't interact with the keyspace");
     return call->instance->concerns & CONCERN_STALE && !(flags & COMMAND_STALE) ? STATUS_PRIMARY_DOWN
@@ -252,8 +276,8 @@ static enum status check_modes(struct call *call)
 static bool is_paused(const struct call *call)
 {
     return call->instance->concerns & CONCERN_PAUSE && !(call->client->modes & MODE_REPLICA) &&
-           (call->instance->pauses_reads || (call->known->command.flags | transaction_flags_to_run(call)) &
-                                                (COMMAND_WRITE | COMMAND_PUBLISHES));
+           (call->instance->pauses_reads ||
+            (call_flags(call) | transaction_flags_to_run(call)) & (COMMAND_WRITE | COMMAND_PUBLISHES));
 }
 
 /* What follows a command, whose reply began at `start`. */
@@ -261,6 +285,8 @@ static NEVER_INLINE void follow_up(struct call *call, size_t start, struct stopw
 {
     if (call->client->wait == WAIT_NONE)
         client_end_reply(call->client, start);
+    if (call->instance->concerns & CONCERN_BUSY)
+        return;
     if (call->store->stirred_lines.first || call->store->events.length > 0) {
         stopwatch_lap(stopwatch);
         blocking_serve(call);

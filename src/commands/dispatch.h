@@ -22,6 +22,9 @@ void stopwatch_lap(struct stopwatch *stopwatch);
 /* For EXEC: runs a command that has been checked and admitted. */
 void dispatch_queued(struct call *call);
 
+/* For redis.call: checks a command as if its client had sent it, and runs it. Its reply is the only one. */
+void dispatch_scripted(struct call *call);
+
 /* Runs a command that has waited outside its client's input. Returns whether it has ended. */
 bool dispatch_again(struct call *call, size_t size);
 

@@ -28,6 +28,7 @@
     X(pubsub_commands)       \
     X(latency_commands)      \
     X(trace_commands)        \
+    X(eval_commands)         \
     X(function_commands)     \
     X(introspection_commands)
 

@@ -190,9 +190,9 @@ size_t client_memory(const struct client *client)
            client->transaction.commands.capacity + client->connection.parts.bytes + blocking_memory(client);
 }
 
-void instance_count_error(struct instance *instance, const struct client *client, size_t offset)
+void instance_count_error(struct instance *instance, const struct reply *reply, size_t offset)
 {
-    const char *text = client->connection.reply.buffer.data + offset + 1;
+    const char *text = reply->buffer.data + offset + 1;
     struct error_count error = {.count = 1};
     snprintf(error.code, sizeof error.code, "%.*s", (int)strcspn(text, " \r"), text);
     instance->counts.errors++;

@@ -8,6 +8,7 @@
 
 /* The version of Redis whose commands these are. Clients choose features by it. */
 #define REDIS_VERSION "7.2.4"
+#define REDIS_VERSION_NUMBER 0x070204
 
 /* Why a client's next command is not being run. */
 enum client_wait {
@@ -27,6 +28,7 @@ enum client_wait {
 enum concern {
     CONCERN_WAITERS = 1 << 0,
     CONCERN_PAUSE = 1 << 1,
+    CONCERN_BUSY = 1 << 14, /* clients are being answered in the middle of a slow script */
     CONCERN_EVENTS = 1 << 2,
     CONCERN_MONITORS = 1 << 3,
     CONCERN_EXACT_TIMES = 1 << 4,
@@ -149,6 +151,7 @@ struct instance {
         struct chain all;
     } topics[TOPIC_KINDS];
     struct dict subscriptions;
+    struct scripts *scripts;
     struct chain monitors;
     struct chain slowlog; /* the oldest first */
     int64_t slowlog_ids;
@@ -239,8 +242,8 @@ size_t client_memory(const struct client *client);
     for (struct client * (client) = LINK_OWNER((instance)->clients.first, struct client, in_all); (client); \
          (client) = LINK_OWNER((client)->in_all.next, struct client, in_all))
 
-/* Counts the error reply that starts at this offset of the client's output. */
-void instance_count_error(struct instance *instance, const struct client *client, size_t offset);
+/* Counts the error reply that starts at this offset. */
+void instance_count_error(struct instance *instance, const struct reply *reply, size_t offset);
 
 /* Call at the start, and whenever the settings have changed. */
 void instance_apply_settings(struct instance *instance);

@@ -237,7 +237,8 @@ static enum status reply_keys(struct call *call, bool with_flags)
         return reply_error(call->reply, "ERR Invalid number of arguments specified for command");
     struct named_keys keys = request_keys(known, arguments, count);
     const struct key_range *ranges = keys.ranges;
-    if ((command->keys.count_at || command->keys.keyword == KEYWORD_STREAMS) && ranges[1].count == 0)
+    if ((command->keys.count_at || command->keys.keyword == KEYWORD_STREAMS) && ranges[1].count == 0 &&
+        !(command->flags & COMMAND_SCRIPT))
         return reply_error(call->reply, "ERR Invalid arguments specified for command");
 
     reply_array(call->reply, ranges[0].count + ranges[1].count);

@@ -168,10 +168,11 @@ static void apply_limit(struct sort *sort, size_t length)
     sort->end = sort->start + count;
 }
 
-/* A set's own order is up to chance: there is no point in reversing it, and it is not fit to be stored. */
+/* A set's own order is up to chance: there is no point in reversing it, and it is not fit to be stored or
+ * given to a script. */
 static void allow_for_set(struct sort *sort)
 {
-    if (sort->destination) {
+    if (sort->destination || sort->call->in_script) {
         sort->keeps_order = false;
         sort->alphabetic = true;
         sort->by.kind = LOOKUP_ELEMENT;

@@ -18,10 +18,15 @@ struct slow_entry {
 
 void monitors_feed(struct instance *instance, struct trace trace)
 {
-    if (trace.known->command.flags & (COMMAND_ADMIN | COMMAND_SKIP_MONITOR))
-        return;
-    char address[ADDRESS_TEXT_SIZE];
-    connection_address(&trace.client->connection, false, address);
+    if (!(trace.known->command.flags & (COMMAND_ADMIN | COMMAND_SKIP_MONITOR)))
+        monitors_show(instance, trace);
+}
+
+void monitors_show(struct instance *instance, struct trace trace)
+{
+    char address[ADDRESS_TEXT_SIZE] = "lua";
+    if (!trace.in_script)
+        connection_address(&trace.client->connection, false, address);
     int64_t now_us = clock_unix_us();
     struct buffer line = {0};
     buffer_printf(&line, "+%" PRId64 ".%06" PRId64 " [%u %s]", now_us / 1000000, now_us % 1000000,

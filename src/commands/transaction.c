@@ -3,6 +3,7 @@
 #include "base/varint.h"
 #include "commands/dispatch.h"
 #include "commands/families.h"
+#include "commands/script_gates.h"
 #include "store/watch.h"
 
 static void stop_watching(struct store *store, struct transaction *transaction)
@@ -31,7 +32,7 @@ void transaction_queue(struct call *call)
         buffer_commit(commands,
                       prefixed_write(buffer_reserve(commands, prefixed_size(call->args[i])), call->args[i]));
     transaction->count++;
-    transaction->flags |= call->known->command.flags;
+    transaction->flags |= call_flags(call);
     reply_raw(call->reply, BYTES("+QUEUED\r\n"));
 }
 
@@ -94,6 +95,8 @@ static enum status exec(struct call *call)
     enum status status = open->flags & COMMAND_WRITE && !open->refused
                              ? dispatch_admit(call, open->commands.length + 16 * open->count)
                              : STATUS_OK;
+    if (status == STATUS_OK && open->flags & COMMAND_SCRIPT && !open->refused)
+        status = script_admit(call, open->commands.length);
     if (status == STATUS_NOT_YET)
         return status;
 

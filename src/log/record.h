@@ -42,6 +42,10 @@ enum record_scope {
     X(FLUSHALL, 9, SCOPE_NONE, 0, 0)                                                                        \
     /* the other database */                                                                                \
     X(SWAPDB, 10, SCOPE_NONE, 1, 0)                                                                         \
+    /* The code of a library of functions, which replaces any that has its name. */                         \
+    X(LIBRARY, 53, SCOPE_NONE, 0, 1)                                                                        \
+    /* name */                                                                                              \
+    X(LIBRARY_DELETE, 54, SCOPE_NONE, 0, 1)                                                                 \
     /* type, whether declared; fields to add */                                                             \
     X(TABLE_CREATE, 11, SCOPE_TABLE, 2, -1)                                                                 \
     X(TABLE_DROP, 12, SCOPE_TABLE, 0, 0)                                                                    \

@@ -1,12 +1,14 @@
 /* TIME, SHUTDOWN and DEBUG. */
 #include "base/clock.h"
+#include "commands/script_gates.h"
+#include "commands/scripts.h"
 #include "server/server.h"
 
 #include <unistd.h>
 
 static enum status time_command(struct call *call)
 {
-    int64_t now_us = clock_unix_us();
+    int64_t now_us = call->in_script ? script_time_us(call->instance) : clock_unix_us();
     reply_array(call->reply, 2);
     reply_bulk_integer(call->reply, now_us / 1000000);
     return reply_bulk_integer(call->reply, now_us % 1000000);
@@ -30,6 +32,9 @@ static enum status shutdown_command(struct call *call)
         else
             return STATUS_SYNTAX;
     }
+
+    if (call->instance->concerns & CONCERN_BUSY && snapshot != FINAL_NEVER)
+        return script_reply_busy(call);
 
     struct server *server = server_of(call);
     notice(NOTICE_NORMAL, "A client asked for a shutdown");

@@ -163,7 +163,7 @@ static NEVER_INLINE void refuse_input(struct batch *batch, struct client *client
         return;
     size_t start = reply_length(&client->connection.reply);
     reply_error(&client->connection.reply, "ERR Protocol error: %s", batch->parser.error);
-    instance_count_error(batch->instance, client, start);
+    instance_count_error(batch->instance, &client->connection.reply, start);
     client_close_soon(batch->instance, client);
 }
 
@@ -235,18 +235,44 @@ void batch_add_client(struct batch *batch, struct client *client)
         batch_finish(batch);
 }
 
+static void release(struct batch *batch, struct client *client)
+{
+    struct connection *connection = &client->connection;
+    connection_keep_input(connection);
+    client->batched = false;
+    if (connection->broken || (connection->ended && client->starved && client->wait == WAIT_NONE))
+        client_close_soon(batch->instance, client);
+    else if (connection->readable || (!client->starved && can_run(client)))
+        chain_include(&batch->instance->ready, &client->in_ready);
+}
+
 void batch_finish(struct batch *batch)
 {
     run_window(batch);
+    for (size_t i = 0; i < batch->client_count; i++)
+        release(batch, batch->clients[i]);
+    batch->client_count = batch->input_used = 0;
+}
+
+void batch_release_others(struct batch *batch)
+{
+    struct client *running = batch->call.client;
+    size_t kept = 0;
     for (size_t i = 0; i < batch->client_count; i++) {
         struct client *client = batch->clients[i];
-        struct connection *connection = &client->connection;
-        connection_keep_input(connection);
-        client->batched = false;
-        if (connection->broken || (connection->ended && client->starved && client->wait == WAIT_NONE))
-            client_close_soon(batch->instance, client);
-        else if (connection->readable || (!client->starved && can_run(client)))
-            chain_include(&batch->instance->ready, &client->in_ready);
+        if (client == running) {
+            batch->clients[kept++] = client;
+            continue;
+        }
+        /* Its requests have yet to run if they come after those of the running client. */
+        for (size_t at = batch->request_count; at > 0 && batch->requests[at - 1].client != running; at--) {
+            struct request *request = &batch->requests[at - 1];
+            if (request->client == client) {
+                unparse(client, request);
+                memmove(request, request + 1, (batch->request_count-- - at) * sizeof *request);
+            }
+        }
+        release(batch, client);
     }
-    batch->client_count = batch->input_used = 0;
+    batch->client_count = kept;
 }

@@ -45,3 +45,7 @@ void batch_add_client(struct batch *batch, struct client *client);
 
 /* Runs what is left. Clients with replies are then in the instance's `sending`. */
 void batch_finish(struct batch *batch);
+
+/* In the middle of a command: hands back the other clients, with what they have yet to run, so that another
+ * batch can serve them. */
+void batch_release_others(struct batch *batch);

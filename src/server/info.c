@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/machine.h"
+#include "commands/scripts.h"
 #include "server/cold.h"
 #include "server/server.h"
 
@@ -58,6 +59,17 @@ static void clients_section(const struct server *server, struct buffer *text)
     add_count(text, "clients_awaiting_log", instance->held.length);
 }
 
+static void add_scripts(const struct instance *instance, struct buffer *text)
+{
+    struct script_usage usage = scripts_usage(instance->scripts);
+    add_size(text, "used_memory_lua", usage.eval_bytes);
+    add_size(text, "used_memory_vm_total", usage.held_bytes);
+    add_size(text, "used_memory_scripts", usage.source_bytes);
+    add_count(text, "number_of_cached_scripts", usage.scripts);
+    add_count(text, "number_of_functions", usage.functions);
+    add_count(text, "number_of_libraries", instance->store->libraries.all.count);
+}
+
 static void memory_section(const struct server *server, struct buffer *text)
 {
     const struct store *store = server->instance.store;
@@ -69,6 +81,7 @@ static void memory_section(const struct server *server, struct buffer *text)
     add_size(text, "used_memory_peak", MAX(server->peak_bytes, used));
     add_count(text, "used_memory_overhead", used - dataset);
     add_count(text, "used_memory_dataset", dataset);
+    add_scripts(&server->instance, text);
     add_size(text, "total_system_memory", (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize());
     forecast_add_info(&server->forecast, store, text);
     add_count(text, "allocator_frag_bytes", usage.slab_held_bytes - usage.slab_live_bytes);

@@ -3,7 +3,9 @@
 #include "base/clock.h"
 #include "commands/blocking.h"
 #include "commands/pubsub.h"
+#include "commands/scripts.h"
 #include "server/batch.h"
+#include "server/busy.h"
 #include "server/clients.h"
 #include "server/cold.h"
 #include "store/training.h"
@@ -101,6 +103,11 @@ static void take_events(struct server *server, bool sleeps)
     }
 }
 
+void loop_take_events(struct server *server)
+{
+    take_events(server, false);
+}
+
 static void advance_log(struct server *server, int64_t now_us)
 {
     struct instance *instance = &server->instance;
@@ -182,6 +189,7 @@ static void work_in_background(struct server *server, int64_t turn_start_us)
     if (instance->store->waste.count > 0)
         store_free_waste(instance->store);
     training_advance(instance->store);
+    scripts_free_waste(instance->scripts);
     config_saver_advance(server);
     turns_advance(server);
     if (instance->loading)
@@ -231,6 +239,8 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
         if (!server->stopping)
             blocking_advance(&batch->call);
         serve(server, batch);
+        if (server->cut_short)
+            break;
         depot_dispatch(instance->store->depot);
         replicate(server, &batch->call, start_us);
         advance_log(server, start_us);
@@ -264,7 +274,9 @@ enum engine_outcome loop_run(void *state)
 
     struct batch batch;
     batch_init(&batch, &server->instance, &registry);
+    scripts_attach(server->instance.scripts, busy_attend, &batch);
     enum engine_outcome outcome = turn_until_done(server, &batch);
+    scripts_detach(server->instance.scripts);
     batch_free(&batch);
     return outcome;
 }

@@ -12,5 +12,8 @@ void loop_find_commands(struct server *server, struct registry *registry);
 /* Takes a `struct server`. */
 enum engine_outcome loop_run(void *state);
 
+/* Takes note of what has happened to sockets and signals, without waiting. */
+void loop_take_events(struct server *server);
+
 /* Once the log is closed: sends what the sockets take without waiting. */
 void loop_send_last_replies(struct server *server);

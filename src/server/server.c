@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "commands/scripts.h"
 #include "fingerprint.h"
 #include "persist/stage.h"
 #include "server/cold.h"
@@ -116,6 +117,7 @@ static bool start(struct server *server, int argc, char **argv, struct failure *
         return false;
 
     instance->store = store_create(settings);
+    instance->scripts = scripts_create();
     instance->loading = true;
     store_set_time(instance->store, server->started_ms);
     instance_apply_settings(instance);
@@ -134,7 +136,9 @@ bool server_request_stop(struct server *server, enum final_snapshot snapshot)
     bool wanted = keeper_logs(keeper) ? keeper->needs_snapshot : settings->save.count > 0;
     bool saves = snapshot == FINAL_ALWAYS ||
                  (snapshot == FINAL_IF_NEEDED && wanted && keeper_unsaved_changes(keeper) > 0);
-    server->stopping = server->instance.loading || !saves || keeper_save_now(keeper) == 0;
+    /* A snapshot would hold a part of what a running script does. */
+    bool can_save = !(server->instance.concerns & CONCERN_BUSY);
+    server->stopping = server->instance.loading || !saves || (can_save && keeper_save_now(keeper) == 0);
     if (!server->stopping) {
         notice(NOTICE_WARNING,
                "The server goes on, since stopping now would lose data. SHUTDOWN NOSAVE stops it anyway.");
@@ -174,6 +178,7 @@ static bool close_server(void *state)
     if (instance->store)
         training_stop(instance->store);
     instance_clear(instance);
+    scripts_free(instance->scripts);
     replicas_free(&server->replicas);
     /* The system takes the data's memory back far faster. The leak checker wants to see it go piece by piece.
      */

@@ -36,6 +36,7 @@ struct server {
     int epoll_fd, signal_fd, timer_fd;
     int cold_lock; /* the folder that `cold` links to, or 0 */
     bool stopping, wrote_pidfile;
+    bool cut_short;    /* it stopped in the middle of a script, so memory is ahead of the log for good */
     bool log_advanced; /* since blocked clients were last looked at */
 
     struct config_saver config;

@@ -63,6 +63,7 @@ void dump_start(struct dump *dump, struct store *store, struct record_writer *re
         dump->database_serials[i] = store->databases[i]->serial;
         write_tables(store->databases[i], records);
     }
+    libraries_write(&store->libraries, records);
     record_end_group(records);
 }
 

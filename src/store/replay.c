@@ -158,6 +158,10 @@ static bool apply_keyless(struct replay *replay, const struct record_head *head)
         store_flush_all(replay->store);
     else if (head->kind == RECORD_SWAPDB)
         store_swap(replay->store, head->database, (unsigned)head->numbers[0]);
+    else if (head->kind == RECORD_LIBRARY)
+        return library_put(replay->store, replay->items.items[0]);
+    else if (head->kind == RECORD_LIBRARY_DELETE)
+        library_delete(replay->store, replay->items.items[0]);
     else if (head->kind == RECORD_SNAPSHOT_END)
         replay->snapshot_end = (uint64_t)head->numbers[0];
     else if (head->kind == RECORD_SNAPSHOT_START)

@@ -50,6 +50,7 @@ void store_free(struct store *store)
     depot_free(store->depot);
     coder_free(&store->coder);
     scans_free(store->scans);
+    libraries_clear(&store->libraries);
     buffer_free(&store->events);
     memory_free(store->watched);
     memory_free(store->databases);
@@ -77,6 +78,7 @@ void store_start_over(struct store *store)
         store->databases[i] = database_create(i, ++store->database_serials);
     }
     use_follow_policy(store);
+    libraries_clear(&store->libraries);
     store->all_changed_at = 0;
     store->importing = false;
     source_forget(store);

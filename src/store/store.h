@@ -14,6 +14,7 @@
 #include "store/capacity.h"
 #include "store/database.h"
 #include "store/event.h"
+#include "store/libraries.h"
 #include "store/source.h"
 #include "table/detector.h"
 
@@ -49,6 +50,7 @@ struct store {
     struct database **databases;
     uint64_t database_serials;
     uint64_t random_state;
+    struct libraries libraries;
 
     /* By database index: see watch.h. */
     struct dict *watched;
