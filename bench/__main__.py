@@ -16,7 +16,8 @@ from bench import chart, report
 from bench.harness import Harness
 from bench.programs import BUILD, REDIS, ROOT, SUANPAN, VALKEY, Program, describe_machine, find_peers
 from bench.results import Results
-from bench.suites import cold, collections, durability, memory, migration, queries, replication, speed
+from bench.suites import (cold, collections, durability, memory, migration, operations, queries, replication,
+                          speed)
 
 PAGE = ROOT / "docs" / "benchmarks.md"
 LEAST_ROWS = 1000
@@ -40,6 +41,7 @@ SUITES = {
     "collections": Suite(collections.run, 5_000_000, seconds=0.2),
     "migration": Suite(migration.run, 3_000_000, rounds=3, seconds=0.5),
     "queries": Suite(queries.run, 20_000_000, rounds=3, seconds=0.4),
+    "operations": Suite(operations.run, 5_000_000, rounds=3, seconds=1),
     "replication": Suite(replication.run, 20_000_000, rounds=3, seconds=0.5),
 }
 

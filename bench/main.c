@@ -33,7 +33,8 @@ static const char usage[] =
     "  -n, --requests N     stop after this many\n"
     "  -r, --rate N         send this many a second; '-c 1 -r 5000 PING' probes for stalls\n"
     "  --from N             begin at this request of the cycle (where the last run ended)\n"
-    "  --allow-nil          do not fail at a nil or an empty array; an error reply always fails\n"
+    "  --allow-nil          do not fail at a nil or an empty array\n"
+    "  --allow-shed         count OVERLOADED errors; any other error reply always fails\n"
     "\nPlaceholders:\n";
 
 enum {
@@ -70,6 +71,7 @@ static const struct option long_options[] = {
     {"rate", required_argument, NULL, 'r'},
     {"from", required_argument, NULL, 'f'},
     {"allow-nil", no_argument, NULL, 'a'},
+    {"allow-shed", no_argument, NULL, 'o'},
     {"help", no_argument, NULL, 'h'},
     {0},
 };
@@ -178,6 +180,9 @@ static void set_run_option(struct options *options, int option)
     case 'f':
         options->from = parse_number("from", 0, INT64_MAX);
         break;
+    case 'o':
+        plan->allow_shed = true;
+        break;
     case 'a':
         plan->allow_nil = true;
         break;
@@ -227,9 +232,9 @@ static void print_result(const struct traffic_result *result)
 {
     const struct latency *latency = &result->latency;
     double seconds = (double)result->elapsed_ns / 1e9;
-    printf("{\"requests\": %lu, \"seconds\": %.6f, \"per_second\": %.0f, \"load_busy\": %.3f, "
+    printf("{\"requests\": %lu, \"shed\": %lu, \"seconds\": %.6f, \"per_second\": %.0f, \"load_busy\": %.3f, "
            "\"p50_ms\": %.4f, \"p99_ms\": %.4f, \"p999_ms\": %.4f, \"worst_ms\": %.4f}\n",
-           result->requests, seconds, (double)result->requests / seconds,
+           result->requests, result->shed, seconds, (double)result->requests / seconds,
            (double)result->cpu_ns / (double)result->elapsed_ns,
            (double)latency_quantile_ns(latency, 0.5) / 1e6, (double)latency_quantile_ns(latency, 0.99) / 1e6,
            (double)latency_quantile_ns(latency, 0.999) / 1e6, (double)latency->worst_ns / 1e6);

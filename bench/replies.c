@@ -50,6 +50,10 @@ size_t replies_scan(struct replies *replies, char *input, size_t length, bool al
         if (start[0] == ':' || start[0] == '+')
             continue;
 
+        if (replies->allows_shed && bytes_equal(bytes_head(line, 11), BYTES("-OVERLOADED"))) {
+            replies->shed++;
+            continue;
+        }
         if (UNLIKELY(start[0] != '$' && start[0] != '*'))
             errx(EXIT_FAILURE, "the server answered %.*s", BYTES_ARGS(line));
         if (UNLIKELY(start[1] == '-' || (start[0] == '*' && start[1] == '0' && !allow_nil))) {
@@ -62,6 +66,7 @@ size_t replies_scan(struct replies *replies, char *input, size_t length, bool al
             awaited += parse_length(line);
         }
     }
-    *replies = (struct replies){awaited, at > length ? at - length : 0};
+    replies->awaited_elements = awaited;
+    replies->awaited_bytes = at > length ? at - length : 0;
     return MIN(at, length);
 }

@@ -12,6 +12,8 @@ enum {
 struct replies {
     size_t awaited_elements;
     size_t awaited_bytes; /* the rest of a bulk string */
+    bool allows_shed;     /* an OVERLOADED error is counted, and does not end the process */
+    uint64_t shed;
 };
 
 /* Returns how much of the input it used; the rest is an unfinished line, to be given again. Ends the process

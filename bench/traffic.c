@@ -76,6 +76,7 @@ static void open_connection(struct traffic *traffic, struct connection *connecti
         err(EXIT_FAILURE, "cannot connect to port %lu", traffic->plan->port);
     checked(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)), "set TCP_NODELAY");
     connection->fd = fd;
+    connection->replies.allows_shed = traffic->plan->allow_shed;
     watch(traffic, EPOLL_CTL_ADD, fd, EPOLLIN, connection);
 }
 
@@ -213,6 +214,7 @@ void traffic_run(const struct traffic_plan *plan, struct requests *requests, str
     result->cpu_ns = read_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before_ns;
 
     for (size_t index = 0; index < plan->connections; index++) {
+        result->shed += traffic.connections[index].replies.shed;
         close(traffic.connections[index].fd);
         buffer_free(&traffic.connections[index].scratch);
     }

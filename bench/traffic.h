@@ -12,7 +12,7 @@ struct traffic_plan {
     uint64_t connections;
     uint64_t pipeline;
     uint64_t rate; /* requests a second; 0 for as fast as they are answered */
-    bool allow_nil;
+    bool allow_nil, allow_shed;
 
     /* Sending ends at the first of these; 0 sets no limit. What was sent is always awaited. */
     uint64_t requests;
@@ -21,7 +21,7 @@ struct traffic_plan {
 };
 
 struct traffic_result {
-    uint64_t requests;
+    uint64_t requests, shed;
     uint64_t elapsed_ns;
     uint64_t cpu_ns;        /* of this process */
     struct latency latency; /* of batches, each up to its last reply */

@@ -19,6 +19,11 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The snapshots of {{ $labels.instance }} fail; see snapshot_last_error in INFO"}
 
+      - alert: SuanpanColdTierFailing
+        expr: suanpan_cold_last_write_status == 0 or increase(suanpan_cold_read_errors[5m]) > 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot write or read its cold files"}
+
       - alert: SuanpanSlowRestart
         expr: suanpan_recovery_estimate_seconds > 600
         for: 30m
@@ -53,6 +58,17 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} has over 90% of maxclients"}
+
+      - alert: SuanpanShedding
+        expr: rate(suanpan_total_shed_requests[5m]) > 0.01 * rate(suanpan_total_commands_processed[5m])
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} is overloaded, and refuses over 1% of requests"}
+
+      - alert: SuanpanCronJobFailing
+        expr: suanpan_cron_failing_jobs > 0
+        labels: {severity: warning}
+        annotations: {summary: "A job on {{ $labels.instance }} failed at its last run; see CRON LIST"}
 
       - alert: SuanpanSettingsNotSaved
         expr: suanpan_config_last_save_status == 0

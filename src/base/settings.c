@@ -28,6 +28,8 @@ static const struct setting SETTINGS[] = {
     {"acl-pubsub-default", SETTING_CHOICE, AT(acl_pubsub_default), "resetchannels", .choices = CHANNEL_RULES},
     {"acllog-max-len", SETTING_INTEGER, AT(acllog_max_len), "128", 0, 0, INT_MAX},
     {"proto-max-bulk-len", SETTING_SIZE, AT(proto_max_bulk_len), "512mb", 0, MIB, 512 * MIB},
+    {"max-queue-delay", SETTING_INTEGER, AT(max_queue_delay), "0", 0, 0, INT_MAX},
+    {"maxmemory-clients", SETTING_TEXT, AT(maxmemory_clients), "auto"},
     {"client-query-buffer-limit", SETTING_SIZE, AT(client_query_buffer_limit), "1gb", 0, MIB, INT64_MAX},
     {"client-output-buffer-limit", SETTING_OUTPUT_LIMITS, AT(client_output_buffer_limit),
      "normal 0 0 0 replica 16mb 1mb 10 pubsub 32mb 8mb 60"},

@@ -58,6 +58,8 @@ struct settings {
     } acl_pubsub_default;
     int64_t acllog_max_len;
     int64_t proto_max_bulk_len, client_query_buffer_limit;
+    int64_t max_queue_delay;
+    char *maxmemory_clients;
     struct output_limit client_output_buffer_limit[CLIENT_CLASSES];
 
     unsigned notify_keyspace_events; /* of event_class */

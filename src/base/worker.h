@@ -20,6 +20,7 @@
     X(CATCH_UP, "catch-up")   \
     X(FOLLOW, "follow")       \
     X(UPGRADE, "upgrade")     \
+    X(ZONES, "zones")         \
     X(RETENTION, "retention")
 
 enum worker {

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "commands/blocking.h"
 #include "commands/cold_gate.h"
+#include "commands/overload.h"
 #include "commands/pubsub.h"
 #include "commands/script_gates.h"
 #include "commands/touch.h"
@@ -260,6 +261,8 @@ static enum status check_modes(struct call *call)
     unsigned flags = call->known->command.flags;
     if (call->instance->concerns & CONCERN_BUSY && !(flags & COMMAND_ALLOW_BUSY))
         return script_reply_busy(call);
+    if (call->client->modes & MODE_SPARE)
+        TRY(overload_check_spare(call));
     if (client_only_listens(call->client) && !(flags & COMMAND_WHILE_SUBSCRIBED))
         return reply_error(call->reply,
                            "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / "
@@ -346,6 +349,11 @@ static ALWAYS_INLINE bool dispatch(struct call *call, size_t size, struct stopwa
     enum status status = check(call);
     if (careful && status == STATUS_OK)
         status = check_modes(call);
+    if (careful && status == STATUS_OK && call->instance->concerns & CONCERN_DELAY &&
+        overload_is_late(call->instance, call->client, stopwatch->started_ns) && overload_may_shed(call)) {
+        overload_shed(call);
+        status = STATUS_REPLIED;
+    }
     if (careful && status == STATUS_OK && is_paused(call))
         return park(call, WAIT_PAUSE);
     unsigned flags = status == STATUS_OK ? call->known->command.flags : 0;

@@ -3,6 +3,7 @@
 #include "commands/blocking.h"
 #include "commands/inquiry.h"
 #include "commands/listing.h"
+#include "commands/overload.h"
 #include "commands/pubsub.h"
 #include "commands/trace.h"
 #include "commands/transaction.h"
@@ -36,7 +37,7 @@ void client_reset(struct instance *instance, struct client *client)
     pubsub_forget(instance, client);
     chain_exclude(&instance->monitors, &client->in_monitors);
     instance_set_concern(instance, CONCERN_MONITORS, instance->monitors.first);
-    client->modes = 0;
+    client->modes &= MODE_SPARE;
     client->no_evict = client->no_touch = false;
     client->database = 0;
     client->connection.reply.resp3 = false;
@@ -68,6 +69,8 @@ void client_free(struct instance *instance, struct client *client)
     chain_exclude(&instance->ready, &client->in_ready);
     chain_exclude(&instance->sending, &client->in_sending);
     chain_exclude(&instance->held, &client->in_held);
+    chain_exclude(&instance->spares, &client->in_spares);
+    instance->client_bytes -= client->counted_bytes;
     buffer_free(&client->own_pushes.buffer);
     discard_output(instance->store, &client->connection.parts);
     connection_close(&client->connection);
@@ -144,6 +147,9 @@ void client_end_reply(struct client *client, size_t start)
 void client_stop_waiting(struct instance *instance, struct client *client)
 {
     chain_exclude(&instance->waiting[client->wait], &client->in_waiting);
+    /* What it sent behind a command that blocks was meant to wait. */
+    if (client_is_blocked(client))
+        client->arrived_ns = client->unread_ns = 0;
     client->wait = WAIT_NONE;
 }
 
@@ -194,11 +200,17 @@ void instance_count_error(struct instance *instance, const struct reply *reply, 
 {
     const char *text = reply->buffer.data + offset + 1;
     struct error_count error = {.count = 1};
-    snprintf(error.code, sizeof error.code, "%.*s", (int)strcspn(text, " \r"), text);
-    instance->counts.errors++;
+    for (size_t i = 0; i < sizeof error.code - 1 && text[i] != ' ' && text[i] != '\r'; i++)
+        error.code[i] = text[i];
+    instance_count_errors(instance, error);
+}
+
+void instance_count_errors(struct instance *instance, struct error_count error)
+{
+    instance->counts.errors += error.count;
     for (size_t i = 0; i < instance->error_counts.count; i++) {
         if (strcmp(instance->error_counts.items[i].code, error.code) == 0) {
-            instance->error_counts.items[i].count++;
+            instance->error_counts.items[i].count += error.count;
             return;
         }
     }
@@ -210,6 +222,7 @@ void instance_apply_settings(struct instance *instance)
 {
     int64_t slow_us = instance->settings.slowlog_log_slower_than;
     instance_set_concern(instance, CONCERN_EXACT_TIMES, slow_us >= 0 && slow_us < EXACT_TIMES_BELOW_US);
+    overload_apply_settings(instance);
     slowlog_trim(instance, (size_t)instance->settings.slowlog_max_len);
     access_apply_settings(instance);
     pubsub_choose_events(instance);

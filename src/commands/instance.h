@@ -33,8 +33,9 @@ enum concern {
     CONCERN_MONITORS = 1 << 3,
     CONCERN_EXACT_TIMES = 1 << 4,
     CONCERN_COLD = 1 << 6,
-    CONCERN_USE = 1 << 7,   /* the use of keys is tracked */
-    CONCERN_STALE = 1 << 5, /* a replica that is not to serve what may be old */
+    CONCERN_USE = 1 << 7,    /* the use of keys is tracked */
+    CONCERN_DELAY = 1 << 17, /* `max-queue-delay` is set */
+    CONCERN_STALE = 1 << 5,  /* a replica that is not to serve what may be old */
 };
 
 enum client_mode {
@@ -43,6 +44,7 @@ enum client_mode {
     MODE_REPLY_OFF = 1 << 2,
     MODE_SKIP_REPLY = 1 << 3, /* to the current command */
     MODE_SKIP_NEXT_REPLY = 1 << 4,
+    MODE_SPARE = 1 << 17,   /* it has connected beyond `maxclients` */
     MODE_REPLICA = 1 << 5,  /* it is sent the stream */
     MODE_UPSTREAM = 1 << 6, /* the link to this server's primary, which is not served */
 };
@@ -97,16 +99,21 @@ struct client {
     struct chain subscriptions[TOPIC_KINDS];
     struct reply own_pushes; /* those that its running command has caused, which follow the reply */
 
+    /* For overload.h. The earliest that its next request, and what its socket holds, may have come; or 0. */
+    int64_t arrived_ns, unread_ns;
+    size_t counted_bytes;
+    bool is_never_shed, has_operated;
+
     uint64_t id;
     struct acl_user *user;
-    bool no_evict; /* true of every client anyway, so only shown */
+    bool no_evict;
     bool no_touch;
     const struct command_stats *last_command;
     int64_t created_ms, active_ms;
     int64_t over_soft_limit_ms;                  /* since when its output has been, or 0 */
     char *name, *library_name, *library_version; /* owned, or NULL */
 
-    struct link in_all, in_ready, in_sending, in_held, in_waiting, in_monitors;
+    struct link in_all, in_ready, in_sending, in_held, in_waiting, in_monitors, in_spares;
 };
 
 struct error_count {
@@ -118,6 +125,7 @@ struct instance_counts {
     uint64_t commands, errors, connections, rejected_connections;
     uint64_t input_bytes, output_bytes, reads, writes;
     uint64_t input_limit_closes, output_limit_closes;
+    uint64_t shed, evicted_clients;
 };
 
 struct instance {
@@ -141,6 +149,10 @@ struct instance {
     struct chain waiting[WAIT_KINDS]; /* but for those that only a key or a timer can wake */
     VECTOR(struct client *) timers;
     uint64_t client_ids;
+
+    struct chain spares;
+    size_t client_bytes, client_bytes_limit;
+    int64_t polled_ns; /* while CONCERN_DELAY applies: when the loop last knew of all input */
 
     /* While CONCERN_PAUSE applies. */
     int64_t pause_end_us; /* by the steady clock */
@@ -244,6 +256,7 @@ size_t client_memory(const struct client *client);
 
 /* Counts the error reply that starts at this offset. */
 void instance_count_error(struct instance *instance, const struct reply *reply, size_t offset);
+void instance_count_errors(struct instance *instance, struct error_count error);
 
 /* Call at the start, and whenever the settings have changed. */
 void instance_apply_settings(struct instance *instance);

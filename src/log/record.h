@@ -96,6 +96,12 @@ enum record_scope {
     X(STREAM_CHANGE, 56, SCOPE_STREAM, 3, -1)                                                               \
     /* 1 to add an index or 0 to drop it; the name of its column */                                         \
     X(TABLE_INDEX, 40, SCOPE_TABLE, 1, 1)                                                                   \
+    /* whether an admin made it, when its last run was due; name, schedule, user, and the command */        \
+    X(CRON_SET, 46, SCOPE_NONE, 2, -1)                                                                      \
+    /* name */                                                                                              \
+    X(CRON_DELETE, 47, SCOPE_NONE, 0, 1)                                                                    \
+    /* when the run was due; name */                                                                        \
+    X(CRON_RUN, 48, SCOPE_NONE, 1, 1)                                                                       \
     /* members, each with its score: see store/zset_record.h */                                             \
     X(ZSET_SET, 44, SCOPE_ZSET, 0, -1)                                                                      \
     /* members, whose scores are zero */                                                                    \

@@ -1,6 +1,7 @@
 #include "server/batch.h"
 
 #include "base/clock.h"
+#include "commands/overload.h"
 #include "store/cold.h"
 #include "store/spill.h"
 
@@ -8,7 +9,8 @@
 
 enum {
     /* The most of one client's stored input that is run in a turn. */
-    TURN_BYTES = 2 * BATCH_READ_SIZE
+    TURN_BYTES = 2 * BATCH_READ_SIZE,
+    SHED_BYTES = 8 * TURN_BYTES,
 };
 
 void batch_init(struct batch *batch, struct instance *instance, const struct registry *registry)
@@ -128,17 +130,24 @@ static NEVER_INLINE void run_window(struct batch *batch)
         VECTOR_FREE(&batch->parser.arguments);
 }
 
+/* Pipelines repeat themselves, and a comparison that is predicted keeps nothing waiting. */
+static ALWAYS_INLINE const struct known_command *look_up(struct batch *batch, const struct bytes *arguments,
+                                                         size_t count)
+{
+    const struct known_command *known = batch->last_known;
+    if (!known || !known_command_is(known, arguments[0])) {
+        known = registry_lookup(batch->registry, arguments, count);
+        batch->last_known = known && !known->parent && known->subcommand_count == 0 ? known : NULL;
+    }
+    return known;
+}
+
 static ALWAYS_INLINE void add_request(struct batch *batch, struct client *client, struct bytes text,
                                       size_t first_argument)
 {
     const struct bytes *arguments = batch->parser.arguments.items + first_argument;
     size_t count = batch->parser.arguments.count - first_argument;
-    const struct known_command *known = batch->last_known;
-    /* Pipelines repeat themselves, and a comparison that is predicted keeps nothing waiting. */
-    if (!known || !known_command_is(known, arguments[0])) {
-        known = registry_lookup(batch->registry, arguments, count);
-        batch->last_known = known && !known->parent && known->subcommand_count == 0 ? known : NULL;
-    }
+    const struct known_command *known = look_up(batch, arguments, count);
     struct request *request = &batch->requests[batch->request_count++];
     request->client = client;
     request->known = known;
@@ -200,6 +209,33 @@ static HOT_PATH bool take_requests(struct batch *batch, struct client *client)
     return true;
 }
 
+/* Refuses the plain requests at the start of a late client's input, without a look at their keys. Under
+ * overload, what this costs is taken from the requests that are served. Dispatch sees to the other cases. */
+static HOT_PATH NEVER_INLINE void shed_requests(struct batch *batch, struct client *client)
+{
+    struct connection *connection = &client->connection;
+    struct request_parser *parser = &batch->parser;
+    parser->max_bulk_length = (size_t)batch->instance->settings.proto_max_bulk_len;
+    parser->unauthenticated = false;
+    size_t first_argument = parser->arguments.count, inline_used = parser->inline_used, shed = 0;
+    for (const char *start = connection->unparsed.data;
+         connection->unparsed.length > 0 && connection->unparsed.data - start < SHED_BYTES; shed++) {
+        struct bytes rest = connection->unparsed;
+        bool parsed = request_parse(parser, &connection->progress, &rest) == REQUEST_PARSED;
+        size_t count = parser->arguments.count - first_argument;
+        const struct known_command *known =
+            parsed && count ? look_up(batch, parser->arguments.items + first_argument, count) : NULL;
+        parser->arguments.count = first_argument;
+        parser->inline_used = inline_used;
+        if (!known || !command_takes(&known->command, count) ||
+            !overload_sheds(&known->command, known->command.flags))
+            break;
+        known->stats->rejected++;
+        connection->unparsed = rest;
+    }
+    overload_shed_many(batch->instance, client, shed);
+}
+
 static void receive(struct batch *batch, struct client *client)
 {
     struct instance *instance = batch->instance;
@@ -207,6 +243,8 @@ static void receive(struct batch *batch, struct client *client)
     bool borrows = connection->unparsed.length == 0;
     size_t count = connection_receive(connection, batch->input + batch->input_used, BATCH_READ_SIZE);
     batch->input_used += borrows ? count : 0;
+    if (instance->concerns & CONCERN_DELAY)
+        overload_note_read(client, !borrows && !client->starved);
     instance->counts.reads++;
     instance->counts.input_bytes += count;
     client->active_ms = instance->store->now_ms;
@@ -228,6 +266,9 @@ void batch_add_client(struct batch *batch, struct client *client)
     client->batched = true;
     if (client->connection.readable)
         receive(batch, client);
+    if (batch->instance->concerns & CONCERN_DELAY && can_run(client) &&
+        overload_may_shed_many(batch->instance, client))
+        shed_requests(batch, client);
     client->starved = can_run(client) && take_requests(batch, client);
     batch->clients[batch->client_count++] = client;
     if (batch->request_count == 0 || batch->client_count == BATCH_CLIENTS ||
@@ -240,6 +281,7 @@ static void release(struct batch *batch, struct client *client)
     struct connection *connection = &client->connection;
     connection_keep_input(connection);
     client->batched = false;
+    overload_count(batch->instance, client);
     if (connection->broken || (connection->ended && client->starved && client->wait == WAIT_NONE))
         client_close_soon(batch->instance, client);
     else if (connection->readable || (!client->starved && can_run(client)))

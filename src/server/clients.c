@@ -1,5 +1,7 @@
 #include "server/clients.h"
 
+#include "commands/overload.h"
+
 #include <errno.h>
 #include <sys/epoll.h>
 
@@ -23,7 +25,8 @@ static void admit(struct server *server, int fd)
     const struct settings *settings = &instance->settings;
     struct client *client = clients_adopt(server, fd);
     const char *refusal = NULL;
-    if (instance->clients.length > (size_t)settings->maxclients || client->connection.ended)
+    if (client->connection.ended || (overload_regular_clients(instance) > (size_t)settings->maxclients &&
+                                     !overload_take_spare(instance, client)))
         refusal = "ERR max number of clients reached";
     else if (settings->protected_mode && instance->access.is_open &&
              !connection_is_local(&client->connection))
@@ -61,6 +64,8 @@ void clients_note_events(struct instance *instance, struct client *client, uint3
     if (connection->hung_up && client_is_blocked(client))
         client_close_soon(instance, client);
     if (events & EPOLLIN || connection->hung_up) {
+        if (!connection->readable)
+            client->unread_ns = MAX(client->unread_ns, instance->polled_ns);
         connection->readable = !connection->ended;
         chain_include(&instance->ready, &client->in_ready);
     }
@@ -105,6 +110,7 @@ static void send_to(struct instance *instance, struct client *client)
         client_free(instance, client);
         return;
     }
+    overload_count(instance, client);
     if (connection->sendable > connection->sent && !connection->congested)
         chain_include(&instance->sending, &client->in_sending);
     /* It may have been passed over while its replies were held, or while too many were unsent. */

@@ -56,6 +56,9 @@ static void clients_section(const struct server *server, struct buffer *text)
     add_count(text, "clients_in_timeout_table", instance->timers.count);
     add_count(text, "total_blocking_keys", instance->store->line_count);
     add_count(text, "total_blocking_keys_on_nokey", instance->store->group_line_count);
+    add_count(text, "large_clients_bytes", instance->client_bytes);
+    add_count(text, "large_clients_limit_bytes",
+              instance->client_bytes_limit == SIZE_MAX ? 0 : instance->client_bytes_limit);
     add_count(text, "clients_awaiting_log", instance->held.length);
 }
 
@@ -210,6 +213,9 @@ static void stats_section(const struct server *server, struct buffer *text)
     add_count(text, "pubsub_channels", server->instance.topics[TOPIC_CHANNEL].all.length);
     add_count(text, "pubsub_patterns", server->instance.topics[TOPIC_PATTERN].all.length);
     add_count(text, "pubsubshard_channels", server->instance.topics[TOPIC_SHARD].all.length);
+    add_count(text, "total_shed_requests", counts->shed);
+    add_count(text, "evicted_clients", counts->evicted_clients);
+    cron_add_info(&server->cron, text);
     add_count(text, "total_error_replies", counts->errors);
     add_count(text, "total_reads_processed", counts->reads);
     add_count(text, "total_writes_processed", counts->writes);

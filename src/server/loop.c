@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "commands/blocking.h"
+#include "commands/overload.h"
 #include "commands/pubsub.h"
 #include "commands/scripts.h"
 #include "server/batch.h"
@@ -52,6 +53,11 @@ bool loop_open(struct server *server, struct failure *failure)
     return opened || failure_set_errno(failure, errno, "epoll cannot be set up");
 }
 
+bool loop_wake_for(const struct server *server, int fd)
+{
+    return watch(server, fd, EPOLLIN, SOURCE_WAKE);
+}
+
 static void take_signal(struct server *server)
 {
     struct signalfd_siginfo signal;
@@ -75,6 +81,7 @@ static bool prepare_to_sleep(struct server *server)
     next_us = MIN(MIN(next_us, server->next_replication_us), blocking_next_us(instance));
     next_us = MIN(next_us, server->next_spill_us);
     int64_t now_us = clock_steady_us();
+    next_us = MIN(next_us, now_us + cron_rest_us(server));
     if (next_us <= now_us)
         return false;
     if (next_us < server->timer_us || server->timer_us <= now_us) {
@@ -85,10 +92,13 @@ static bool prepare_to_sleep(struct server *server)
     return true;
 }
 
-static void take_events(struct server *server, bool sleeps)
+/* Returns how many there were. */
+static int take_events(struct server *server, bool sleeps)
 {
     struct epoll_event events[TURN_CLIENTS];
     int count = epoll_wait(server->epoll_fd, events, TURN_CLIENTS, sleeps ? -1 : 0);
+    if (sleeps && server->instance.concerns & CONCERN_DELAY)
+        server->instance.polled_ns = clock_steady_ns();
     store_set_time(server->instance.store, clock_unix_ms());
     for (int i = 0; i < count; i++) {
         uint64_t source = events[i].data.u64;
@@ -101,6 +111,21 @@ static void take_events(struct server *server, bool sleeps)
         else if (source < SOURCE_SIGNAL)
             clients_accept(server, source);
     }
+    return count;
+}
+
+/* With `max-queue-delay`, all input has to be known of, and what came during the last turn told from what
+ * ends a sleep.
+ */
+static void take_dated_events(struct server *server, bool sleeps)
+{
+    struct instance *instance = &server->instance;
+    int64_t now_ns = clock_steady_ns();
+    sleeps &= now_ns - instance->polled_ns < SHORTEST_SLICE_US * 1000;
+    size_t rounds = instance->clients.length / TURN_CLIENTS;
+    for (bool first = true; take_events(server, sleeps && first) == TURN_CLIENTS && rounds-- > 0;)
+        first = false;
+    instance->polled_ns = MAX(instance->polled_ns, now_ns);
 }
 
 void loop_take_events(struct server *server)
@@ -131,6 +156,8 @@ static void serve(struct server *server, struct batch *batch)
         struct client *client = LINK_OWNER(chain_pop(&instance->ready), struct client, in_ready);
         if (clients_may_serve(instance, client))
             batch_add_client(batch, client);
+        if (overload_lacks_memory(instance))
+            break;
     }
     batch_finish(batch);
 }
@@ -230,7 +257,10 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
             return ENGINE_WANTS_SWAP;
         if (instance->loading && !reload_some(server))
             return ENGINE_FAILS;
-        take_events(server, prepare_to_sleep(server));
+        if (instance->concerns & CONCERN_DELAY)
+            take_dated_events(server, prepare_to_sleep(server));
+        else
+            take_events(server, prepare_to_sleep(server));
         int64_t start_us = clock_steady_us();
         advance_log(server, start_us);
         clients_send(instance);
@@ -245,6 +275,8 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
         replicate(server, &batch->call, start_us);
         advance_log(server, start_us);
         clients_send(instance);
+        overload_evict(instance);
+        cron_advance(&batch->call);
         work_in_background(server, start_us);
         server->next_spill_us = start_us + cold_end_turn(server);
     }
@@ -253,9 +285,9 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
 
 void loop_find_commands(struct server *server, struct registry *registry)
 {
-    static const struct command_family *const families[] = {&admin_commands,       &config_commands,
-                                                            &info_commands,        &memory_commands,
-                                                            &replication_commands, &snapshot_commands};
+    static const struct command_family *const families[] = {
+        &admin_commands, &config_commands,      &info_commands,    &memory_commands,
+        &cron_commands,  &replication_commands, &snapshot_commands};
     const struct access *access = &server->instance.access;
     registry_init(registry, &server->instance.command_stats);
     for (size_t i = 0; i < COUNT_OF(families); i++)

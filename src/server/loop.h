@@ -9,6 +9,9 @@ MUST_USE bool loop_open(struct server *server, struct failure *failure);
 /* Fills the registry with this engine's commands, under the names that `rename-command` gives them. */
 void loop_find_commands(struct server *server, struct registry *registry);
 
+/* Keeps the loop from sleeping whenever the descriptor can be read, until it is closed. */
+MUST_USE bool loop_wake_for(const struct server *server, int fd);
+
 /* Takes a `struct server`. */
 enum engine_outcome loop_run(void *state);
 

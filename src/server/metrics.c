@@ -2,6 +2,7 @@
 
 #include "server/info.h"
 #include "server/server.h"
+#include "table/shelf.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -164,7 +165,10 @@ static void add_table(struct samples *samples, unsigned database, const struct t
     const struct {
         const char *name;
         uint64_t value;
-    } figures[] = {{"rows", table->rows}, {"expiring_rows", table->deadlines}, {"bytes", table_bytes(table)}};
+    } figures[] = {{"rows", table->rows},
+                   {"expiring_rows", table->deadlines},
+                   {"cold_rows", table_cold_rows(table)},
+                   {"bytes", table_bytes(table)}};
     for (size_t i = 0; i < COUNT_OF(figures); i++)
         add_sample(samples, BYTES("per_table"), bytes_of(figures[i].name), buffer_bytes(&labels),
                    i64_to_bytes(room, (int64_t)figures[i].value));

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "commands/overload.h"
 #include "commands/scripts.h"
 #include "fingerprint.h"
 #include "persist/stage.h"
@@ -40,7 +41,8 @@ int64_t server_make_room_for_clients(int64_t maxclients)
 
 bool server_check_settings(const struct settings *settings, struct failure *failure)
 {
-    return latency_read_percentiles(settings->latency_tracking_info_percentiles,
+    return overload_read_limit(settings, &(size_t){0}, failure) &&
+           latency_read_percentiles(settings->latency_tracking_info_percentiles,
                                     (double[LATENCY_PERCENTILES_MAX]){0}, &(size_t){0}, failure);
 }
 
@@ -160,6 +162,7 @@ static bool close_server(void *state)
     config_saver_close(server);
     metrics_port_close(&server->metrics);
     turn_leave(&server->turns.snapshot);
+    cron_close(&server->cron);
     upgrade_close();
     replication_close(server);
     cold_close(server);
@@ -218,6 +221,9 @@ static void run_job(enum worker worker, void *job)
         break;
     case WORKER_CONFIG:
         config_job_run(job);
+        break;
+    case WORKER_ZONES:
+        zone_job_run(job);
         break;
     case WORKER_UPGRADE:
         upgrade_job_run(job);

@@ -6,6 +6,7 @@
 #include "net/listener.h"
 #include "persist/keeper.h"
 #include "server/config_saver.h"
+#include "server/cron.h"
 #include "server/export.h"
 #include "server/forecast.h"
 #include "server/inheritance.h"
@@ -27,6 +28,7 @@ struct server {
     struct reload reload;
     struct upgrade upgrade;
     struct turns turns;
+    struct cron cron;
     struct metrics_port metrics;
     struct export export;
     struct replication replication;
@@ -81,5 +83,5 @@ bool server_request_stop(struct server *server, enum final_snapshot snapshot);
 size_t server_used_bytes(void);
 
 /* The families of commands in this folder. */
-extern const struct command_family acl_commands, admin_commands, config_commands, info_commands,
-    memory_commands, replication_commands, snapshot_commands;
+extern const struct command_family acl_commands, admin_commands, config_commands, cron_commands,
+    info_commands, memory_commands, replication_commands, snapshot_commands;

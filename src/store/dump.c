@@ -59,6 +59,7 @@ void dump_start(struct dump *dump, struct store *store, struct record_writer *re
     dump->source = source_of(store);
     store->pins++;
     store->depot->promised.count = 0;
+    jobs_write(&store->jobs, records);
     for (unsigned i = 0; i < store->database_count; i++) {
         dump->database_serials[i] = store->databases[i]->serial;
         write_tables(store->databases[i], records);

@@ -190,6 +190,8 @@ static bool apply(struct replay *replay, const struct record *record, struct key
             return false;
     }
     enum record_scope scope = record_shape(record->head.kind)->scope;
+    if (record_is_of_job(record->head.kind))
+        return jobs_apply(replay->store, &record->head, items->items, items->count);
     if (scope == SCOPE_NONE)
         return apply_keyless(replay, &record->head);
     if (scope == SCOPE_TABLE)

@@ -49,6 +49,7 @@ void store_free(struct store *store)
     memory_free(store->spill);
     depot_free(store->depot);
     coder_free(&store->coder);
+    jobs_clear(&store->jobs);
     scans_free(store->scans);
     libraries_clear(&store->libraries);
     buffer_free(&store->events);
@@ -79,6 +80,7 @@ void store_start_over(struct store *store)
     }
     use_follow_policy(store);
     libraries_clear(&store->libraries);
+    jobs_clear(&store->jobs);
     store->all_changed_at = 0;
     store->importing = false;
     source_forget(store);

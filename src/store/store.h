@@ -14,6 +14,7 @@
 #include "store/capacity.h"
 #include "store/database.h"
 #include "store/event.h"
+#include "store/jobs.h"
 #include "store/libraries.h"
 #include "store/source.h"
 #include "table/detector.h"
@@ -51,6 +52,7 @@ struct store {
     uint64_t database_serials;
     uint64_t random_state;
     struct libraries libraries;
+    struct cron_jobs jobs;
 
     /* By database index: see watch.h. */
     struct dict *watched;

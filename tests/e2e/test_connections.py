@@ -72,7 +72,9 @@ def test_a_client_past_maxclients_is_told_so_and_a_freed_place_is_reused(server,
     second, third = server.client(), server.client()
     assert second("PING") == third("PING") == "PONG"
 
-    assert server.client().read_to_end() == b"-ERR max number of clients reached\r\n"
+    fourth = server.client()
+    fourth.send(b"GET key\r\n")
+    assert fourth.read_to_end() == b"-ERR max number of clients reached\r\n"
     assert client.info("stats")["rejected_connections"] == "1"
 
     third.close()
@@ -88,7 +90,7 @@ def test_with_few_file_descriptors_clients_are_refused_and_the_log_still_works(n
 
     crowd = [server.client() for _ in range(220)]
 
-    assert crowd[-1].read_to_end() == b"-ERR max number of clients reached\r\n"
+    assert crowd[-20].read_to_end() == b"-ERR max number of clients reached\r\n"
     assert [client("SET", "key", b"x" * 30_000) for _ in range(10)] == ["OK"] * 10
 
 
