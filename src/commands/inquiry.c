@@ -4,7 +4,6 @@
 #include "commands/blocking.h"
 #include "commands/inquiry_syntax.h"
 #include "query/search.h"
-#include "store/string.h"
 #include "table/depot.h"
 
 enum {
@@ -62,7 +61,7 @@ static index_entry entry_at(const struct search *search, size_t row)
 }
 
 /* All names are made before any is copied, which would have to wait for the stores that made it. */
-static void write_keys(struct inquiry *inquiry, struct reply *reply, size_t count)
+static HOT_PATH void write_keys(struct inquiry *inquiry, struct reply *reply, size_t count)
 {
     const struct search *search = &inquiry->search;
     char rooms[STEP_KEYS][PATTERN_KEY_SIZE];
@@ -84,6 +83,7 @@ static void write_keys(struct inquiry *inquiry, struct reply *reply, size_t coun
 struct page {
     size_t rows;
     struct members members;
+    struct bytes fields[FAMILY_STEP_KEYS]; /* of each pattern's fetch_source */
 };
 
 static enum status find_page(const struct call *call, const struct inquiry *inquiry,
@@ -91,14 +91,22 @@ static enum status find_page(const struct call *call, const struct inquiry *inqu
 {
     const struct layout *layout = &inquiry->layout;
     for (size_t i = 0; i <= layout->fetches.count; i++) {
-        struct pattern pattern = *family->pattern;
-        bool valid = i == 0 || pattern_parse(call->args[layout->fetches.items[i - 1]], &pattern);
+        struct fetch_source source = {*family->pattern};
+        bool valid = i == 0 || fetch_parse(call->args[layout->fetches.items[i - 1]], &source);
         ASSERT(valid);
+        page->fields[i] = source.field;
         for (size_t row = 0; row < page->rows; row++)
-            members_add(&page->members, family, &pattern,
+            members_add(&page->members, family, &source.pattern,
                         ordinal_id((uint64_t)entry_at(&inquiry->search, inquiry->next_row + row)));
     }
     return members_find(&page->members, family, may_await_reads(call, inquiry));
+}
+
+static bool read_fetched(const struct store *store, const struct key *key, struct bytes field,
+                         struct scalar *value)
+{
+    return key->type == (field.data ? TYPE_HASH : TYPE_STRING) && !member_has_expired(store, key) &&
+           member_get(key, field.data ? field : FAMILY_VALUE_NAME, value);
 }
 
 /* A row that has gone since it was ranked, or no longer matches, is left out. The sort column shows the value
@@ -120,9 +128,8 @@ static bool write_row(struct inquiry *inquiry, const struct store *store, const 
         struct scalar value = scalar_of_integer(index_entry_value(entry));
         bool found = true;
         if (i >= layout->columns.count) {
-            const struct key *fetched = key + (1 + i - layout->columns.count) * page->rows;
-            found = fetched->type == TYPE_STRING && !member_has_expired(store, fetched);
-            value = found ? store_string(fetched) : value;
+            size_t source = 1 + i - layout->columns.count;
+            found = read_fetched(store, key + source * page->rows, page->fields[source], &value);
         } else if (layout->columns.items[i] != query->sort_column) {
             found = member_get(key, query->columns.items[layout->columns.items[i]], &value);
         }

@@ -321,6 +321,9 @@ static enum status take_row_count(struct parser *parser)
 static enum status read_limit(struct parser *parser)
 {
     TRY(take_count(parser, &parser->layout->offset));
+    int64_t count;
+    if (parser->at < parser->call->count && bytes_to_i64(parser->call->args[parser->at], &count) && count < 0)
+        return take_integer(parser, &count);
     return take_row_count(parser);
 }
 
@@ -369,12 +372,24 @@ static enum status refuse_pattern(struct call *call, struct bytes text)
     return reply_error(call->reply, "%s: '%.*s' is not one", status_message(STATUS_BAD_PATTERN), SHOWN(text));
 }
 
+bool fetch_parse(struct bytes text, struct fetch_source *source)
+{
+    if (!pattern_parse(text, &source->pattern))
+        return false;
+    struct bytes *suffix = &source->pattern.suffix;
+    const char *arrow = suffix->length > 2 ? memmem(suffix->data, suffix->length - 1, "->", 2) : NULL;
+    size_t end = arrow ? (size_t)(arrow - suffix->data) : suffix->length;
+    source->field = arrow ? bytes_slice(*suffix, end + 2, suffix->length) : (struct bytes){0};
+    suffix->length = end;
+    return true;
+}
+
 static enum status read_fetch(struct parser *parser)
 {
     struct bytes text;
     TRY(take(parser, "a pattern", &text));
     TRY(check_clauses(parser, parser->layout->fetches.count + 1, "patterns to fetch"));
-    if (!pattern_parse(text, &(struct pattern){0}))
+    if (!fetch_parse(text, &(struct fetch_source){0}))
         return refuse_pattern(parser->call, text);
     VECTOR_PUSH(&parser->layout->fetches, parser->at - 1);
     parser->layout->kind = LAYOUT_ROWS;

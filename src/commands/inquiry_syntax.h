@@ -23,6 +23,14 @@ struct layout {
 
 void layout_free(struct layout *layout);
 
+/* What FETCH reads: a string; or, as in SORT, a hash's field if the pattern ends with `->field`. */
+struct fetch_source {
+    struct pattern pattern;
+    struct bytes field; /* NULL data for a string */
+};
+
+MUST_USE bool fetch_parse(struct bytes text, struct fetch_source *source);
+
 /* Both are zeroed, and are to be freed whatever comes of it. */
 MUST_USE enum status call_top(struct call *call, struct query *query, struct layout *layout);
 MUST_USE enum status call_query(struct call *call, struct query *query, struct layout *layout);

@@ -213,16 +213,19 @@ static ALWAYS_INLINE void rank_rows(const struct answer *answer, const struct bl
     }
 }
 
+/* The far end goes first: if values rise along the walk, the blocks before it are then out of contention. */
 HOT_PATH void answer_take_rows(const struct answer *answer, const struct row_batch batches[], size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (i + BLOCKS_AHEAD < count)
             cache_fetch_range(batches[i + BLOCKS_AHEAD].block, block_size(batches[i + BLOCKS_AHEAD].block));
-        if (!batches[i].rows)
+        const struct row_batch *batch =
+            &batches[answer->query->sort_column == QUERY_BY_ID ? i : (i > 0 ? i : count) - 1];
+        if (!batch->rows)
             continue;
         if (answer->query->totals.count > 0)
-            total_rows(answer, batches[i].block, batches[i].rows);
+            total_rows(answer, batch->block, batch->rows);
         else
-            rank_rows(answer, batches[i].block, batches[i].rows);
+            rank_rows(answer, batch->block, batch->rows);
     }
 }

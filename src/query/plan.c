@@ -1,14 +1,18 @@
 #include "query/plan.h"
 
+#include "table/shelf.h"
+
 enum {
     /* Either takes about a millisecond. */
     MAX_CANDIDATES = 128 * 1024,
     MAX_RUNS = 4096,
     SAMPLED_RUNS = 16,
+    PREFETCHED_RUNS = 16,
 
     /* The time for a row, where that of a scan is 1. */
     ENTRY_COST = 4,
     LOOKUP_COST = 48,
+    COLD_LOOKUP_COST = 2000,
     /* Below this a scan is not worth the risk that it has been misjudged. */
     TRIFLING_COST = 1024 * LOOKUP_COST,
 };
@@ -85,6 +89,11 @@ static bool wants_ids_in_order(const struct query *query)
     return query->totals.count == 0 && query->sort_column == QUERY_BY_ID;
 }
 
+static uint64_t lookup_cost(const struct table *table)
+{
+    return LOOKUP_COST + COLD_LOOKUP_COST * table_cold_rows(table) / MAX(table->rows, 1);
+}
+
 static uint64_t rows_in_range(const struct query *query, uint64_t rows)
 {
     return query->first > query->last
@@ -106,7 +115,7 @@ struct plan plan_choose(const struct query *query, const struct family *family, 
         struct runs runs = runs_of(query, column);
         if (!index || runs.count > MAX_RUNS || (!runs.narrowed && column != query->sort_column))
             continue;
-        struct plan plan = {PLAN_INDEX, depth * runs.count, column, reads_only(query, column)};
+        struct plan plan = {PLAN_INDEX, depth * runs.count, column, runs.count, reads_only(query, column)};
         plan.ordered = column == query->sort_column ||
                        (wants_ids_in_order(query) && (runs.among || runs.low == runs.high));
         /* Nothing could be much better, so the estimate is not worth its time. */
@@ -116,7 +125,7 @@ struct plan plan_choose(const struct query *query, const struct family *family, 
         uint64_t matches = estimate(query, index, column, &runs);
         fewest_matches = MIN(fewest_matches, matches);
         plan.rows = plan.ordered ? MIN(plan.rows, matches) : matches;
-        uint64_t cost = plan.rows * (plan.covering ? ENTRY_COST : LOOKUP_COST);
+        uint64_t cost = plan.rows * (plan.covering ? ENTRY_COST : lookup_cost(family->table));
         if (plan.rows <= MAX_CANDIDATES && cost < best_cost) {
             best = plan;
             best_cost = cost;
@@ -135,27 +144,28 @@ static bool is_in_range(const struct query *query, uint64_t ordinal)
     return ordinal >= query->first && ordinal <= query->last;
 }
 
-static bool may_pass(const struct query *query, unsigned column, index_entry entry)
+/* Whether the value meets the conditions on its column: those with lists, or the others. */
+static bool meets(const struct query *query, unsigned column, index_entry entry, bool lists)
 {
-    bool passes = is_in_range(query, (uint64_t)entry);
+    bool passes = true;
     for (size_t i = 0; i < query->conditions.count; i++) {
         const struct condition *condition = &query->conditions.items[i];
-        if (condition->column == column && !condition->among.count)
+        if (condition->column == column && (condition->among.count > 0) == lists)
             passes &= condition_holds(condition, index_entry_value(entry));
     }
     return passes;
 }
 
-/* Whether the value is in each list of the conditions on the column. */
-static bool is_listed(const struct query *query, unsigned column, index_entry entry)
+static void prefetch_runs(const struct query *query, const struct index *index, unsigned column,
+                          const struct runs *runs, size_t first)
 {
-    bool listed = true;
-    for (size_t i = 0; i < query->conditions.count; i++) {
-        const struct condition *condition = &query->conditions.items[i];
-        if (condition->column == column && condition->among.count)
-            listed &= condition_holds(condition, index_entry_value(entry));
+    index_entry starts[PREFETCHED_RUNS];
+    size_t count = MIN(runs->count - first, PREFETCHED_RUNS);
+    for (size_t i = 0; i < count; i++) {
+        struct index_range range = range_of(query, column, runs, first + i);
+        starts[i] = query->descending ? range.last : range.first;
     }
-    return listed;
+    index_prefetch(index, starts, count);
 }
 
 /* Appends up to `wanted` entries, with no more memory than twice what it finds. */
@@ -192,6 +202,8 @@ bool plan_take_candidates(const struct plan *plan, const struct query *query, co
     struct runs runs = runs_of(query, plan->column);
     size_t left = MAX_CANDIDATES * 3 / 2;
     for (size_t run = 0; run < runs.count; run++) {
+        if (runs.count > 1 && run % PREFETCHED_RUNS == 0)
+            prefetch_runs(query, index, plan->column, &runs, run);
         size_t start = candidates->entries.count, most = plan->ordered ? MIN(depth, left) : left;
         size_t count = append_entries(candidates, index, range_of(query, plan->column, &runs, run),
                                       query->descending, most + 1);
@@ -204,11 +216,12 @@ bool plan_take_candidates(const struct plan *plan, const struct query *query, co
             candidates->partial = true;
             candidates->frontier = MIN(candidates->frontier, rank);
         }
-        count = count > 0 && is_listed(query, plan->column, entries[0]) ? MIN(count, most) : 0;
+        /* With a list, a run has only one value. */
+        count = count > 0 && meets(query, plan->column, entries[0], true) ? MIN(count, most) : 0;
         size_t kept = 0;
         for (size_t i = 0; i < count; i++) {
             entries[kept] = entries[i];
-            kept += may_pass(query, plan->column, entries[i]);
+            kept += is_in_range(query, (uint64_t)entries[i]) && meets(query, plan->column, entries[i], false);
         }
         candidates->entries.count = start + kept;
     }

@@ -20,6 +20,7 @@ struct plan {
 
     /* For an index. */
     unsigned column;
+    size_t runs;   /* the places in it that are read */
     bool covering; /* the query reads no other column */
 
     bool ordered; /* a candidate's rank is known without looking it up */

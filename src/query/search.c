@@ -11,8 +11,9 @@ enum {
     FEWEST_LOOKUPS = 16,
     /* A plan for so few takes hardly longer than it would to keep looking at the clock. */
     BRIEF_ROWS = 128,
-    /* About how many candidates are taken in a microsecond. */
+    /* About how many of each are taken from an index in a microsecond. */
     CANDIDATES_A_US = 100,
+    RUNS_A_US = 3,
 };
 
 /* What the steps of one slice share. */
@@ -161,6 +162,7 @@ static void take_candidates(struct search *search, const struct family *family)
     search->phase = SEARCH_LOOKING_UP;
     if (!plan_take_candidates(&search->plan, &search->query, family, search->depth, &search->candidates))
         plan_again(search, 0);
+    search->plan.rows = search->candidates.entries.count;
 }
 
 /* The query's own ids are candidates too, with no values. */
@@ -272,10 +274,12 @@ static enum status step(struct slice *slice)
 
 static bool has_time(const struct search *search, int64_t end_us)
 {
-    if (search->plan.kind != PLAN_SCAN && search->plan.rows <= BRIEF_ROWS && search->phase != SEARCH_CHECKING)
+    const struct plan *plan = &search->plan;
+    if (plan->kind != PLAN_SCAN && plan->rows + plan->runs <= BRIEF_ROWS && search->phase != SEARCH_CHECKING)
         return true;
-    int64_t needed_us = search->phase == SEARCH_TAKING ? (int64_t)(search->plan.rows / CANDIDATES_A_US) : 0;
-    return clock_steady_us() + needed_us < end_us;
+    uint64_t needed_us =
+        search->phase == SEARCH_TAKING ? plan->rows / CANDIDATES_A_US + plan->runs / RUNS_A_US : 0;
+    return clock_steady_us() + (int64_t)needed_us < end_us;
 }
 
 enum status search_run(struct search *search, const struct family *family, int64_t end_us, bool may_wait)

@@ -46,9 +46,13 @@ void family_survey(const struct family *family)
 
 bool family_may_have_expired(const struct family *family)
 {
+    const struct table *table = family->table;
     const struct deadlines *deadlines = &family->database->deadlines;
-    return deadlines->count > 0 && deadlines->earliest_ms < family->store->now_ms &&
-           (!family->table || family->table->deadlines > 0 || family->roster->strays.rows > 0);
+    if (table && table->deadlines == 0 && family->roster->strays.rows == 0)
+        return false;
+    /* The earliest deadline leaves out those of cold rows. */
+    return deadlines->count > 0 && (deadlines->earliest_ms < family->store->now_ms ||
+                                    (table && table->deadlines > 0 && table->sheet->shelf));
 }
 
 const struct index *family_index(const struct family *family, struct bytes column)

@@ -41,7 +41,8 @@ void indexing_add(struct store *store, struct database *database, struct table *
 
 void indexing_discard(struct store *store, struct roster *roster)
 {
-    VECTOR_PUSH(&store->dead_rosters, roster);
+    if (roster_free_some(roster))
+        VECTOR_PUSH(&store->dead_rosters, roster);
 }
 
 static void discard_entries(struct store *store, struct column_index *index)

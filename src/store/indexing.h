@@ -12,7 +12,7 @@ void indexing_add(struct store *store, struct database *database, struct table *
 /* The column has one. */
 void indexing_drop(struct store *store, struct database *database, struct table *table, unsigned column);
 
-/* Has a roster freed in the background. */
+/* Frees a roster; a large one in the background. */
 void indexing_discard(struct store *store, struct roster *roster);
 
 /* The rest is private to the store. */

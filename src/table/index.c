@@ -90,6 +90,28 @@ static struct position locate(const struct index *index, index_entry entry)
     return at;
 }
 
+static void locate_all(const struct index *index, const index_entry entries[], size_t count,
+                       struct position at[], const struct leaf *leaves[])
+{
+    for (size_t i = 0; i < count; i++)
+        find_rack(index, entries[i], &at[i]);
+    for (size_t i = 0; i < count; i++)
+        find_group(index, entries[i], &at[i]);
+    for (size_t i = 0; i < count; i++)
+        leaves[i] = find_leaf(index, entries[i], &at[i]);
+}
+
+void index_prefetch(const struct index *index, const index_entry entries[], size_t count)
+{
+    if (index->entries == 0)
+        return;
+    struct position positions[INDEX_QUEUE_CHANGES];
+    const struct leaf *leaves[INDEX_QUEUE_CHANGES];
+    locate_all(index, entries, count, positions, leaves);
+    for (size_t i = 0; i < count; i++)
+        cache_fetch_range(leaves[i], typical_leaf_size(index));
+}
+
 /* False at either end. */
 static bool step(const struct index *index, struct position *at, bool backward)
 {
@@ -284,12 +306,7 @@ void index_settle(struct index *index)
     struct position positions[INDEX_QUEUE_CHANGES];
     const struct leaf *leaves[INDEX_QUEUE_CHANGES];
     size_t fetch_size = typical_leaf_size(index);
-    for (size_t i = done; i < count; i++)
-        find_rack(index, queue[i], &positions[i]);
-    for (size_t i = done; i < count; i++)
-        find_group(index, queue[i], &positions[i]);
-    for (size_t i = done; i < count; i++)
-        leaves[i] = find_leaf(index, queue[i], &positions[i]);
+    locate_all(index, queue + done, count - done, positions + done, leaves + done);
 
     /* Once a leaf has come or gone the positions are stale, but what they have loaded is still of use. */
     bool stale = false;

@@ -40,8 +40,11 @@ uint64_t index_bytes(const struct index *index);
 /* Adds an entry or removes it, unless that is so already. */
 void index_change(struct index *index, index_entry entry, bool present);
 
-/* Makes the changes that wait. The next two functions need that. */
+/* Makes the changes that wait. The next three functions need that. */
 void index_settle(struct index *index);
+
+/* Starts to load the leaves of at most INDEX_QUEUE_CHANGES entries, all together. */
+void index_prefetch(const struct index *index, const index_entry entries[], size_t count);
 
 /* The first `wanted` entries of the range, or the last ones in descending order. Returns how many there are.
  */

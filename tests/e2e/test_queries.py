@@ -36,6 +36,8 @@ def test_the_shapes_of_replies(server, client, posts):
                  "text:*") == [
         [b"post:2", None, b"94", b"Snow in Harbin"], [b"post:3", b"Fog", b"-1", None],
         [b"post:10", None, None, None]]
+    assert query(client, "post:*", "LIMIT", 2, -1, "FETCH", "post:*->title", "FETCH", "post:*") == [
+        [b"post:3", b"Fog", None], [b"post:10", None, None]]
     assert query(client, "post:*", "COUNT") == 4
     assert query(client, "post:*", "FROM", "missing", "COUNT", "SUM", "likes", "MAX", "likes") == [0, 0, None]
 
