@@ -17,7 +17,7 @@ from bench.harness import Harness
 from bench.programs import BUILD, REDIS, ROOT, SUANPAN, VALKEY, Program, describe_machine, find_peers
 from bench.results import Results
 from bench.suites import (cold, collections, durability, memory, migration, operations, queries, replication,
-                          speed)
+                          speed, waste)
 
 PAGE = ROOT / "docs" / "benchmarks.md"
 LEAST_ROWS = 1000
@@ -35,6 +35,7 @@ class Suite:
 
 SUITES = {
     "memory": Suite(memory.run, 20_000_000),
+    "waste": Suite(waste.run, 1_000_000, rounds=3),
     "speed": Suite(speed.run, 10_000_000),
     "durability": Suite(durability.run, 5_000_000, rounds=3, seconds=2),
     "cold": Suite(cold.run, 120_000_000, rounds=3),

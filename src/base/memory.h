@@ -27,24 +27,32 @@ EXPORTED void bulk_free(void *memory, size_t size);
 /* The bytes that an allocation of `size` really takes. */
 EXPORTED size_t bulk_footprint(size_t size) __attribute__((const));
 
-/* Moves the allocation if that helps to empty a slab, and returns where it now is. */
+/* Moves the allocation if that helps to free pages, and returns where it now is. */
 EXPORTED void *bulk_compact(void *memory, size_t size) __attribute__((returns_nonnull));
 
-/* What compaction and release could give back, at best. */
-EXPORTED size_t bulk_reclaimable_bytes(void);
+/* Gives some free pages back to the system; without `hurry`, not those that were in use a moment ago. Returns
+ * whether there may be more. */
+EXPORTED bool bulk_release(bool hurry);
 
-/* Gives some empty slabs back to the system. Returns whether there are more. */
-EXPORTED bool bulk_release(void);
+struct bulk_waste {
+    size_t scattered_bytes; /* what compaction could free, at best */
+    size_t spare_bytes;     /* what bulk_release could give back */
+    size_t rack_bytes;      /* the allocations of 8 KB to 1 MB, which compaction packs without gaps */
+    size_t moved_bytes;     /* by compaction, ever */
+};
+
+/* Takes a microsecond. */
+EXPORTED struct bulk_waste bulk_waste(void);
 
 /* What is in use, for those who ask with every command. Only the allocator writes them. */
 EXPORTED extern size_t bulk_live_bytes;
 EXPORTED extern atomic_size_t memory_general_bytes;
 
 struct memory_usage {
-    size_t general_bytes;   /* general memory, with the bulk allocations that are too large for a slab */
+    size_t general_bytes;   /* general memory, with the bulk allocations that are over 1 MB */
     size_t large_bytes;     /* those alone */
-    size_t slab_live_bytes; /* bulk allocations in slabs */
-    size_t slab_held_bytes; /* the slabs that hold them */
+    size_t slab_live_bytes; /* the other bulk allocations */
+    size_t slab_held_bytes; /* the slabs and racks that hold them */
 };
 
 EXPORTED struct memory_usage memory_usage(void);

@@ -1,4 +1,5 @@
 /* Bulk memory: slabs of equal slots in finely spaced sizes, which compaction can empty and give back.
+ * Larger allocations go to racks, and the largest to malloc.
  *
  * Invariants:
  *  1. A chunk is aligned to its size, and its first slab describes the others, so an address finds its slab.
@@ -9,7 +10,9 @@
 #include "base/chain.h"
 #include "base/memory.h"
 #include "host/memory.h"
+#include "host/rack.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -23,9 +26,9 @@ enum {
 
 /* The sanitizer sees only what malloc hands out. */
 #ifdef __SANITIZE_ADDRESS__
-static const size_t LARGEST_SLOT = 0;
+static const bool USES_ONLY_MALLOC = true;
 #else
-static const size_t LARGEST_SLOT = 8192;
+static const bool USES_ONLY_MALLOC = false;
 #endif
 
 struct slab {
@@ -50,7 +53,7 @@ struct tier {
 static struct tier tiers[TIER_COUNT];
 static struct chain empty_slabs;  /* resident */
 static struct chain absent_slabs; /* never touched, or given back */
-static size_t held_bytes, large_bytes;
+static size_t held_bytes, rack_bytes, large_bytes, moved_bytes;
 size_t bulk_live_bytes;
 
 /* Sizes step by 8 up to 256, and from there by a sixteenth of the power of two below. */
@@ -67,12 +70,19 @@ static struct tier *tier_of(size_t size)
 
 static bool in_slab(size_t size)
 {
-    return size - 1 < LARGEST_SLOT;
+    return !USES_ONLY_MALLOC && size - 1 < RACK_SMALLEST_SLOT - 1;
+}
+
+static bool in_rack(size_t size)
+{
+    return !USES_ONLY_MALLOC && size >= RACK_SMALLEST_SLOT && size <= RACK_LARGEST_SLOT;
 }
 
 size_t bulk_footprint(size_t size)
 {
-    return in_slab(size) ? ((size - 1) | (((size_t)1 << step_bits(size)) - 1)) + 1 : size + BULK_PADDING;
+    if (LIKELY(in_slab(size)))
+        return ((size - 1) | (((size_t)1 << step_bits(size)) - 1)) + 1;
+    return in_rack(size) ? rack_footprint(size) : size + BULK_PADDING;
 }
 
 static struct chunk *chunk_of(const void *address)
@@ -93,18 +103,9 @@ static char *slab_start(const struct slab *slab)
 
 static void map_chunk(void)
 {
-    size_t size = 2 * (size_t)CHUNK_SIZE;
-    char *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapped == MAP_FAILED)
-        memory_exhausted(CHUNK_SIZE);
-    char *start = (char *)chunk_of(mapped + CHUNK_SIZE), *end = start + CHUNK_SIZE;
-    munmap(mapped, (size_t)(start - mapped));
-    if (end < mapped + size)
-        munmap(end, (size_t)(mapped + size - end));
+    struct chunk *chunk = memory_map_aligned(CHUNK_SIZE);
     /* Access is random, so huge pages save a page walk on most lookups; and nothing forks. */
-    madvise(start, CHUNK_SIZE, MADV_HUGEPAGE);
-
-    struct chunk *chunk = (struct chunk *)start;
+    madvise(chunk, CHUNK_SIZE, MADV_HUGEPAGE);
     chunk->absent_slabs = CHUNK_SLABS - 1;
     for (unsigned i = 1; i < CHUNK_SLABS; i++)
         chain_append(&absent_slabs, &chunk->slabs[i].link);
@@ -138,14 +139,35 @@ static NEVER_INLINE void close_slab(struct tier *tier, struct slab *slab)
     chain_append(&empty_slabs, &slab->link);
 }
 
+/* For an allocation outside the slabs that comes, with `sign` 1, or goes, with -1. */
+static void count_outside(size_t size, int sign)
+{
+    size_t change = (size_t)sign * bulk_footprint(size);
+    *(in_rack(size) ? &rack_bytes : &large_bytes) += change;
+    bulk_live_bytes += change;
+}
+
+static NEVER_INLINE void *allocate_outside(size_t size, bool growing)
+{
+    count_outside(size, 1);
+    return in_rack(size) ? rack_allocate(size, growing) : memory_obtained(malloc(bulk_footprint(size)), size);
+}
+
+static NEVER_INLINE void free_outside(void *memory, size_t size)
+{
+    count_outside(size, -1);
+    if (in_rack(size))
+        rack_free(memory);
+    else
+        free(memory);
+}
+
 void *bulk_allocate(size_t size)
 {
-    size_t footprint = bulk_footprint(size);
-    if (!in_slab(size)) {
-        large_bytes += footprint;
-        return memory_allocate(footprint);
-    }
+    if (UNLIKELY(!in_slab(size)))
+        return allocate_outside(size, false);
 
+    size_t footprint = bulk_footprint(size);
     struct tier *tier = tier_of(size);
     if (UNLIKELY(!tier->open.first))
         open_slab(tier, footprint);
@@ -168,9 +190,8 @@ void *bulk_allocate(size_t size)
 
 void bulk_free(void *memory, size_t size)
 {
-    if (!in_slab(size)) {
-        large_bytes -= bulk_footprint(size);
-        memory_free(memory);
+    if (UNLIKELY(!in_slab(size))) {
+        free_outside(memory, size);
         return;
     }
 
@@ -189,40 +210,54 @@ void bulk_free(void *memory, size_t size)
 
 static NEVER_INLINE void *move(void *memory, size_t old_size, size_t new_size)
 {
-    void *moved = bulk_allocate(new_size);
+    bool creeps = in_rack(new_size) && new_size > old_size && new_size - old_size < old_size / 16;
+    void *moved = creeps ? allocate_outside(new_size, true) : bulk_allocate(new_size);
     memcpy(moved, memory, MIN(old_size, new_size));
     bulk_free(memory, old_size);
     return moved;
 }
 
+static NEVER_INLINE void *resize_outside(void *memory, size_t old_size, size_t new_size)
+{
+    if (in_rack(old_size) != in_rack(new_size) || (in_rack(new_size) && !rack_fits(memory, new_size)))
+        return move(memory, old_size, new_size);
+    count_outside(old_size, -1);
+    count_outside(new_size, 1);
+    return in_rack(new_size) ? memory : memory_obtained(realloc(memory, bulk_footprint(new_size)), new_size);
+}
+
 void *bulk_resize(void *memory, size_t old_size, size_t new_size)
 {
-    if (!in_slab(old_size) && !in_slab(new_size)) {
-        large_bytes += new_size - old_size;
-        return memory_resize(memory, bulk_footprint(new_size));
-    }
     if (in_slab(old_size) && in_slab(new_size) && tier_of(old_size) == tier_of(new_size))
         return memory;
-    return move(memory, old_size, new_size);
+    return in_slab(old_size) || in_slab(new_size) ? move(memory, old_size, new_size)
+                                                  : resize_outside(memory, old_size, new_size);
+}
+
+/* Whether the slab is being emptied, which starts here if that helps. */
+static bool evacuates(struct tier *tier, struct slab *slab)
+{
+    if (slab->evacuating)
+        return true;
+    bool sparse = slab->used < slab->capacity &&
+                  (slab->used - (size_t)1) * tier->total_slots <= tier->used_slots * slab->capacity;
+    if (!sparse || (ptrdiff_t)tier->spare_slots < slab->capacity)
+        return false;
+    slab->evacuating = true;
+    chain_remove(&tier->open, &slab->link);
+    tier->spare_slots -= slab->capacity;
+    return true;
 }
 
 void *bulk_compact(void *memory, size_t size)
 {
     /* Under the sanitizer everything moves, which shows up an owner that keeps the old address. */
-    if (!in_slab(size))
-        return LARGEST_SLOT ? memory : move(memory, size, size);
-
-    struct tier *tier = tier_of(size);
-    struct slab *slab = slab_of(memory);
-    if (!slab->evacuating) {
-        bool sparse = slab->used < slab->capacity &&
-                      (slab->used - (size_t)1) * tier->total_slots <= tier->used_slots * slab->capacity;
-        if (!sparse || (ptrdiff_t)tier->spare_slots < slab->capacity)
-            return memory;
-        slab->evacuating = true;
-        chain_remove(&tier->open, &slab->link);
-        tier->spare_slots -= slab->capacity;
-    }
+    bool moves = in_slab(size)   ? evacuates(tier_of(size), slab_of(memory))
+                 : in_rack(size) ? !rack_is_compact(memory, size)
+                                 : USES_ONLY_MALLOC;
+    if (!moves)
+        return memory;
+    moved_bytes += size;
     return move(memory, size, size);
 }
 
@@ -241,8 +276,10 @@ static void release_slab(struct slab *slab)
     munmap(chunk, CHUNK_SIZE);
 }
 
-bool bulk_release(void)
+bool bulk_release(bool hurry)
 {
+    if (rack_release(hurry))
+        return true;
     /* A few stay, or ordinary churn would give back and fault in the same slabs all the time. */
     const size_t kept_slabs = 8;
     for (unsigned i = 0; i < RELEASE_STEP_SLABS && empty_slabs.length > kept_slabs; i++)
@@ -250,18 +287,21 @@ bool bulk_release(void)
     return empty_slabs.length > kept_slabs;
 }
 
-size_t bulk_reclaimable_bytes(void)
+struct bulk_waste bulk_waste(void)
 {
-    size_t slabs = empty_slabs.length;
+    size_t slabs = 0;
     for (const struct tier *tier = tiers; tier < tiers + TIER_COUNT; tier++) {
         if (tier->open.first)
             slabs += (tier->total_slots - tier->used_slots) /
                      LINK_OWNER(tier->open.first, struct slab, link)->capacity;
     }
-    return slabs * SLAB_SIZE;
+    struct rack_usage racks = rack_usage();
+    return (struct bulk_waste){slabs * SLAB_SIZE + racks.held_bytes - rack_bytes,
+                               empty_slabs.length * SLAB_SIZE + racks.spare_bytes, rack_bytes, moved_bytes};
 }
 
 struct memory_usage memory_usage(void)
 {
-    return (struct memory_usage){memory_general_bytes, large_bytes, bulk_live_bytes, held_bytes};
+    return (struct memory_usage){memory_general_bytes + large_bytes, large_bytes,
+                                 bulk_live_bytes - large_bytes, held_bytes + rack_usage().held_bytes};
 }

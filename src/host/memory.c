@@ -6,19 +6,34 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 atomic_size_t memory_general_bytes;
 
-_Noreturn void memory_exhausted(size_t size)
+void *memory_obtained(void *memory, size_t size)
 {
-    fprintf(stderr, "Out of memory: %zu bytes could not be allocated\n", size);
-    abort();
+    if (!memory) {
+        fprintf(stderr, "Out of memory: %zu bytes could not be allocated\n", size);
+        abort();
+    }
+    return memory;
+}
+
+void *memory_map_aligned(size_t size)
+{
+    char *mapped = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mapped = memory_obtained(mapped == MAP_FAILED ? NULL : mapped, size);
+    /* As high as it goes, where it adjoins the one before, so that the kernel keeps one entry for both. */
+    size_t below = size - (uintptr_t)mapped % size;
+    munmap(mapped, below);
+    if (below < size)
+        munmap(mapped + below + size, size - below);
+    return mapped + below;
 }
 
 static void *counted(void *memory, size_t size, size_t replaced_bytes)
 {
-    if (!memory)
-        memory_exhausted(size);
+    memory = memory_obtained(memory, size);
     atomic_fetch_add_explicit(&memory_general_bytes, malloc_usable_size(memory) - replaced_bytes,
                               memory_order_relaxed);
     return memory;

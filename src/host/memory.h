@@ -1,6 +1,10 @@
-/* What the two halves of the allocator share. */
+/* What the parts of the allocator share. */
 #pragma once
 
 #include "base/macros.h"
 
-_Noreturn void memory_exhausted(size_t size);
+/* Ends the process if an allocation of `size` has given NULL. */
+void *memory_obtained(void *memory, size_t size) __attribute__((returns_nonnull));
+
+/* Untouched pages at a multiple of `size`, which is a power of two. */
+void *memory_map_aligned(size_t size);

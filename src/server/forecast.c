@@ -42,6 +42,9 @@ static void measure_growth(struct forecast *forecast, const struct store *store,
     const struct growth_sample *last = &forecast->samples[(forecast->sample_count - 1) % FORECAST_SAMPLES];
     if (!store->log || bytes < last->bytes - last->bytes / 8)
         forecast->sample_count = 0;
+    forecast->growth_rate = 0;
+    if (!store->log)
+        return;
     if (forecast->sample_count == 0 || now_ms - last->time_ms >= MINUTE_MS)
         forecast->samples[forecast->sample_count++ % FORECAST_SAMPLES] =
             (struct growth_sample){now_ms, bytes};

@@ -2,13 +2,14 @@
 
 #include "base/machine.h"
 
-static int64_t measure_overhead(void)
+static int64_t measure_overhead(int64_t waste_bytes)
 {
 #ifdef __SANITIZE_ADDRESS__
     /* Most of the resident memory is the sanitizer's. */
+    (void)waste_bytes;
     return 0;
 #else
-    return (int64_t)machine_resident_bytes() - (int64_t)bulk_reclaimable_bytes() - capacity_allocated_bytes();
+    return (int64_t)machine_resident_bytes() - waste_bytes - capacity_allocated_bytes();
 #endif
 }
 
@@ -20,13 +21,21 @@ void capacity_init(struct capacity *capacity, const struct settings *settings)
 
 void capacity_measure(struct capacity *capacity)
 {
-    capacity->overhead_samples[capacity->measurements++ % CAPACITY_OVERHEAD_SAMPLES] = measure_overhead();
+    struct bulk_waste waste = bulk_waste();
+    capacity->waste_bytes = (int64_t)(waste.scattered_bytes + waste.spare_bytes);
+    capacity->overhead_samples[capacity->measurements++ % CAPACITY_OVERHEAD_SAMPLES] =
+        measure_overhead(capacity->waste_bytes);
     int64_t least = INT64_MAX;
     for (size_t i = 0; i < MIN(capacity->measurements, CAPACITY_OVERHEAD_SAMPLES); i++)
         least = MIN(least, capacity->overhead_samples[i]);
     /* Memory that is allocated counts even while it is untouched. */
     capacity->overhead_bytes = MAX(least, 0);
     capacity_apply_settings(capacity);
+}
+
+bool capacity_is_overdrawn(const struct capacity *capacity)
+{
+    return capacity->waste_bytes - capacity->settings->maxmemory / 50 > capacity_room_bytes(capacity);
 }
 
 void capacity_apply_settings(struct capacity *capacity)

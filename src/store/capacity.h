@@ -17,6 +17,7 @@ struct capacity {
     int64_t allowed_bytes;  /* what the limit leaves to the allocator */
     int64_t overhead_bytes; /* the least of the samples, which leaves out buffers that were just freed */
     int64_t overhead_samples[CAPACITY_OVERHEAD_SAMPLES];
+    int64_t waste_bytes; /* resident, but not counted */
     uint64_t measurements;
 };
 
@@ -26,6 +27,9 @@ void capacity_init(struct capacity *capacity, const struct settings *settings);
 void capacity_measure(struct capacity *capacity);
 
 void capacity_apply_settings(struct capacity *capacity);
+
+/* Whether the server is 2% above the limit until it has given back what is wasted. */
+bool capacity_is_overdrawn(const struct capacity *capacity);
 
 static ALWAYS_INLINE int64_t capacity_allocated_bytes(void)
 {

@@ -3,46 +3,40 @@
 #include "store/use.h"
 #include "types/value.h"
 
-static size_t waste_of(struct memory_usage usage)
+/* Slabs are emptied by guesswork, over several passes, and hold the many allocations that make a pass long.
+ */
+static size_t worthwhile_bytes(struct bulk_waste waste)
 {
-    return usage.slab_held_bytes - usage.slab_live_bytes;
-}
-
-static size_t worthwhile_waste(struct memory_usage usage)
-{
-    return MAX(512 * KIB, usage.slab_live_bytes / 50);
+    return MAX(512 * KIB, (memory_usage().slab_live_bytes - waste.rack_bytes) / 50 + waste.rack_bytes / 200);
 }
 
 void compaction_start(struct compaction *compaction)
 {
     compaction->running = true;
-    compaction->database = 0;
+    compaction->database = compaction->use_grid = 0;
     compaction->walk = (struct walk){0};
-    compaction->starting_waste = waste_of(memory_usage());
+    compaction->use_cursor = (struct cursor){0};
+    compaction->at_start = bulk_waste();
 }
 
 bool compaction_is_due(struct compaction *compaction)
 {
-    struct memory_usage usage = memory_usage();
-    compaction->waste_floor = MIN(compaction->waste_floor, waste_of(usage));
-    if (!compaction->running && waste_of(usage) > compaction->waste_floor + worthwhile_waste(usage))
+    if (compaction->running)
+        return true;
+    struct bulk_waste waste = bulk_waste();
+    compaction->waste_floor = MIN(compaction->waste_floor, waste.scattered_bytes);
+    if (waste.scattered_bytes > compaction->waste_floor + worthwhile_bytes(waste))
         compaction_start(compaction);
     return compaction->running;
 }
 
-bool compaction_is_urgent(const struct store *store)
-{
-    return (int64_t)waste_of(memory_usage()) > capacity_room_bytes(&store->capacity);
-}
-
+/* A pass that has moved next to nothing shows that the waste it started with is beyond its reach. */
 static void finish(struct compaction *compaction)
 {
-    struct memory_usage usage = memory_usage();
+    struct bulk_waste waste = bulk_waste();
+    bool helped = waste.moved_bytes - compaction->at_start.moved_bytes > worthwhile_bytes(waste) / 16;
+    compaction->waste_floor = helped ? 0 : compaction->at_start.scattered_bytes;
     compaction->running = false;
-    /* A pass that helped may have left slabs half evacuated, so it is followed by another if there is need.
-     */
-    bool helped = waste_of(usage) + worthwhile_waste(usage) / 2 < compaction->starting_waste;
-    compaction->waste_floor = helped ? 0 : waste_of(usage);
 }
 
 static void step_in_large_value(const struct database *database, struct compaction *compaction)

@@ -14,17 +14,14 @@ struct compaction {
     unsigned use_grid;
     struct cursor use_cursor;
 
-    size_t waste_floor;    /* the least waste since the last pass: what another pass would not recover */
-    size_t starting_waste; /* when this pass started */
+    size_t waste_floor; /* what another pass would not recover */
+    struct bulk_waste at_start;
 };
 
 void compaction_start(struct compaction *compaction);
 
 /* Starts a pass if enough memory is wasted. Returns whether one is running. */
 bool compaction_is_due(struct compaction *compaction);
-
-/* Whether what is wasted takes the server beyond `maxmemory`. */
-bool compaction_is_urgent(const struct store *store);
 
 void compaction_step(struct store *store, struct compaction *compaction);
 void compaction_free(struct compaction *compaction);

@@ -176,9 +176,11 @@ static enum upkeep_need step(struct store *store, enum task task)
             !compaction_is_due(&store->upkeep->compaction))
             return UPKEEP_NONE;
         compaction_step(store, &store->upkeep->compaction);
-        return compaction_is_urgent(store) ? UPKEEP_HIGH : UPKEEP_NORMAL;
+        return capacity_is_overdrawn(&store->capacity) ? UPKEEP_HIGH : UPKEEP_NORMAL;
     case TASK_RELEASE:
-        return bulk_release() ? UPKEEP_NORMAL : UPKEEP_NONE;
+        if (capacity_is_overdrawn(&store->capacity))
+            return bulk_release(true) ? UPKEEP_HIGH : UPKEEP_NONE;
+        return bulk_release(false) ? UPKEEP_NORMAL : UPKEEP_NONE;
     default:
         return step_in_database(store, task);
     }

@@ -39,7 +39,8 @@ def test_the_state_and_the_time_left_are_told(server, client):
     limit = leave_room(client, 40 * MB)
     client.load(("SET", f"a-{number}", VALUE) for number in range(2500))
     wait_until(lambda: "past half, so plan to grow" in server.output, "the log tells of it")
-    wait_until(lambda: figure(client, "capacity_growth_rate") > 0, "growth is seen")
+    wait_until(lambda: client("RPUSH", "more", "x" * 100) and figure(client, "capacity_growth_rate") > 0,
+               "growth is seen")
     info = client.info("memory")
     assert info["capacity_state"] == "past_half"
     assert int(info["capacity_seconds_left"]) == pytest.approx(
