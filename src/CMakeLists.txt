@@ -1,12 +1,14 @@
 # Everything below the server and its commands, which the tool and the unit tests use too.
 file(GLOB core_sources CONFIGURE_DEPENDS base/*.c grid/*.c types/*.c table/*.c log/*.c store/*.c persist/*.c net/*.c
-     query/*.c rdb/*.c repl/*.c)
+     query/*.c rdb/*.c repl/*.c cluster/*.c)
 add_library(core STATIC ${core_sources})
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET openssl>=3)
 target_link_libraries(core PUBLIC PkgConfig::OPENSSL)
 pkg_check_modules(RDB REQUIRED IMPORTED_TARGET liblzf libisal)
 target_link_libraries(core PUBLIC m PkgConfig::RDB PkgConfig::ZSTD)
+pkg_check_modules(ETCD REQUIRED IMPORTED_TARGET libcurl jansson)
+target_link_libraries(core PUBLIC PkgConfig::ETCD)
 
 # What the host offers to that code: the functions that base/ marks EXPORTED.
 file(GLOB services_sources CONFIGURE_DEPENDS host/*.c)

@@ -98,6 +98,12 @@ struct settings {
     int64_t replication_rate, repl_timeout, repl_ping_replica_period, shutdown_timeout;
     int64_t min_replicas_to_write, min_replicas_max_lag, sync_replicas, sync_replicas_timeout;
 
+    char *cluster_etcd, *cluster_shard, *cluster_name, *cluster_announce_ip, *shard_modulo;
+    char *cluster_etcd_user, *cluster_etcd_password, *cluster_etcd_ca_file, *cluster_etcd_cert_file,
+        *cluster_etcd_key_file;
+    int64_t cluster_announce_port, cluster_lease, cluster_max_lag;
+    bool cluster_allow_reads_when_down;
+
     /* Redis's encoding knobs, which are only kept to be shown. */
     int64_t hash_max_listpack_entries, hash_max_listpack_value, list_max_listpack_size, list_compress_depth,
         set_max_intset_entries, set_max_listpack_entries, set_max_listpack_value, zset_max_listpack_entries,

@@ -37,6 +37,7 @@
     X(READ_ONLY, "READONLY You can't write against a read only replica.")                               \
     X(NO_REPLICAS, "NOREPLICAS Not enough good replicas to write.")                                     \
     X(PRIMARY_DOWN, "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.") \
+    X(CLUSTER_DOWN, "CLUSTERDOWN The cluster is down")                                                  \
     X(LOADING, "LOADING Suanpan is loading the dataset in memory")                                      \
     X(LOG_FAILED, "MISCONF Errors writing to the log")
 

@@ -32,6 +32,10 @@
      (void)((vector)->items =              \
                 memory_resize((vector)->items, (vector)->count * sizeof(__typeof__(*(vector)->items)))))
 
+#define VECTOR_FOR_EACH(item, vector)                            \
+    for (__typeof__(*(vector)->items) *(item) = (vector)->items; \
+         (item) && (item) < (vector)->items + (vector)->count; (item)++)
+
 #define VECTOR_FREE(vector) (memory_free((vector)->items), (void)memset(vector, 0, sizeof *(vector)))
 
 typedef VECTOR(struct bytes) bytes_vector;

@@ -19,6 +19,8 @@
     X(FEED, "feed")           \
     X(CATCH_UP, "catch-up")   \
     X(FOLLOW, "follow")       \
+    X(ETCD, "etcd")           \
+    X(DIAL, "dial")           \
     X(UPGRADE, "upgrade")     \
     X(ZONES, "zones")         \
     X(RETENTION, "retention")

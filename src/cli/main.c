@@ -8,15 +8,25 @@
 #include <stdlib.h>
 
 static const struct subcommand *const subcommands[] = {
-    &import_subcommand,  &export_subcommand,  &query_subcommand, &analyze_subcommand,
-    &backup_subcommand,  &restore_subcommand, &check_subcommand, &verify_subcommand,
-    &upgrade_subcommand, &status_subcommand,  &log_subcommand,
+    &import_subcommand,  &export_subcommand,  &query_subcommand,  &analyze_subcommand, &backup_subcommand,
+    &restore_subcommand, &check_subcommand,   &verify_subcommand, &upgrade_subcommand, &status_subcommand,
+    &log_subcommand,     &cluster_subcommand, &split_subcommand,
+};
+
+enum {
+    ETCD_TIMEOUT_MS = 2000
 };
 
 enum {
     OPTION_HELP = 256,
     OPTION_VERSION,
     OPTION_USER,
+    OPTION_ETCD,
+    OPTION_CLUSTER_NAME,
+    OPTION_ETCD_USER,
+    OPTION_ETCD_CACERT,
+    OPTION_ETCD_CERT,
+    OPTION_ETCD_KEY,
     OPTION_FIRST_FLAG,
 };
 
@@ -25,6 +35,12 @@ static const struct option common_options[] = {
     {"version", no_argument, NULL, OPTION_VERSION},
     {"user", required_argument, NULL, OPTION_USER},
     {"pass", required_argument, NULL, 'a'},
+    {"etcd", required_argument, NULL, OPTION_ETCD},
+    {"cluster-name", required_argument, NULL, OPTION_CLUSTER_NAME},
+    {"etcd-user", required_argument, NULL, OPTION_ETCD_USER},
+    {"etcd-cacert", required_argument, NULL, OPTION_ETCD_CACERT},
+    {"etcd-cert", required_argument, NULL, OPTION_ETCD_CERT},
+    {"etcd-key", required_argument, NULL, OPTION_ETCD_KEY},
 };
 
 static const char connection_help[] = "\nConnection, before or after the subcommand:\n"
@@ -35,6 +51,12 @@ static const char connection_help[] = "\nConnection, before or after the subcomm
                                       "  -a PASSWORD    or set REDISCLI_AUTH, which other users cannot see\n"
                                       "  --user NAME    the user that the password belongs to\n"
                                       "  -u URI         redis://[[USER:]PASSWORD@]HOST[:PORT][/DATABASE]\n";
+
+static const char cluster_help[] = "\nA cluster:\n"
+                                   "  --etcd URL[,URL...]  its etcd\n"
+                                   "  --cluster-name NAME  default suanpan\n"
+                                   "  --etcd-user NAME     with the password in ETCDCTL_PASSWORD\n"
+                                   "  --etcd-cacert FILE, --etcd-cert FILE, --etcd-key FILE   for https\n";
 
 static void print_overview(void)
 {
@@ -64,6 +86,8 @@ static void print_help(const struct subcommand *subcommand)
     }
     if (subcommand->uses_server)
         fputs(connection_help, stdout);
+    if (subcommand->uses_cluster)
+        fputs(cluster_help, stdout);
 }
 
 static void set_connection_option(struct address *server, int option, char *value)
@@ -94,6 +118,15 @@ static void set_connection_option(struct address *server, int option, char *valu
     }
 }
 
+static void set_cluster_option(struct cluster_address *cluster, int option, const char *value)
+{
+    struct etcd_options *etcd = &cluster->etcd;
+    const char **places[] = {&etcd->urls,    &cluster->name,   &etcd->user,
+                             &etcd->ca_file, &etcd->cert_file, &etcd->key_file};
+    *places[option - OPTION_ETCD] = value;
+    cluster->given = true;
+}
+
 static void take_option(struct invocation *invocation, int option)
 {
     if (option == '?') {
@@ -107,6 +140,8 @@ static void take_option(struct invocation *invocation, int option)
         else
             print_overview();
         exit(0);
+    } else if (option >= OPTION_ETCD && option <= OPTION_ETCD_KEY) {
+        set_cluster_option(&invocation->cluster, option, optarg);
     } else if (option >= OPTION_FIRST_FLAG) {
         int flag = option - OPTION_FIRST_FLAG;
         ASSERT(invocation->subcommand);
@@ -198,7 +233,9 @@ int64_t invocation_seconds(const struct invocation *invocation, int flag, int64_
 
 int main(int argc, char **argv)
 {
-    struct invocation invocation = {.server = address_default()};
+    struct invocation invocation = {
+        .server = address_default(),
+        .cluster = {{.password = getenv("ETCDCTL_PASSWORD"), .timeout_ms = ETCD_TIMEOUT_MS}, "suanpan"}};
     read_options(&invocation, argc, argv);
     if (invocation.operand_count == 0)
         fail_usage("name a subcommand");
@@ -207,6 +244,10 @@ int main(int argc, char **argv)
     read_options(&invocation, (int)invocation.operand_count, invocation.operands);
     if (invocation.server.given && !invocation.subcommand->uses_server)
         fail_usage("%s does not connect to a server", invocation.subcommand->name);
+    if (invocation.cluster.given && !invocation.subcommand->uses_cluster)
+        fail_usage("%s does not work on a cluster", invocation.subcommand->name);
+    if (invocation.cluster.given && !invocation.cluster.etcd.urls)
+        fail_usage("a cluster is named by --etcd URL");
 
     invocation.subcommand->run(&invocation);
     return 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/address.h"
+#include "cli/cluster_address.h"
 
 enum {
     FLAGS_MAX = 16
@@ -16,6 +17,7 @@ struct flag {
 struct invocation {
     const struct subcommand *subcommand;
     struct address server;
+    struct cluster_address cluster;
     const char *values[FLAGS_MAX]; /* by the flag's index; NULL if absent, "" for a flag without a value */
     char **operands;
     size_t operand_count;
@@ -27,6 +29,7 @@ struct subcommand {
     const char *summary;
     bool uses_server;             /* if not, the connection options are refused */
     bool options_first;           /* so that operands may start with a dash */
+    bool uses_cluster;            /* the same for those that name a cluster */
     struct flag flags[FLAGS_MAX]; /* up to the first without a name */
 
     /* Returns only on success: see fail(). */
@@ -41,6 +44,7 @@ uint64_t invocation_count(const struct invocation *invocation, int flag, uint64_
 uint64_t invocation_bytes(const struct invocation *invocation, int flag, uint64_t if_absent);
 int64_t invocation_seconds(const struct invocation *invocation, int flag, int64_t if_absent);
 
+extern const struct subcommand cluster_subcommand, split_subcommand;
 extern const struct subcommand import_subcommand, export_subcommand, query_subcommand, analyze_subcommand,
     backup_subcommand, restore_subcommand, check_subcommand, verify_subcommand, upgrade_subcommand,
     status_subcommand, log_subcommand;

@@ -291,6 +291,14 @@ void blocking_serve(const struct call *outer)
     pubsub_notify(outer->instance, NULL);
 }
 
+void blocking_reroute(const struct call *outer)
+{
+    FOR_EACH_CLIENT (client, outer->instance) {
+        if (client->wait == WAIT_KEYS)
+            run_again(outer, client, true);
+    }
+}
+
 void blocking_advance(const struct call *outer)
 {
     struct instance *instance = outer->instance;

@@ -47,6 +47,9 @@ void blocking_serve(const struct call *outer);
 void blocking_advance(const struct call *outer);
 int64_t blocking_next_us(const struct instance *instance);
 
+/* Ends the waits for keys that are no longer this server's, by saying where those are. */
+void blocking_reroute(const struct call *outer);
+
 /* Ends the wait of a client that client_is_blocked, with this error, or if NULL as a timeout would. */
 void blocking_interrupt(const struct call *outer, struct client *client, const char *error);
 

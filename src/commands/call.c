@@ -38,6 +38,10 @@ enum status call_database(struct call *call, size_t index, unsigned *database)
     int64_t value;
     TRY(call_integer_between(call, index, INT32_MIN, INT32_MAX, &value));
     *database = (unsigned)value;
+    char name[COMMAND_NAME_SIZE];
+    if (value != 0 && call->instance->routes.clustered)
+        return reply_error(call->reply, "ERR %s is not allowed in cluster mode",
+                           command_shouted(call->known->command.name, name));
     return *database < call->store->database_count ? STATUS_OK : STATUS_BAD_DATABASE;
 }
 

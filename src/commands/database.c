@@ -74,6 +74,8 @@ static enum status flushall(struct call *call)
 
 static enum status swapdb(struct call *call)
 {
+    if (call->instance->routes.clustered)
+        return reply_error(call->reply, "ERR SWAPDB is not allowed in cluster mode");
     int64_t indexes[2];
     for (size_t i = 0; i < 2; i++) {
         if (!bytes_to_i64(call->args[1 + i], &indexes[i]) || indexes[i] != (int32_t)indexes[i])

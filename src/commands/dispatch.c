@@ -187,6 +187,8 @@ void dispatch_scripted(struct call *call)
         status = check(call);
     if (status == STATUS_OK)
         status = script_check_state(call);
+    if (UNLIKELY(call->instance->concerns & CONCERN_ROUTES) && status == STATUS_OK)
+        status = route_check(call);
     if (UNLIKELY(status != STATUS_OK))
         reject(call, status, 0);
     else if (LIKELY(!call->instance->concerns && call->known->command.flags & (COMMAND_FAST | COMMAND_BRIEF)))
@@ -220,6 +222,8 @@ bool dispatch_again(struct call *call, size_t size)
     }
     bool writes = call->known->command.flags & COMMAND_WRITE;
     enum status status = call->client->wait == WAIT_KEYS ? access_vet(call) : STATUS_OK;
+    if (status == STATUS_OK && call->instance->concerns & CONCERN_ROUTES && call->client->wait == WAIT_KEYS)
+        status = route_check(call);
     if (status == STATUS_OK && writes)
         status = dispatch_admit(call, size);
     if (status == STATUS_NOT_YET)
@@ -356,6 +360,8 @@ static ALWAYS_INLINE bool dispatch(struct call *call, size_t size, struct stopwa
     }
     if (careful && status == STATUS_OK && is_paused(call))
         return park(call, WAIT_PAUSE);
+    if (careful && call->instance->concerns & CONCERN_ROUTES && status == STATUS_OK)
+        status = route_check(call);
     unsigned flags = status == STATUS_OK ? call->known->command.flags : 0;
     if (UNLIKELY(call->client->transaction.open) && status == STATUS_OK && !(flags & COMMAND_IMMEDIATE)) {
         enum status gate = flags & COMMAND_WRITE ? pass_gates(call) : STATUS_OK;

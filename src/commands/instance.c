@@ -38,7 +38,7 @@ void client_reset(struct instance *instance, struct client *client)
     chain_exclude(&instance->monitors, &client->in_monitors);
     instance_set_concern(instance, CONCERN_MONITORS, instance->monitors.first);
     client->modes &= MODE_SPARE;
-    client->no_evict = client->no_touch = false;
+    client->no_evict = client->no_touch = client->reads_stale = false;
     client->database = 0;
     client->connection.reply.resp3 = false;
     access_log_out(instance, client);
@@ -56,6 +56,8 @@ void client_free(struct instance *instance, struct client *client)
 {
     if (client->replica)
         client->replica->connection = NULL;
+    if (client->holder)
+        *client->holder = NULL;
     if (instance->upstream == client)
         instance->upstream = NULL;
     if (instance->exportee == client)

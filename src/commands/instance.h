@@ -3,6 +3,7 @@
 
 #include "commands/access.h"
 #include "commands/latency.h"
+#include "commands/route.h"
 #include "net/connection.h"
 #include "store/store.h"
 
@@ -33,9 +34,10 @@ enum concern {
     CONCERN_MONITORS = 1 << 3,
     CONCERN_EXACT_TIMES = 1 << 4,
     CONCERN_COLD = 1 << 6,
-    CONCERN_USE = 1 << 7,    /* the use of keys is tracked */
-    CONCERN_DELAY = 1 << 17, /* `max-queue-delay` is set */
-    CONCERN_STALE = 1 << 5,  /* a replica that is not to serve what may be old */
+    CONCERN_ROUTES = 1 << 20, /* not every key is this server's */
+    CONCERN_USE = 1 << 7,     /* the use of keys is tracked */
+    CONCERN_DELAY = 1 << 17,  /* `max-queue-delay` is set */
+    CONCERN_STALE = 1 << 5,   /* a replica that is not to serve what may be old */
 };
 
 enum client_mode {
@@ -96,6 +98,9 @@ struct client {
     struct listing *listing; /* of its unfinished KEYS */
     struct inquiry *inquiry; /* the same for TABLE QUERY */
     struct replica *replica; /* if it has said that it is one; it belongs to the instance's `replicas` */
+    struct client **holder;  /* of a connection that this server opened: cleared when it is freed */
+    bool reads_stale;        /* READONLY */
+    uint64_t awaited_round, awaited_position; /* with etcd, and in the log, by a command that waits; or 0 */
     struct chain subscriptions[TOPIC_KINDS];
     struct reply own_pushes; /* those that its running command has caused, which follow the reply */
 
@@ -140,6 +145,7 @@ struct instance {
     bool sync_progress;     /* those in WAIT_SYNC may have what they wait for */
     struct replicas *replicas;
     struct client *upstream;
+    struct routes routes;
     struct client *exportee; /* that is being sent an RDB file */
 
     struct chain clients;

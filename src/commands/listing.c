@@ -30,18 +30,22 @@ void listing_end(struct store *store, struct client *client)
 }
 
 /* STATUS_NOT_YET if there is more to do. */
-static enum status list_some(struct call *call, struct listing *listing)
+static enum status list_some(struct call *call, struct listing *listing,
+                             const struct listing_request *request)
 {
-    struct scan_filter filter = {call_is(call, 1, "*") ? (struct bytes){0} : call->args[1],
-                                 .may_wait = call->may_wait};
+    struct scan_filter filter = request->filter;
+    filter.may_wait = call->may_wait;
     struct key_list found = {0};
     int64_t end_us = clock_steady_us() + SLICE_US;
     bool more;
     do {
         found.count = found.names.length = 0;
         more = census_step(call->store, listing->census, &filter, &found);
+        found.count = MIN(found.count, request->most - listing->count);
         listing->count += found.count;
-        reply_names(&listing->rest, &found);
+        more &= listing->count < request->most;
+        if (!request->only_counts)
+            reply_names(&listing->rest, &found);
         if (call->may_wait && reply_length(&listing->rest) >= OUTPUT_PART_SIZE)
             output_parts_take(&listing->parts, &listing->rest.buffer);
     } while (more && found.status == STATUS_OK && (!call->may_wait || clock_steady_us() < end_us));
@@ -51,13 +55,19 @@ static enum status list_some(struct call *call, struct listing *listing)
 
 enum status listing_run(struct call *call)
 {
+    struct scan_filter filter = {call_is(call, 1, "*") ? (struct bytes){0} : call->args[1]};
+    return listing_run_for(call, &(struct listing_request){filter, SIZE_MAX});
+}
+
+enum status listing_run_for(struct call *call, const struct listing_request *request)
+{
     struct client *client = call->client;
     if (!client->listing) {
         client->listing = memory_allocate_zeroed(sizeof *client->listing);
         client->listing->census = census_start(call->store, client->database);
     }
     struct listing *listing = client->listing;
-    enum status status = list_some(call, listing);
+    enum status status = list_some(call, listing, request);
     if (status == STATUS_NOT_YET)
         return call_yield(call);
     if (status != STATUS_OK) {
@@ -65,7 +75,10 @@ enum status listing_run(struct call *call)
         return status;
     }
 
-    reply_array(call->reply, listing->count);
+    if (request->only_counts)
+        reply_integer(call->reply, (int64_t)listing->count);
+    else
+        reply_array(call->reply, listing->count);
     if (listing->parts.bytes > 0 && !client_is_muted(client))
         connection_add_parts(&client->connection, &listing->parts);
     reply_raw(call->reply, buffer_bytes(&listing->rest.buffer));

@@ -6,6 +6,15 @@
 
 enum status listing_run(struct call *call);
 
+/* The same for another command, which makes the same request each time that it is run. */
+struct listing_request {
+    struct scan_filter filter;
+    size_t most;
+    bool only_counts;
+};
+
+enum status listing_run_for(struct call *call, const struct listing_request *request);
+
 /* Drops the client's unfinished KEYS, if it has one. */
 void listing_end(struct store *store, struct client *client);
 

@@ -221,11 +221,9 @@ void pubsub_notify(struct instance *instance, struct client *running)
     buffer_free(&channel);
 }
 
-/* A name with NULL data is none. Being a push, this is sent whatever CLIENT REPLY says. */
-static void confirm(struct call *call, const char *word, struct bytes name, size_t count)
+/* A name with NULL data is none. */
+static void reply_confirmation(struct reply *reply, const char *word, struct bytes name, size_t count)
 {
-    struct reply *reply = client_is_muted(call->client) ? &call->client->own_pushes : call->reply;
-    reply->resp3 = call->reply->resp3;
     reply_push(reply, 3);
     reply_text(reply, word);
     if (name.data)
@@ -233,6 +231,14 @@ static void confirm(struct call *call, const char *word, struct bytes name, size
     else
         reply_null(reply);
     reply_integer(reply, (int64_t)count);
+}
+
+/* Being a push, this is sent whatever CLIENT REPLY says. */
+static void confirm(struct call *call, const char *word, struct bytes name, size_t count)
+{
+    struct reply *reply = client_is_muted(call->client) ? &call->client->own_pushes : call->reply;
+    reply->resp3 = call->reply->resp3;
+    reply_confirmation(reply, word, name, count);
 }
 
 static enum status subscribe_to(struct call *call, enum topic_kind kind)
@@ -265,29 +271,59 @@ static enum status unsubscribe_from(struct call *call, enum topic_kind kind)
     return STATUS_OK;
 }
 
+/* In a cluster, all but a shard's messages go straight to every node. */
+static void pass_on(struct instance *instance, enum topic_kind kind, const struct message *message)
+{
+    struct buffer payload = {0};
+    buffer_append_byte(&payload, (char)(kind == TOPIC_SHARD));
+    buffer_commit(&payload, prefixed_write(buffer_reserve(&payload, prefixed_size(message->channel)),
+                                           message->channel));
+    if (instance->routes.clustered && kind != TOPIC_SHARD) {
+        buffer_append(&payload, message->text);
+        reply_command(&instance->routes.outbox,
+                      (struct bytes[]){BYTES("REPLCONF"), BYTES("MESSAGE"), buffer_bytes(&payload)}, 3);
+    } else if (instance->write_gate != STATUS_READ_ONLY) {
+        replicas_publish(instance->replicas, buffer_bytes(&payload), message->text);
+    }
+    buffer_free(&payload);
+}
+
 static enum status publish_to(struct call *call, enum topic_kind kind)
 {
     struct message message = {call->args[1], call->args[2], call->client};
-    if (call->instance->replicas->all.first && call->instance->write_gate != STATUS_READ_ONLY) {
-        struct buffer head = {0};
-        buffer_append_byte(&head, (char)(kind == TOPIC_SHARD));
-        buffer_commit(&head,
-                      prefixed_write(buffer_reserve(&head, prefixed_size(message.channel)), message.channel));
-        replicas_publish(call->instance->replicas, buffer_bytes(&head), message.text);
-        buffer_free(&head);
-    }
+    if (call->instance->replicas->all.first || call->instance->routes.clustered)
+        pass_on(call->instance, kind, &message);
     return reply_integer(call->reply, (int64_t)broadcast(call->instance, kind, &message));
 }
 
-bool pubsub_relay(struct instance *instance, struct bytes payload)
+bool pubsub_relay(struct instance *instance, struct bytes payload, bool passes_on)
 {
     struct message message = {.text = bytes_slice(payload, MIN(payload.length, 1), payload.length)};
     if (!prefixed_take(&message.text, &message.channel))
         return false;
     broadcast(instance, payload.data[0] ? TOPIC_SHARD : TOPIC_CHANNEL, &message);
-    if (instance->replicas->all.first)
+    if (passes_on && instance->replicas->all.first)
         replicas_publish(instance->replicas, payload, BYTES(""));
     return true;
+}
+
+void pubsub_drop_foreign_channels(struct instance *instance)
+{
+    const struct share *share = &instance->store->share;
+    FOR_EACH_CLIENT (client, instance) {
+        for (struct link *link = client->subscriptions[TOPIC_SHARD].first, *next; link; link = next) {
+            struct subscription *subscription = LINK_OWNER(link, struct subscription, in_client);
+            struct bytes name = subscription->pairing.topic->name;
+            next = link->next;
+            if (slot_set_has(&share->owned, key_slot(name, share->modulus)))
+                continue;
+            struct reply *reply = &client->connection.reply;
+            reply_confirmation(reply, WORDS[TOPIC_SHARD].unsubscribe, name,
+                               count_like(client, TOPIC_SHARD) - 1);
+            client_has_output(instance, client, false);
+            remove_subscription(instance, TOPIC_SHARD, subscription);
+        }
+    }
 }
 
 static enum status list_topics(struct call *call, enum topic_kind kind)

@@ -53,6 +53,12 @@ static enum status parse_options(struct sort *sort, bool may_store)
             return STATUS_SYNTAX;
         }
     }
+    /* The keys that a pattern names may be anywhere. */
+    for (size_t i = 0; call->instance->routes.clustered && i <= sort->gets.count; i++) {
+        if ((i == 0 ? sort->by : sort->gets.items[i - 1]).kind >= LOOKUP_STRING)
+            return reply_error(call->reply, "ERR %s option of SORT denied in Cluster mode.",
+                               i == 0 ? "BY" : "GET");
+    }
     if (sort->gets.count == 0)
         VECTOR_PUSH(&sort->gets, (struct lookup){LOOKUP_ELEMENT});
     return STATUS_OK;

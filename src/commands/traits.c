@@ -11,7 +11,8 @@ static const char GUARDED_WITH_ANY_PASSWORD[] = " flushall flushdb swapdb debug 
 
 static const char GUARDED_WITH_ADMIN_PASSWORD[] =
     " config|set config|rewrite replicaof slaveof failover shutdown cron table|drop monitor keys acl|setuser "
-    " acl|deluser acl|load acl|save replicate replconf sync psync ";
+    " acl|deluser acl|load acl|save replicate replconf sync psync "
+    " cluster|failover shard|take shard|handover shard|adopt shard|purge ";
 
 static const char ALSO_LOGGED[] = " client|kill client|pause client|unpause client|unblock config|resetstat "
                                   " slowlog|reset latency|reset save bgsave bgrewriteaof ";

@@ -117,9 +117,14 @@ static enum status exec(struct call *call)
     return status;
 }
 
+bool transaction_is_run_by(const struct call *call)
+{
+    return call->known->command.handler == exec;
+}
+
 unsigned transaction_flags_to_run(const struct call *call)
 {
-    return call->known->command.handler == exec ? call->client->transaction.flags : 0;
+    return transaction_is_run_by(call) ? call->client->transaction.flags : 0;
 }
 
 void transaction_refuse(struct call *call, size_t start)

@@ -6,6 +6,9 @@
 /* Keeps the command for EXEC, and says so. */
 void transaction_queue(struct call *call);
 
+/* Whether the command is EXEC. */
+bool transaction_is_run_by(const struct call *call);
+
 /* Takes the next of a transaction's `commands`. */
 void transaction_read_command(const char **at, bytes_vector *arguments);
 

@@ -427,6 +427,14 @@ enum status log_admit_copy(struct log *log, struct bytes records)
     return log->reset_waits && !log_error(log) ? STATUS_NOT_YET : log_admit(log, records.length);
 }
 
+void log_add_group(struct log *log, struct bytes records)
+{
+    ASSERT(has_own_epoch(log) && log->mode == LOG_ON);
+    record_end_group(&log->records);
+    buffer_append(&log->records.output, records);
+    record_reset(&log->records);
+}
+
 void log_turn_off(struct log *log)
 {
     log->mode = LOG_OFF;

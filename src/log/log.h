@@ -123,6 +123,9 @@ void log_follow(struct log *log);
  * this log has not kept. Once admitted they are read with `context`, and appended to `records.output`. */
 MUST_USE enum status log_admit_copy(struct log *log, struct bytes records);
 
+/* Adds one group that was written elsewhere, and starts with a reset. The log has an epoch of its own. */
+void log_add_group(struct log *log, struct bytes records);
+
 /* Its epochs end with it, since the same position will stand for other data. */
 void log_turn_off(struct log *log);
 

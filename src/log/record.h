@@ -64,6 +64,8 @@ enum record_scope {
     X(IMPORT, 51, SCOPE_NONE, 1, 0)                                                                         \
     /* offset; replication id. See store/source.h. */                                                       \
     X(SOURCE, 52, SCOPE_NONE, 1, 1)                                                                         \
+    /* modulus, term, version; name, cluster id, owned slots, stray slots. See store/share.h. */            \
+    X(SHARE, 18, SCOPE_NONE, 3, 4)                                                                          \
     /* A change to a list applies only at its revision, and takes the list to the next. */                  \
     /* revision, end; members */                                                                            \
     X(LIST_PUSH, 20, SCOPE_LIST, 2, -1)                                                                     \

@@ -154,3 +154,10 @@ enum status reply_named_text(struct reply *reply, const char *name, const char *
     reply_text(reply, name);
     return reply_text(reply, text);
 }
+
+void reply_command(struct reply *reply, const struct bytes arguments[], size_t count)
+{
+    reply_array(reply, count);
+    for (size_t i = 0; i < count; i++)
+        reply_bulk(reply, arguments[i]);
+}

@@ -69,6 +69,9 @@ enum status reply_heading_at(struct reply *reply, size_t start,
 /* Moves what was written since `end`, which is short, back to `start`. */
 void reply_move_back(struct reply *reply, size_t start, size_t end);
 
+/* A request, for a connection that this server has opened. */
+void reply_command(struct reply *reply, const struct bytes arguments[], size_t count);
+
 /* Pairs of a map. */
 enum status reply_named_integer(struct reply *reply, const char *name, int64_t value);
 enum status reply_named_text(struct reply *reply, const char *name, const char *text);

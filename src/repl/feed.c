@@ -2,6 +2,11 @@
 
 #include "persist/sweep.h"
 
+enum {
+    /* Of log for one message to a taker, which applies it at once. */
+    SIFTED_BYTES = 64 * 1024
+};
+
 static bool open_snapshot(struct feed *feed, int folder, uint64_t position)
 {
     char name[FILE_NAME_SIZE];
@@ -113,16 +118,41 @@ static bool send_log(struct feed *feed, struct feed_job *job)
     return sound;
 }
 
+/* It is sent even if nothing passes, for the position. */
+static bool send_sifted(struct feed *feed, struct feed_job *job)
+{
+    struct buffer *gathered = &job->gathered;
+    gathered->length = 0;
+    for (bool more = !feed->in_message; more; feed->batch.length = 0) {
+        if (!refill(feed, job))
+            return false;
+        buffer_append(gathered, feed->batch);
+        more = feed->batch.length > 0 && gathered->length < SIFTED_BYTES;
+    }
+    if (!feed->in_message) {
+        feed->batch = buffer_bytes(gathered);
+        if (!sieve_sift(feed->sieve, &feed->batch, feed->tail.position, &feed->failure))
+            return false;
+    }
+    send_part(feed, job, WIRE_SLICE, &feed->batch);
+    feed->position = feed->in_message ? 0 : feed->tail.position;
+    if (gathered->capacity > 2 * (size_t)WIRE_PART_SIZE)
+        buffer_free(gathered);
+    return true;
+}
+
 static bool advance(struct feed *feed, struct feed_job *job)
 {
     if (feed->phase == FEED_OPENS_COPY && !open_copy(feed, job))
         return false;
     if (feed->phase == FEED_OPENS_LOG) {
         feed->phase = FEED_SENDS_LOG;
-        if (!log_tail_open(&feed->tail, job->folder, &job->extent, feed->position, TAIL_EXACTLY,
-                           &feed->failure))
+        if (!log_tail_open(&feed->tail, job->folder, &job->extent, feed->position,
+                           feed->sieve ? TAIL_WITH_CONTEXT : TAIL_EXACTLY, &feed->failure))
             return false;
     }
+    if (feed->sieve)
+        return send_sifted(feed, job);
     return feed->phase == FEED_SENDS_SNAPSHOT ? send_snapshot(feed, job) : send_log(feed, job);
 }
 
@@ -152,6 +182,7 @@ void feed_close(struct feed *feed)
 {
     frame_reader_close(&feed->snapshot);
     log_tail_close(&feed->tail);
+    sieve_free(feed->sieve);
     buffer_free(&feed->wire.output);
     record_reader_clear(&feed->records);
     VECTOR_FREE(&feed->cold_files);

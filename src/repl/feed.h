@@ -6,7 +6,7 @@
 
 #include "log/record.h"
 #include "log/tail.h"
-#include "repl/wire.h"
+#include "repl/slicer.h"
 #include "table/cold_file.h"
 
 /* What a replica has of a copy that was interrupted. Zeroed, it has nothing. */
@@ -30,6 +30,8 @@ struct feed {
     uint64_t snapshot_position, whole_at;
     struct partial_copy partial;
     bool resumed_copy;
+
+    struct sieve *sieve; /* owned; if it is set, only some keys' part of the log is sent */
 
     struct wire_writer wire;
     struct failure failure;

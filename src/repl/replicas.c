@@ -1,6 +1,7 @@
 #include "repl/replicas.h"
 
 #include "base/clock.h"
+#include "table/depot.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,6 +9,7 @@
 enum {
     GATHER_US = 2000,
     IDLE_US = 100 * 1000,
+    COLD_WAIT_US = 200,
     /* A replica is given more only while it has less than this unsent. */
     UNSENT_BYTES = 2 * WIRE_PART_SIZE,
     FAR_BEHIND_BYTES = 64 * 1024 * 1024,
@@ -35,7 +37,7 @@ struct replica *replicas_add(struct replicas *replicas, struct connection *conne
 {
     struct replica *replica = memory_allocate_zeroed(sizeof *replica);
     replica->connection = connection;
-    connection_host(connection, replica->host, sizeof replica->host);
+    connection_host(connection, replica->endpoint.host, sizeof replica->endpoint.host);
     chain_append(&replicas->all, &replica->link);
     return replica;
 }
@@ -74,6 +76,50 @@ void replicas_copy(struct replicas *replicas, struct replica *replica, const str
         keeper_start_snapshot(keeper, HASTE_CAPPED);
 }
 
+void replicas_slice(struct replicas *replicas, struct replica *replica, const struct key_filter *keys,
+                    uint64_t attempt)
+{
+    replica->keys = memcpy(memory_allocate(sizeof *keys), keys, sizeof *keys);
+    replica->attempt = attempt;
+    replica->slicer = slicer_start(replicas->keeper->store, keys);
+    begin(replica, REPLICA_AWAITS_KEYS);
+    replica->opening = false;
+    notice(NOTICE_NORMAL, "%s is taking the keys of %u slots", replica->endpoint.host,
+           slot_set_count(&keys->slots));
+}
+
+const struct replica *replicas_find_taker(const struct replicas *replicas, uint64_t attempt)
+{
+    FOR_EACH_REPLICA (replica, replicas) {
+        if (replica_is_fed(replica) && replica->keys && replica->attempt == attempt)
+            return replica;
+    }
+    return NULL;
+}
+
+static void stop_slicing(struct replicas *replicas, struct replica *replica)
+{
+    if (replica->slicer)
+        slicer_stop(replica->slicer, replicas->keeper->store);
+    replica->slicer = NULL;
+}
+
+static void dismiss(struct replicas *replicas, struct replica *replica)
+{
+    stop_slicing(replicas, replica);
+    replica->state = REPLICA_ENDED;
+    if (replica->connection)
+        replica->connection->broken = true;
+}
+
+void replicas_end_slices(struct replicas *replicas)
+{
+    FOR_EACH_REPLICA (replica, replicas) {
+        if (replica->keys)
+            dismiss(replicas, replica);
+    }
+}
+
 void replica_acknowledge(struct replica *replica, uint64_t position, uint64_t synced)
 {
     replica->heard_ms = clock_steady_ms();
@@ -81,33 +127,38 @@ void replica_acknowledge(struct replica *replica, uint64_t position, uint64_t sy
         return;
     replica->acknowledged = position;
     replica->synced = synced;
-    if (replica->state == REPLICA_COPIES) {
+    if (replica->state == REPLICA_COPIES && !replica->keys) {
         replica->state = REPLICA_ONLINE;
-        notice(NOTICE_NORMAL, "Replica %s:%" PRId64 " has loaded its copy", replica->host, replica->port);
+        notice(NOTICE_NORMAL, "Replica %s:%" PRId64 " has loaded its copy", replica->endpoint.host,
+               replica->endpoint.port);
     }
 }
 
 size_t replicas_heard_since(const struct replicas *replicas, int64_t since_ms)
 {
     size_t count = 0;
-    FOR_EACH_REPLICA(replica, replicas)
-    count += replica_is_online(replica) && replica->heard_ms >= since_ms;
+    FOR_EACH_REPLICA (replica, replicas)
+        count += replica_is_online(replica) && replica->heard_ms >= since_ms;
     return count;
 }
 
 size_t replicas_holding(const struct replicas *replicas, uint64_t position, bool synced)
 {
     size_t count = 0;
-    FOR_EACH_REPLICA(replica, replicas)
-    count += replica_is_online(replica) && (synced ? replica->synced : replica->acknowledged) >= position;
+    FOR_EACH_REPLICA (replica, replicas)
+        count += replica_is_online(replica) && (synced ? replica->synced : replica->acknowledged) >= position;
     return count;
+}
+
+bool replicas_all_hold(const struct replicas *replicas, uint64_t position)
+{
+    return replicas_holding(replicas, position, false) == replicas_heard_since(replicas, INT64_MIN);
 }
 
 uint64_t replicas_held_by(const struct replicas *replicas, size_t count)
 {
     uint64_t position = 0;
-    FOR_EACH_REPLICA(replica, replicas)
-    {
+    FOR_EACH_REPLICA (replica, replicas) {
         if (replica->acknowledged > position &&
             replicas_holding(replicas, replica->acknowledged, false) >= count)
             position = replica->acknowledged;
@@ -130,8 +181,7 @@ static void trim_publications(struct replicas *replicas, int64_t now_ms)
         bool over = (limit->hard_bytes && others >= limit->hard_bytes) ||
                     (limit->soft_bytes && others >= limit->soft_bytes &&
                      (now_ms - oldest->time_ms) / 1000 > limit->soft_seconds);
-        FOR_EACH_REPLICA(replica, replicas)
-        {
+        FOR_EACH_REPLICA (replica, replicas) {
             if (replica->next_publication != oldest)
                 continue;
             if (!over)
@@ -153,8 +203,7 @@ void replicas_publish(struct replicas *replicas, struct bytes head, struct bytes
     bytes_copy(bytes_copy(publication->payload, head), text);
     chain_append(&replicas->publications, &publication->link);
     replicas->publication_bytes += sizeof *publication + length;
-    FOR_EACH_REPLICA(replica, replicas)
-    {
+    FOR_EACH_REPLICA (replica, replicas) {
         if (replica_is_online(replica) && !replica->next_publication)
             replica->next_publication = publication;
     }
@@ -163,8 +212,15 @@ void replicas_publish(struct replicas *replicas, struct bytes head, struct bytes
 
 static void end(struct replica *replica, const char *why)
 {
-    notice(NOTICE_WARNING, "Replica %s:%" PRId64 " is dropped: %s", replica->host, replica->port, why);
+    notice(NOTICE_WARNING, "Replica %s:%" PRId64 " is dropped: %s", replica->endpoint.host,
+           replica->endpoint.port, why);
     replica->state = REPLICA_ENDED;
+}
+
+static void end_with_fault(struct replica *replica, const char *why)
+{
+    wire_write(&replica->feed.wire, WIRE_FAULT, bytes_of(why));
+    end(replica, why);
 }
 
 static void count_opening(struct replicas *replicas, const struct replica *replica, bool copies)
@@ -176,20 +232,28 @@ static void count_opening(struct replicas *replicas, const struct replica *repli
         return;
     }
     ++*(!copies ? &counts->resumptions : feed->resumed_copy ? &counts->resumed_copies : &counts->copies);
-    notice(NOTICE_NORMAL, "Replica %s:%" PRId64 " %s", replica->host, replica->port,
+    notice(NOTICE_NORMAL, "Replica %s:%" PRId64 " %s", replica->endpoint.host, replica->endpoint.port,
            !copies              ? "resumes from the log"
            : feed->resumed_copy ? "goes on with its copy of a snapshot"
                                 : "gets a copy of the latest snapshot");
 }
 
+/* Puts off the next catching up by what these bytes take at `replication-rate`. */
+static void pay_for(struct replicas *replicas, size_t bytes, int64_t now_us)
+{
+    uint64_t rate = (uint64_t)replicas->keeper->settings->replication_rate;
+    int64_t *due_us = &replicas->due_us[LANE_CATCH_UP];
+    if (rate > 0)
+        *due_us = MAX(*due_us, now_us - PACE_SLACK_US) + (int64_t)(bytes * 1000000 / rate);
+}
+
 static void collect(struct replicas *replicas, enum feed_lane lane, int64_t now_us)
 {
     struct feed_job *job = &replicas->jobs[lane];
-    uint64_t rate = (uint64_t)replicas->keeper->settings->replication_rate;
     for (size_t i = 0; i < job->feeds.count; i++) {
         struct feed *feed = job->feeds.items[i];
         struct replica *replica = (struct replica *)((char *)feed - offsetof(struct replica, feed));
-        bool copies = replica->state == REPLICA_COPIES;
+        bool copies = replica->state == REPLICA_COPIES && !replica->keys;
         if (replica->opening)
             count_opening(replicas, replica, copies);
         replica->lent = replica->opening = false;
@@ -201,9 +265,8 @@ static void collect(struct replicas *replicas, enum feed_lane lane, int64_t now_
             /* The next attempt would meet the same damage. */
             replicas->keeper->needs_snapshot |= copies;
         }
-        if (lane == LANE_CATCH_UP && rate > 0)
-            replicas->due_us[lane] = MAX(replicas->due_us[lane], now_us - PACE_SLACK_US) +
-                                     (int64_t)(feed->wire.output.length * 1000000 / rate);
+        if (lane == LANE_CATCH_UP)
+            pay_for(replicas, feed->wire.output.length, now_us);
     }
     job->feeds.count = 0;
 }
@@ -215,8 +278,7 @@ static void await_snapshot(const struct keeper *keeper, struct replica *replica)
     if (keeper->last_error) {
         struct failure failure;
         failure_set_errno(&failure, keeper->last_error, "the snapshot to be copied was not saved");
-        wire_write(&replica->feed.wire, WIRE_FAULT, bytes_of(failure.message));
-        end(replica, failure.message);
+        end_with_fault(replica, failure.message);
     } else {
         replica->state = REPLICA_COPIES;
     }
@@ -225,6 +287,32 @@ static void await_snapshot(const struct keeper *keeper, struct replica *replica)
 static bool has_room(const struct replica *replica)
 {
     return connection_unsent(replica->connection) + replica->feed.wire.output.length < UNSENT_BYTES;
+}
+
+/* Returns the microseconds until there is more to do. */
+static int64_t send_keys(struct replicas *replicas, struct replica *replica, int64_t now_us)
+{
+    struct store *store = replicas->keeper->store;
+    struct feed *feed = &replica->feed;
+    if (!has_room(replica))
+        return replica->connection->congested ? IDLE_US : 0;
+    if (replicas->due_us[LANE_CATCH_UP] > now_us)
+        return replicas->due_us[LANE_CATCH_UP] - now_us;
+    size_t before = feed->wire.output.length;
+    enum status status = slicer_advance(replica->slicer, store, &feed->wire);
+    pay_for(replicas, feed->wire.output.length - before, now_us);
+    if (status == STATUS_COLD_FAILED) {
+        end_with_fault(replica, store->depot->fault.message);
+        stop_slicing(replicas, replica);
+    } else if (replica->slicer->slice.is_done) {
+        feed->sieve = memory_allocate(sizeof *feed->sieve);
+        *feed->sieve = (struct sieve){*replica->keys, replica->slicer->log_start, log_end(store->log)};
+        feed->phase = FEED_OPENS_LOG;
+        feed->position = replica->slicer->log_start;
+        replica->state = REPLICA_COPIES;
+        stop_slicing(replicas, replica);
+    }
+    return status == STATUS_NOT_YET ? COLD_WAIT_US : 0;
 }
 
 /* All that does not come from a file. */
@@ -250,9 +338,9 @@ static void tend(struct replicas *replicas, struct replica *replica, int64_t now
     struct buffer *output = &replica->feed.wire.output;
     if (replica->state == REPLICA_AWAITS_SNAPSHOT)
         await_snapshot(replicas->keeper, replica);
-    if (replica_is_attached(replica) && !replica->feed.in_message)
+    if (replica_is_fed(replica) && !replica->feed.in_message)
         interject(replicas, replica, now_ms);
-    if (replica_is_attached(replica) &&
+    if (replica_is_fed(replica) &&
         (now_ms - replica->heard_ms) / 1000 >= replicas->keeper->settings->repl_timeout) {
         end(replica, "it has been silent for repl-timeout");
         replica->connection->broken = true;
@@ -270,9 +358,12 @@ static void tend(struct replicas *replicas, struct replica *replica, int64_t now
 static void remove_replica(struct replicas *replicas, struct replica *replica)
 {
     if (replica->state > REPLICA_INTRODUCED && replica->state < REPLICA_ENDED)
-        notice(NOTICE_NORMAL, "Replica %s:%" PRId64 " has disconnected", replica->host, replica->port);
+        notice(NOTICE_NORMAL, "Replica %s:%" PRId64 " has disconnected", replica->endpoint.host,
+               replica->endpoint.port);
     chain_remove(&replicas->all, &replica->link);
+    stop_slicing(replicas, replica);
     feed_close(&replica->feed);
+    memory_free(replica->keys);
     memory_free(replica);
 }
 
@@ -280,7 +371,7 @@ static bool wants_more(const struct replica *replica, const struct log *log)
 {
     const struct feed *feed = &replica->feed;
     /* One that comes with all that is in memory may be ahead of what is written. */
-    return replica_is_attached(replica) && replica->state >= REPLICA_COPIES && !replica->lent &&
+    return replica_is_fed(replica) && replica->state >= REPLICA_COPIES && !replica->lent &&
            (feed->phase == FEED_SENDS_LOG ? feed->position < log->written : feed->position <= log->written);
 }
 
@@ -298,8 +389,7 @@ static int64_t start_job(struct replicas *replicas, enum feed_lane lane, bool aw
     const struct log *log = &replicas->keeper->log;
     struct feed_job *job = &replicas->jobs[lane];
     int64_t pause_us = IDLE_US;
-    FOR_EACH_REPLICA(replica, replicas)
-    {
+    FOR_EACH_REPLICA (replica, replicas) {
         if (replica->catching_up != (lane == LANE_CATCH_UP) || !wants_more(replica, log))
             continue;
         bool urgent = lane == LANE_LIVE && (awaited || replica->has_backlog || replica->next_publication);
@@ -339,6 +429,9 @@ int64_t replicas_advance(struct replicas *replicas, bool awaited)
     for (struct link *link = replicas->all.first, *next; link; link = next) {
         struct replica *replica = LINK_OWNER(link, struct replica, link);
         next = link->next;
+        int64_t own_us =
+            replica->slicer && replica_is_fed(replica) ? send_keys(replicas, replica, now_us) : IDLE_US;
+        pause_us = MIN(pause_us, own_us);
         if (!replica->lent && !replica->connection)
             remove_replica(replicas, replica);
         else if (!replica->lent)
@@ -362,12 +455,8 @@ void replicas_dismiss(struct replicas *replicas)
         if (worker_collect(WORKERS[lane]))
             collect(replicas, lane, clock_steady_us());
     }
-    FOR_EACH_REPLICA(replica, replicas)
-    {
-        replica->state = REPLICA_ENDED;
-        if (replica->connection)
-            replica->connection->broken = true;
-    }
+    FOR_EACH_REPLICA (replica, replicas)
+        dismiss(replicas, replica);
     replicas->sync_wanted = 0;
 }
 

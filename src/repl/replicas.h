@@ -9,29 +9,31 @@
 #pragma once
 
 #include "net/connection.h"
+#include "net/endpoint.h"
 #include "persist/keeper.h"
 #include "repl/feed.h"
-
-enum {
-    HOST_TEXT_SIZE = 256
-};
 
 struct replica {
     struct link link;
     struct connection *connection; /* the owner clears this when it closes */
-    char host[HOST_TEXT_SIZE];
-    int64_t port;    /* where it takes clients */
-    bool takes_mark; /* in place of the size of an RDB file */
+    struct endpoint endpoint;      /* where it takes clients */
+    bool takes_mark;               /* in place of the size of an RDB file */
 
     enum replica_state {
         REPLICA_INTRODUCED, /* it has not asked for anything yet */
         REPLICA_AWAITS_SNAPSHOT,
+        REPLICA_AWAITS_KEYS, /* of a slice, which come from memory */
         REPLICA_COPIES,
         REPLICA_ONLINE,
         REPLICA_ENDED, /* the owner is to close the connection, once its output has gone */
     } state;
     uint64_t acknowledged, synced;
     int64_t heard_ms; /* by the steady clock */
+
+    /* If it takes over some keys, it is never online, and `synced` is the position in its own log. */
+    struct key_filter *keys;
+    uint64_t attempt;
+    struct slicer *slicer;
 
     struct feed feed;
     bool lent;                  /* a worker has the feed */
@@ -78,12 +80,27 @@ struct replica *replicas_add(struct replicas *replicas, struct connection *conne
 void replicas_resume(struct replica *replica, uint64_t position);
 void replicas_copy(struct replicas *replicas, struct replica *replica, const struct partial_copy *partial);
 
+/* The same for a server that takes over those keys. Between groups. */
+void replicas_slice(struct replicas *replicas, struct replica *replica, const struct key_filter *keys,
+                    uint64_t attempt);
+
+/* NULL if none is connected. */
+const struct replica *replicas_find_taker(const struct replicas *replicas, uint64_t attempt);
+
+/* No change from now on reaches any taker. */
+void replicas_end_slices(struct replicas *replicas);
+
 /* A position of 0 says only that it lives. */
 void replica_acknowledge(struct replica *replica, uint64_t position, uint64_t synced);
 
-static inline bool replica_is_attached(const struct replica *replica)
+static inline bool replica_is_fed(const struct replica *replica)
 {
     return replica->connection && replica->state > REPLICA_INTRODUCED && replica->state < REPLICA_ENDED;
+}
+
+static inline bool replica_is_attached(const struct replica *replica)
+{
+    return replica_is_fed(replica) && !replica->keys;
 }
 
 static inline bool replica_is_online(const struct replica *replica)
@@ -96,6 +113,8 @@ size_t replicas_heard_since(const struct replicas *replicas, int64_t since_ms);
 
 /* How many hold the log up to a position. */
 size_t replicas_holding(const struct replicas *replicas, uint64_t position, bool synced);
+
+bool replicas_all_hold(const struct replicas *replicas, uint64_t position); /* of those that are online */
 
 /* The furthest position that `count` of them hold, or 0. */
 uint64_t replicas_held_by(const struct replicas *replicas, size_t count);

@@ -15,6 +15,7 @@ enum {
     /* Less would not earn back the head of a zstd frame. */
     LEAST_TO_COMPRESS = 128,
     COMPRESSION_LEVEL = 1,
+    MAX_LINE_BYTES = 64 * 1024,
 };
 
 /* The offset is in it, so that bytes that were lost or repeated show too. */
@@ -62,6 +63,15 @@ char *wire_room(struct wire_reader *reader, size_t size)
     return buffer_reserve(&reader->input, size);
 }
 
+bool wire_take_line(struct wire_reader *reader, struct bytes *line)
+{
+    struct bytes unread = wire_unread(reader);
+    const char *end = memmem(unread.data, unread.length, "\r\n", 2);
+    *line = bytes_head(unread, end ? (size_t)(end - unread.data) : 0);
+    reader->taken += end ? line->length + 2 : 0;
+    return end || unread.length > MAX_LINE_BYTES;
+}
+
 static enum wire_outcome damaged(const struct wire_reader *reader, const char *how, struct failure *failure)
 {
     failure_set(failure, "the stream is damaged at its byte %" PRIu64 ": %s", reader->offset, how);
@@ -89,7 +99,7 @@ static enum wire_outcome read_part(struct wire_reader *reader, unsigned *first, 
     unsigned kind = *first & ~(unsigned)(GOES_ON | COMPRESSED);
     struct bytes rest = bytes_slice(unread, 1, unread.length);
     uint64_t length;
-    if (kind < WIRE_LOG || kind > WIRE_COLD || (reader->unfinished && kind != reader->unfinished) ||
+    if (kind < WIRE_LOG || kind >= WIRE_KINDS || (reader->unfinished && kind != reader->unfinished) ||
         !varint_take(&rest, &length) || length > WIRE_PART_SIZE)
         return damaged(reader, "no message starts there", failure);
     if (rest.length < 4 + length)

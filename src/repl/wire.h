@@ -20,6 +20,8 @@ enum wire_kind {
     WIRE_SNAPSHOT, /* one batch of it */
     WIRE_FAULT,    /* why nothing more can be sent, in words */
     WIRE_COLD,     /* a whole cold file, before the batch that refers to it */
+    WIRE_SLICE,    /* struct wire_slice, and one group of records, or none */
+    WIRE_KINDS,
 };
 
 struct wire_beat {
@@ -34,6 +36,12 @@ struct wire_copy {
     uint64_t size, offset; /* of the file, and of the next batch in it */
     uint64_t log_start;    /* of the log that follows */
     uint64_t whole_at;     /* the position from which the copy is of use */
+};
+
+struct wire_slice {
+    uint64_t
+        position; /* in the sender's log, up to which the keys are whole with this; 0 while they are not */
+    uint64_t permille; /* of the copy of the keys */
 };
 
 #define WIRE_PAYLOAD(value) ((struct bytes){(const char *)&(value), sizeof(value)})
@@ -68,6 +76,9 @@ static inline struct bytes wire_unread(const struct wire_reader *reader)
 {
     return bytes_slice(buffer_bytes(&reader->input), reader->taken, reader->input.length);
 }
+
+/* For the replies before the stream. A line that is too long to be one comes as an empty one. */
+MUST_USE bool wire_take_line(struct wire_reader *reader, struct bytes *line);
 
 struct wire_message {
     enum wire_kind kind;

@@ -19,6 +19,14 @@ struct client *clients_adopt(struct server *server, int fd)
     return client;
 }
 
+struct client *clients_adopt_upstream(struct server *server, int fd, const char *host)
+{
+    (void)host;
+    struct client *client = clients_adopt(server, fd);
+    client->modes = MODE_UPSTREAM;
+    return client;
+}
+
 static void admit(struct server *server, int fd)
 {
     struct instance *instance = &server->instance;
@@ -125,9 +133,10 @@ void clients_send(struct instance *instance)
 }
 
 /* Memory holds its writes, and they may yet be settled, but no reply may say so. */
-static void abandon(struct instance *instance, struct client *client, const char *error, const char *cause)
+static void abandon(struct instance *instance, struct client *client, uint64_t released, const char *error,
+                    const char *cause)
 {
-    connection_release(&client->connection, settled_position(instance));
+    connection_release(&client->connection, released);
     connection_drop_held(&client->connection);
     reply_error(&client->connection.reply, "%s: %s. The commands not yet answered may or may not take effect",
                 error, cause);
@@ -143,19 +152,25 @@ void clients_release(struct instance *instance)
         struct client *client = LINK_OWNER(link, struct client, in_held);
         const struct connection *connection = &client->connection;
         if (error && connection->awaited > log->settled)
-            abandon(instance, client, status_message(STATUS_LOG_FAILED), strerror(error));
+            abandon(instance, client, log->settled, status_message(STATUS_LOG_FAILED), strerror(error));
         else if (connection->early_awaited <= log->settled || connection->awaited <= log->settled)
             chain_include(&instance->sending, &client->in_sending);
+    }
+}
+
+void clients_abandon_after(struct instance *instance, uint64_t position, const char *error, const char *cause)
+{
+    FOR_EACH_CLIENT (client, instance) {
+        if (client->connection.awaited > position)
+            abandon(instance, client, MIN(position, settled_position(instance)), error, cause);
     }
 }
 
 void clients_abandon_unreplicated(struct instance *instance, const char *cause)
 {
     const struct log *log = instance->store->log;
-    FOR_EACH_CLIENT (client, instance) {
-        if (client->connection.awaited > MAX(log->replicated, log->settled))
-            abandon(instance, client, "NOREPLICAS sync-replicas cannot be met", cause);
-    }
+    clients_abandon_after(instance, MAX(log->replicated, log->settled),
+                          "NOREPLICAS sync-replicas cannot be met", cause);
 }
 
 void clients_retry(struct instance *instance)

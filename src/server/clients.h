@@ -8,6 +8,9 @@ void clients_accept(struct server *server, size_t listener);
 /* Makes a client of a socket that is connected. If it cannot be watched, its connection has `ended`. */
 struct client *clients_adopt(struct server *server, int fd);
 
+/* The same for one that this server has opened, to that host. It is not served. */
+struct client *clients_adopt_upstream(struct server *server, int fd, const char *host);
+
 /* Takes note of what epoll said. */
 void clients_note_events(struct instance *instance, struct client *client, uint32_t events);
 
@@ -20,7 +23,10 @@ void clients_send(struct instance *instance);
 /* For when the log has advanced, or failed: lets go of the output that no longer has to wait. */
 void clients_release(struct instance *instance);
 
-/* Closes, with an error, those whose replies wait for replicas. No batch may hold any of them. */
+/* These close, with an error, those whose replies wait for more of the log than that, or for replicas. No
+ * batch may hold any of them. */
+void clients_abandon_after(struct instance *instance, uint64_t position, const char *error,
+                           const char *cause);
 void clients_abandon_unreplicated(struct instance *instance, const char *cause);
 
 /* Wakes those in WAIT_RETRY. */

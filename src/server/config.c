@@ -62,6 +62,8 @@ static bool can_honour(struct call *call, size_t index, struct failure *failure)
     const struct settings *settings = &call->instance->settings;
     if (!server_check_settings(settings, failure))
         return false;
+    if (call_is(call, index, "shard-modulo"))
+        return modulo_check_setting(server_of(call), true, failure);
     if (call_is(call, index, "snapshot-deadline"))
         return keeper_check_deadline(&server_of(call)->keeper, failure);
     int64_t allowed =
@@ -130,6 +132,8 @@ static enum status config_set(struct call *call)
     notice_those_without_effect(call);
     instance_apply_settings(call->instance);
     replication_apply_settings(server_of(call));
+    for (size_t i = 2; i < call->count; i += 2)
+        server_of(call)->modulo.overrides |= call_is(call, i, "shard-modulo");
     return config_saver_after_set(call);
 }
 

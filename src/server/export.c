@@ -31,7 +31,7 @@ enum status export_sync(struct call *call)
     struct keeper *keeper = &server->keeper;
     const struct replica *replica = call->client->replica;
     /* A replica says where it listens. It would be sent the file again and again. */
-    if (!replica || !replica->takes_mark || replica->port)
+    if (!replica || !replica->takes_mark || replica->endpoint.port)
         return reply_error(call->reply, "ERR SYNC only gives an RDB file, to a client that has sent REPLCONF "
                                         "capa eof, as `redis-cli --rdb` does");
     if (server->export.phase != EXPORT_IDLE)

@@ -120,9 +120,7 @@ void follower_send(struct server *server, const struct bytes arguments[], size_t
     struct client *link = server->instance.upstream;
     if (!link)
         return;
-    reply_array(&link->connection.reply, count);
-    for (size_t i = 0; i < count; i++)
-        reply_bulk(&link->connection.reply, arguments[i]);
+    reply_command(&link->connection.reply, arguments, count);
     client_has_output(&server->instance, link, false);
 }
 
@@ -264,7 +262,7 @@ static void take_message(const struct call *outer, const struct wire_message *me
     } else if (message->kind == WIRE_FAULT) {
         follower_lose(server, "a copy is needed, since %.*s", BYTES_ARGS(message->payload));
         follower->known.log_is_gone = true;
-    } else if (message->kind != WIRE_PUBLISH || !pubsub_relay(outer->instance, message->payload)) {
+    } else if (message->kind != WIRE_PUBLISH || !pubsub_relay(outer->instance, message->payload, true)) {
         follower_lose(server, "the stream has a message out of place, at log position %" PRIu64,
                       log_end(&server->keeper.log));
     }
@@ -345,8 +343,7 @@ static void end_loading(struct server *server)
 
 static void take_connection(struct server *server, int fd)
 {
-    server->instance.upstream = clients_adopt(server, fd);
-    server->instance.upstream->modes = MODE_UPSTREAM;
+    server->instance.upstream = clients_adopt_upstream(server, fd, server->follower.primary.host);
     server->follower.heard_ms = clock_steady_ms();
     wire_reader_clear(&server->follower.job.wire);
     greeting_begin(server);

@@ -15,11 +15,6 @@
 
 struct server;
 
-struct endpoint {
-    char host[HOST_TEXT_SIZE];
-    int64_t port;
-};
-
 struct follower_job {
     enum {
         FOLLOWER_JOB_DIAL,

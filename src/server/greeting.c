@@ -19,18 +19,21 @@ static void ask(struct server *server, const char *subcommand, const uint64_t nu
 
 static void send_password(struct server *server, const struct settings *settings)
 {
-    struct bytes user = bytes_of(settings->masteruser), password = bytes_of(settings->masterauth);
-    follower_send(server, (struct bytes[]){BYTES("AUTH"), user.length ? user : password, password},
-                  user.length ? 3 : 2);
+    struct bytes login[3];
+    follower_send(server, login, replication_login(settings, login));
 }
 
+/* A node of a cluster is known by one address. */
 static void send_address(struct server *server, const struct settings *settings)
 {
+    const struct endpoint *node = server->instance.routes.clustered ? &server->member.self.endpoint : NULL;
+    const char *host = node ? node->host : settings->replica_announce_ip;
+    int64_t port = node ? node->port : settings->replica_announce_port;
     char room[INTEGER_TEXT_SIZE];
-    int64_t port = settings->replica_announce_port ? settings->replica_announce_port : settings->port;
-    struct bytes arguments[] = {BYTES("REPLCONF"), BYTES("listening-port"), i64_to_bytes(room, port),
-                                BYTES("ip-address"), bytes_of(settings->replica_announce_ip)};
-    follower_send(server, arguments, settings->replica_announce_ip[0] ? 5 : 3);
+    struct bytes arguments[] = {BYTES("REPLCONF"), BYTES("listening-port"),
+                                i64_to_bytes(room, port ? port : replication_own_port(settings)),
+                                BYTES("ip-address"), bytes_of(host)};
+    follower_send(server, arguments, host[0] ? 5 : 3);
 }
 
 /* Sends that request, or the first after it that applies. */
@@ -159,15 +162,10 @@ void greeting_advance(struct server *server)
 {
     struct wire_reader *wire = &server->follower.job.wire;
     while (server->follower.phase == FOLLOWER_GREETS) {
-        struct bytes unread = wire_unread(wire);
-        const char *end = memmem(unread.data, unread.length, "\r\n", 2);
-        if (end) {
-            wire->taken += (size_t)(end - unread.data) + 2;
-            take_reply(server, bytes_head(unread, (size_t)(end - unread.data)));
-        } else if (unread.length > REQUEST_MAX_LINE) {
-            take_reply(server, BYTES(""));
-        } else if (!follower_receive(server)) {
+        struct bytes line;
+        if (wire_take_line(wire, &line))
+            take_reply(server, line);
+        else if (!follower_receive(server))
             return;
-        }
     }
 }

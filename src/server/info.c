@@ -20,7 +20,7 @@ static void server_section(const struct server *server, struct buffer *text)
     int64_t uptime = (server->instance.store->now_ms - server->started_ms) / 1000;
     add_text(text, "redis_version", REDIS_VERSION);
     add_text(text, "suanpan_version", SUANPAN_VERSION);
-    add_text(text, "redis_mode", "standalone");
+    add_text(text, "redis_mode", server->instance.routes.clustered ? "cluster" : "standalone");
     buffer_printf(text, "os:%s %s %s\r\n", system.sysname, system.release, system.machine);
     add_count(text, "arch_bits", 8 * sizeof(void *));
     add_text(text, "multiplexing_api", "epoll");
@@ -264,12 +264,6 @@ static void errorstats_section(const struct server *server, struct buffer *text)
 static void latencystats_section(const struct server *server, struct buffer *text)
 {
     latency_add_info(&server->instance, text);
-}
-
-static void cluster_section(const struct server *server, struct buffer *text)
-{
-    (void)server;
-    add_number(text, "cluster_enabled", 0);
 }
 
 static void tables_section(const struct server *server, struct buffer *text)

@@ -149,6 +149,12 @@ static void advance_log(struct server *server, int64_t now_us)
     server->log_advanced = true;
 }
 
+static void send_replies(struct server *server)
+{
+    member_check_lease(server);
+    clients_send(&server->instance);
+}
+
 static void serve(struct server *server, struct batch *batch)
 {
     struct instance *instance = &server->instance;
@@ -242,8 +248,10 @@ static void work_in_background(struct server *server, int64_t turn_start_us)
 static void replicate(struct server *server, const struct call *outer, int64_t turn_start_us)
 {
     int64_t now_us = clock_steady_us();
-    server->next_replication_us =
-        now_us + replication_advance(outer, MAX(now_us - turn_start_us, LONGEST_SLICE_US));
+    int64_t budget_us = MAX(now_us - turn_start_us, LONGEST_SLICE_US);
+    int64_t sharding_us = sharding_advance(outer, budget_us),
+            replication_us = replication_advance(outer, budget_us);
+    server->next_replication_us = now_us + MIN(sharding_us, replication_us);
     if (server->instance.settings.latency_monitor_threshold)
         latency_note(&server->instance, LATENCY_REPLICATION, clock_steady_us() - now_us);
 }
@@ -255,7 +263,7 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
     while (!server->stopping || replication_lingers(server)) {
         if (!server->stopping && upgrade_advance(server))
             return ENGINE_WANTS_SWAP;
-        if (instance->loading && !reload_some(server))
+        if ((instance->loading && !reload_some(server)) || server->member.is_refused)
             return ENGINE_FAILS;
         if (instance->concerns & CONCERN_DELAY)
             take_dated_events(server, prepare_to_sleep(server));
@@ -263,7 +271,7 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
             take_events(server, prepare_to_sleep(server));
         int64_t start_us = clock_steady_us();
         advance_log(server, start_us);
-        clients_send(instance);
+        send_replies(server);
         server->log_advanced = false;
         cold_begin_turn(server);
         if (!server->stopping)
@@ -274,7 +282,7 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
         depot_dispatch(instance->store->depot);
         replicate(server, &batch->call, start_us);
         advance_log(server, start_us);
-        clients_send(instance);
+        send_replies(server);
         overload_evict(instance);
         cron_advance(&batch->call);
         work_in_background(server, start_us);
@@ -286,8 +294,8 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
 void loop_find_commands(struct server *server, struct registry *registry)
 {
     static const struct command_family *const families[] = {
-        &admin_commands, &config_commands,      &info_commands,    &memory_commands,
-        &cron_commands,  &replication_commands, &snapshot_commands};
+        &admin_commands,       &config_commands,   &info_commands,    &memory_commands, &cron_commands,
+        &replication_commands, &snapshot_commands, &cluster_commands, &shard_commands};
     const struct access *access = &server->instance.access;
     registry_init(registry, &server->instance.command_stats);
     for (size_t i = 0; i < COUNT_OF(families); i++)

@@ -121,7 +121,7 @@ static void publish(struct instance *instance, struct streamed command)
     buffer_commit(&payload,
                   prefixed_write(buffer_reserve(&payload, prefixed_size(command.args[1])), command.args[1]));
     buffer_append(&payload, command.args[2]);
-    bool relayed = pubsub_relay(instance, buffer_bytes(&payload));
+    bool relayed = pubsub_relay(instance, buffer_bytes(&payload), true);
     ASSERT(relayed);
     buffer_free(&payload);
 }

@@ -26,6 +26,7 @@ void reload_begin(const struct call *outer, const struct staged *staged)
 {
     struct server *server = server_of(outer);
     struct instance *instance = &server->instance;
+    taker_abandon(server);
     replicas_dismiss(&server->replicas);
     unload(server);
     /* Positions are about to mean something else. */
@@ -80,17 +81,20 @@ static enum recovery_outcome leave_stage(struct server *server, bool loaded, str
     return RECOVERY_GOES_ON;
 }
 
-static void open_for_clients(struct server *server)
+static bool open_for_clients(struct server *server, struct failure *failure)
 {
     const struct settings *settings = &server->instance.settings;
     server->instance.loading = false;
     pubsub_choose_events(&server->instance);
     if (server->follower.phase != FOLLOWER_OFF)
         log_follow(&server->keeper.log);
+    if (!sharding_check_data(server, failure))
+        return false;
     if (settings->port)
         notice(NOTICE_NORMAL, "Ready to accept connections on port %" PRId64, settings->port);
     if (settings->unixsocket[0])
         notice(NOTICE_NORMAL, "Ready to accept connections at %s", settings->unixsocket);
+    return true;
 }
 
 bool reload_some(struct server *server)
@@ -108,12 +112,11 @@ bool reload_some(struct server *server)
         outcome = leave_stage(server, outcome == RECOVERY_DONE, &failure);
     if (outcome == RECOVERY_GOES_ON)
         return true;
-    if (outcome == RECOVERY_DONE && keeper_resume(keeper, &failure)) {
-        open_for_clients(server);
+    bool resumed = outcome == RECOVERY_DONE && keeper_resume(keeper, &failure);
+    if (resumed && open_for_clients(server, &failure))
         return true;
-    }
     notice_fatal(failure.message);
-    if (!was_staged)
+    if (!was_staged && !resumed)
         notice(NOTICE_WARNING,
                "No file was changed. `suanpan check` examines the folder, and can save what is sound.");
     return false;

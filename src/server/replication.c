@@ -10,22 +10,6 @@ enum {
     IDLE_US = 100 * 1000
 };
 
-bool host_read(struct bytes text, char host[HOST_TEXT_SIZE])
-{
-    bool valid = text.length > 0 && text.length < HOST_TEXT_SIZE;
-    for (size_t i = 0; valid && i < text.length; i++)
-        valid = text.data[i] > ' ' && text.data[i] <= '~' && !strchr(",=\"'\\", text.data[i]);
-    if (valid)
-        *bytes_copy(host, text) = '\0';
-    return valid;
-}
-
-bool endpoint_read(struct bytes host, struct bytes port, struct endpoint *endpoint)
-{
-    return host_read(host, endpoint->host) && bytes_to_i64(port, &endpoint->port) && endpoint->port > 0 &&
-           endpoint->port <= UINT16_MAX;
-}
-
 static bool read_replicaof(const struct settings *settings, struct endpoint *primary)
 {
     const char *text = settings->replicaof, *space = strchr(text, ' ');
@@ -64,6 +48,10 @@ static enum status write_gate(const struct server *server)
         return STATUS_NOT_YET;
     if (server->follower.phase != FOLLOWER_OFF)
         return STATUS_READ_ONLY;
+    if (server->instance.routes.clustered && !server->instance.routes.leads)
+        return STATUS_CLUSTER_DOWN;
+    if (server->instance.store->following)
+        return STATUS_NOT_YET;
     if (settings->sync_replicas > 0 && (server->instance.replicas_stalled || lacks_sync_replicas(server)))
         return STATUS_NO_REPLICAS;
     bool too_few = settings->min_replicas_to_write > 0 && settings->min_replicas_max_lag > 0 &&
@@ -113,6 +101,21 @@ void replication_close(struct server *server)
     follower_free(&server->follower);
 }
 
+size_t replication_login(const struct settings *settings, struct bytes command[3])
+{
+    size_t count = 0;
+    command[count++] = BYTES("AUTH");
+    if (settings->masteruser[0])
+        command[count++] = bytes_of(settings->masteruser);
+    command[count++] = bytes_of(settings->masterauth);
+    return settings->masterauth[0] ? count : 0;
+}
+
+int64_t replication_own_port(const struct settings *settings)
+{
+    return settings->port;
+}
+
 struct offer replication_offer(const struct server *server)
 {
     const struct log *log = &server->keeper.log;
@@ -129,7 +132,7 @@ void replication_assign(struct server *server, const struct endpoint *primary)
     server->replication.reassigned = true;
 }
 
-static void become_replica(const struct call *outer, const struct endpoint *primary)
+void replication_follow(const struct call *outer, const struct endpoint *primary, bool ordered)
 {
     struct server *server = server_of(outer);
     struct instance *instance = &server->instance;
@@ -142,13 +145,14 @@ static void become_replica(const struct call *outer, const struct endpoint *prim
                                "(master -> replica?)");
     }
     instance->replicas_stalled = false;
+    replicas_end_slices(&server->replicas);
     server->keeper.replicates = true;
     store_follow(instance->store, true);
     log_follow(&server->keeper.log);
-    follower_start(server, primary, true);
+    follower_start(server, primary, ordered);
 }
 
-static void become_primary(struct server *server)
+void replication_lead(struct server *server)
 {
     if (server->follower.phase != FOLLOWER_OFF) {
         follower_stop(server);
@@ -165,9 +169,9 @@ static void take_assigned_role(const struct call *outer)
     struct endpoint primary;
     server->replication.reassigned = false;
     if (read_replicaof(&server->instance.settings, &primary))
-        become_replica(outer, &primary);
+        replication_follow(outer, &primary, true);
     else
-        become_primary(server);
+        replication_lead(server);
     clients_retry(&server->instance);
 }
 
@@ -176,19 +180,19 @@ static void abort_failover(struct server *server, const char *why)
     notice(NOTICE_WARNING, "The failover is aborted: %s", why);
     server->replication.failover = (struct failover){0};
     write_replicaof(server, NULL);
-    become_primary(server);
+    replication_lead(server);
 }
 
 /* Gives the failover a target that holds the whole log, if there is one. */
 static bool choose_successor(struct server *server)
 {
     struct endpoint *target = &server->replication.failover.target;
-    FOR_EACH_REPLICA(replica, &server->replicas)
-    {
+    FOR_EACH_REPLICA (replica, &server->replicas) {
         if (replica_is_online(replica) && replica->acknowledged == log_end(&server->keeper.log) &&
-            (!target->port || (replica->port == target->port && strcmp(replica->host, target->host) == 0))) {
-            memcpy(target->host, replica->host, sizeof target->host);
-            target->port = replica->port;
+            (!target->port ||
+             (replica->endpoint.port == target->port && strcmp(replica->endpoint.host, target->host) == 0))) {
+            memcpy(target->host, replica->endpoint.host, sizeof target->host);
+            target->port = replica->endpoint.port;
             return true;
         }
     }
@@ -212,7 +216,7 @@ static void advance_failover(const struct call *outer)
             *failover = (struct failover){0};
     } else if ((answered && choose_successor(server)) || (late && failover->forced)) {
         write_replicaof(server, &failover->target);
-        become_replica(outer, &failover->target);
+        replication_follow(outer, &failover->target, true);
         follower->takeover = TAKEOVER_TO_ASK;
         failover->phase = FAILOVER_HANDS_OVER;
     } else if (late) {
@@ -252,10 +256,10 @@ static int64_t advance_replicas(struct server *server)
 {
     struct instance *instance = &server->instance;
     bool awaited = server->keeper.log.replicated != UINT64_MAX || instance->waiting[WAIT_SYNC].first ||
-                   server->replication.failover.phase != FAILOVER_NONE || server->stopping;
+                   server->replication.failover.phase != FAILOVER_NONE || server->stopping ||
+                   server->handover.phase != HANDOVER_IDLE || server->taker.phase == TAKER_FOLLOWS;
     int64_t pause_us = replicas_advance(&server->replicas, awaited);
-    FOR_EACH_REPLICA(replica, &server->replicas)
-    {
+    FOR_EACH_REPLICA (replica, &server->replicas) {
         struct client *client = client_of(replica->connection);
         if (client && replica->state == REPLICA_ENDED)
             client_close_soon(instance, client);
@@ -300,7 +304,6 @@ int64_t replication_advance(const struct call *outer, int64_t budget_us)
 
 bool replication_lingers(struct server *server)
 {
-    size_t online = replicas_heard_since(&server->replicas, INT64_MIN);
     return !server->instance.loading && clock_steady_ms() < server->replication.linger_until_ms &&
-           replicas_holding(&server->replicas, log_end(&server->keeper.log), false) < online;
+           !replicas_all_hold(&server->replicas, log_end(&server->keeper.log));
 }

@@ -29,12 +29,18 @@ struct replication {
 MUST_USE bool replication_open(struct server *server, struct failure *failure);
 void replication_close(struct server *server);
 
-/* A host name or address that is fit to be shown in INFO, and a port. */
-MUST_USE bool endpoint_read(struct bytes host, struct bytes port, struct endpoint *endpoint);
-MUST_USE bool host_read(struct bytes text, char host[HOST_TEXT_SIZE]);
-
 /* Has the server follow that primary, or with NULL be one, from the end of this turn of the loop. */
 void replication_assign(struct server *server, const struct endpoint *primary);
+
+/* The same at once, between groups, and whatever `replicaof` says. */
+void replication_follow(const struct call *outer, const struct endpoint *primary, bool ordered);
+void replication_lead(struct server *server);
+
+/* The AUTH by which this server logs in to others. Returns its length, or 0 if it has no password. */
+size_t replication_login(const struct settings *settings, struct bytes command[3]);
+
+/* At which others of its kind reach it. */
+int64_t replication_own_port(const struct settings *settings);
 
 /* Call when the settings have changed. */
 void replication_apply_settings(struct server *server);

@@ -2,6 +2,7 @@
  */
 #include "base/clock.h"
 #include "commands/blocking.h"
+#include "commands/pubsub.h"
 #include "server/server.h"
 
 #include <inttypes.h>
@@ -12,13 +13,12 @@ static enum status role_of_primary(struct call *call, const struct server *serve
     reply_text(call->reply, "master");
     reply_integer(call->reply, (int64_t)log_end(&server->keeper.log));
     reply_array(call->reply, replicas_heard_since(&server->replicas, INT64_MIN));
-    FOR_EACH_REPLICA(replica, &server->replicas)
-    {
+    FOR_EACH_REPLICA (replica, &server->replicas) {
         if (!replica_is_online(replica))
             continue;
         reply_array(call->reply, 3);
-        reply_text(call->reply, replica->host);
-        reply_bulk_integer(call->reply, replica->port);
+        reply_text(call->reply, replica->endpoint.host);
+        reply_bulk_integer(call->reply, replica->endpoint.port);
         reply_bulk_integer(call->reply, (int64_t)replica->acknowledged);
     }
     return STATUS_OK;
@@ -58,12 +58,27 @@ static bool has_assigned(struct call *call)
     return assigned;
 }
 
+/* In a cluster it only gives the consent that a replica may be waiting for. */
+static enum status replicaof_in_cluster(struct call *call)
+{
+    struct follower *follower = &server_of(call)->follower;
+    struct endpoint primary;
+    if (follower->phase == FOLLOWER_OFF || !endpoint_read(call->args[1], call->args[2], &primary) ||
+        !endpoint_equal(&primary, &follower->primary))
+        return reply_error(call->reply, "ERR REPLICAOF not allowed in cluster mode.");
+    if (follower->phase < FOLLOWER_REWINDS)
+        follower_start(server_of(call), &primary, true);
+    return reply_ok(call->reply);
+}
+
 static enum status replicaof(struct call *call)
 {
     const struct server *server = server_of(call);
     const struct follower *follower = &server->follower;
     if (has_assigned(call))
         return reply_ok(call->reply);
+    if (call->instance->routes.clustered)
+        return replicaof_in_cluster(call);
     if (server->replication.failover.phase != FAILOVER_NONE)
         return reply_error(call->reply, "ERR REPLICAOF not allowed while failing over.");
     if (call_is(call, 1, "no") && call_is(call, 2, "one"))
@@ -108,13 +123,14 @@ static const char *failover_objection(const struct server *server, const struct 
 {
     const struct replica *target = NULL;
     bool has_replicas = false;
-    FOR_EACH_REPLICA(replica, &server->replicas)
-    {
+    FOR_EACH_REPLICA (replica, &server->replicas) {
         has_replicas |= replica_is_attached(replica);
-        if (replica_is_attached(replica) && replica->port == failover->target.port &&
-            strcmp(replica->host, failover->target.host) == 0)
+        if (replica_is_attached(replica) && replica->endpoint.port == failover->target.port &&
+            strcmp(replica->endpoint.host, failover->target.host) == 0)
             target = replica;
     }
+    if (server->instance.routes.clustered)
+        return "not allowed in cluster mode. Use CLUSTER FAILOVER command instead.";
     if (server->replication.failover.phase != FAILOVER_NONE)
         return "already in progress.";
     if (server->follower.phase != FOLLOWER_OFF || server->replication.reassigned)
@@ -162,7 +178,7 @@ static enum status take_acknowledgement(struct call *call)
     int64_t position, synced = 0;
     TRY(call_integer_between(call, 2, 0, INT64_MAX, &position));
     if (call->count == 5 && call_is(call, 3, "fack"))
-        TRY(call_integer_between(call, 4, 0, position, &synced));
+        TRY(call_integer_between(call, 4, 0, INT64_MAX, &synced));
     if (call->client->modes & MODE_REPLICA) {
         replica_acknowledge(call->client->replica, (uint64_t)position, (uint64_t)synced);
         call->instance->sync_progress = true;
@@ -176,11 +192,13 @@ static enum status replconf(struct call *call)
         return STATUS_SYNTAX;
     if (call->count > 1 && call_is(call, 1, "ack"))
         return take_acknowledgement(call);
+    if (call->count == 3 && call_is(call, 1, "message") && call->instance->routes.clustered)
+        return pubsub_relay(call->instance, call->args[2], false) ? reply_ok(call->reply) : STATUS_SYNTAX;
     for (size_t i = 1; i < call->count; i += 2) {
         if (call_is(call, i, "listening-port")) {
-            TRY(call_integer_between(call, i + 1, 0, UINT16_MAX, &replica_of(call)->port));
+            TRY(call_integer_between(call, i + 1, 0, UINT16_MAX, &replica_of(call)->endpoint.port));
         } else if (call_is(call, i, "ip-address")) {
-            if (!host_read(call->args[i + 1], replica_of(call)->host))
+            if (!host_read(call->args[i + 1], replica_of(call)->endpoint.host))
                 return reply_error(call->reply, "ERR REPLCONF ip-address is not a host name or an address");
         } else if (call_is(call, i, "capa")) {
             replica_of(call)->takes_mark |= call_is(call, i + 1, "eof");
@@ -264,6 +282,27 @@ static enum status replicate_copy(struct call *call)
     return STATUS_OK;
 }
 
+static enum status replicate_slice(struct call *call)
+{
+    struct server *server = server_of(call);
+    struct key_filter keys;
+    int64_t modulus, attempt;
+    TRY(call_integer_between(call, 2, 0, SLOT_COUNT, &modulus));
+    TRY(call_integer_between(call, 4, 1, INT64_MAX, &attempt));
+    if (!slot_set_read(call->args[3], &keys.slots))
+        return STATUS_SYNTAX;
+    keys.modulus = (unsigned)modulus;
+    if (call->store->following)
+        return reply_error(call->reply, "ERR this server is not a primary");
+    if (!share_covers(&call->store->share, &keys))
+        return reply_error(call->reply, "ERR those keys are not this server's");
+    server->keeper.replicates = true;
+    if (server->keeper.log.mode != LOG_ON)
+        return STATUS_NOT_YET;
+    replicas_slice(&server->replicas, attach(call), &keys, (uint64_t)attempt);
+    return STATUS_OK;
+}
+
 static enum status replicate_takeover(struct call *call)
 {
     const struct server *server = server_of(call);
@@ -271,7 +310,8 @@ static enum status replicate_takeover(struct call *call)
     TRY(read_numbers(call, &history));
     if (has_assigned(call))
         return reply_ok(call->reply);
-    if (history != server->keeper.log.history || server->replication.failover.phase != FAILOVER_NONE)
+    if (call->instance->routes.clustered || history != server->keeper.log.history ||
+        server->replication.failover.phase != FAILOVER_NONE)
         return reply_error(call->reply, "ERR this server is not a replica of that one");
     return assign(call, NULL);
 }
@@ -345,6 +385,8 @@ static const struct command REPLICATE_SUBCOMMANDS[] = {
     {"from", replicate_from, 5, REPLICATES, NO_KEYS, "history epoch position", "Streams the log from there."},
     {"copy", replicate_copy, 6, REPLICATES, NO_KEYS, "position salt offset log-end",
      "Streams a snapshot, or the rest of that one, and then the log."},
+    {"slice", replicate_slice, 5, REPLICATES, NO_KEYS, "modulus slots attempt",
+     "Streams the keys of those slots, and then their part of the log."},
     {"takeover", replicate_takeover, 3, REPLICATES, NO_KEYS, "history",
      "Makes this replica the primary, for FAILOVER."},
     {0},

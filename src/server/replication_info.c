@@ -46,19 +46,18 @@ static void add_replicas(const struct server *server, struct buffer *text)
                                          [REPLICA_ONLINE] = "online"};
     const struct settings *settings = &server->instance.settings;
     size_t count = 0;
-    FOR_EACH_REPLICA(replica, &server->replicas)
-    count += replica_is_attached(replica);
+    FOR_EACH_REPLICA (replica, &server->replicas)
+        count += replica_is_attached(replica);
     add_count(text, "connected_slaves", count);
     if (settings->min_replicas_to_write && settings->min_replicas_max_lag)
         add_count(text, "min_slaves_good_slaves", replication_good_replicas(server));
 
     count = 0;
-    FOR_EACH_REPLICA(replica, &server->replicas)
-    {
+    FOR_EACH_REPLICA (replica, &server->replicas) {
         if (replica_is_attached(replica))
             buffer_printf(text,
                           "slave%zu:ip=%s,port=%" PRId64 ",state=%s,offset=%" PRIu64 ",lag=%" PRId64 "\r\n",
-                          count++, replica->host, replica->port, states[replica->state],
+                          count++, replica->endpoint.host, replica->endpoint.port, states[replica->state],
                           replica->acknowledged, (clock_steady_ms() - replica->heard_ms) / 1000);
     }
 }

@@ -127,8 +127,8 @@ static bool start(struct server *server, int argc, char **argv, struct failure *
            metrics_port_open(&server->metrics, settings, failure) &&
            keeper_open(&server->keeper, settings, instance->store, failure) && cold_open(server, failure) &&
            upgrade_open(server, failure) && stage_finish(server->keeper.folder, failure) &&
-           replication_open(server, failure) && inheritance_open(server, failure) &&
-           detach(server, failure) && loop_open(server, failure);
+           replication_open(server, failure) && sharding_open(server, failure) &&
+           inheritance_open(server, failure) && detach(server, failure) && loop_open(server, failure);
 }
 
 bool server_request_stop(struct server *server, enum final_snapshot snapshot)
@@ -164,6 +164,7 @@ static bool close_server(void *state)
     turn_leave(&server->turns.snapshot);
     cron_close(&server->cron);
     upgrade_close();
+    sharding_close(server);
     replication_close(server);
     cold_close(server);
     export_close(&server->export);
@@ -237,6 +238,12 @@ static void run_job(enum worker worker, void *job)
         break;
     case WORKER_TRAIN:
         training_job_run(job);
+        break;
+    case WORKER_ETCD:
+        round_run(job);
+        break;
+    case WORKER_DIAL:
+        dial_job_run(job);
         break;
     case WORKER_FOLLOW:
         follower_job_run(job);

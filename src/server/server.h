@@ -13,6 +13,7 @@
 #include "server/metrics_port.h"
 #include "server/reload.h"
 #include "server/replication.h"
+#include "server/sharding.h"
 #include "server/turns.h"
 #include "server/upgrade.h"
 #include "store/upkeep.h"
@@ -34,6 +35,13 @@ struct server {
     struct replication replication;
     struct replicas replicas;
     struct follower follower;
+    struct member member;
+    struct modulo modulo;
+    struct taker taker;
+    struct handover handover;
+    struct dialer dialer;
+    bool reroutes;
+    uint64_t routed_version; /* of the share */
     struct listeners listeners;
     int epoll_fd, signal_fd, timer_fd;
     int cold_lock; /* the folder that `cold` links to, or 0 */
@@ -82,6 +90,8 @@ bool server_request_stop(struct server *server, enum final_snapshot snapshot);
 
 size_t server_used_bytes(void);
 
+void cluster_section(const struct server *server, struct buffer *text);
+
 /* The families of commands in this folder. */
-extern const struct command_family acl_commands, admin_commands, config_commands, cron_commands,
-    info_commands, memory_commands, replication_commands, snapshot_commands;
+extern const struct command_family acl_commands, admin_commands, cluster_commands, config_commands,
+    cron_commands, info_commands, memory_commands, replication_commands, shard_commands, snapshot_commands;

@@ -30,8 +30,10 @@ void turns_advance(struct server *server)
         turn_leave(&turns->snapshot);
     }
     turns->snapshot_attempt = keeper->attempts;
+    /* The cluster's turn comes first, so that no machine's is held while waiting for it. */
+    bool may_ask = member_take_turn(server, is_heavy) || !keeper_awaits_turn(keeper);
     if (is_heavy)
-        note_wait(turns, !turn_take(&turns->snapshot, settings, !keeper_awaits_turn(keeper)));
+        note_wait(turns, !may_ask || !turn_take(&turns->snapshot, settings, !keeper_awaits_turn(keeper)));
     if (!turns->waits)
         keeper_give_turn(keeper);
 }

@@ -53,17 +53,24 @@ static void write_tables(const struct database *database, struct record_writer *
     }
 }
 
+void dump_start_keys(struct dump *dump, struct store *store, const struct key_filter *filter)
+{
+    *dump = (struct dump){.database_serials = memory_allocate(store->database_count * sizeof(uint64_t)),
+                          .filter = filter};
+    store->pins++;
+    for (unsigned i = 0; i < store->database_count; i++)
+        dump->database_serials[i] = store->databases[i]->serial;
+}
+
 void dump_start(struct dump *dump, struct store *store, struct record_writer *records)
 {
-    *dump = (struct dump){.database_serials = memory_allocate(store->database_count * sizeof(uint64_t))};
+    dump_start_keys(dump, store, NULL);
     dump->source = source_of(store);
-    store->pins++;
     store->depot->promised.count = 0;
     jobs_write(&store->jobs, records);
-    for (unsigned i = 0; i < store->database_count; i++) {
-        dump->database_serials[i] = store->databases[i]->serial;
+    share_describe(records, &store->share);
+    for (unsigned i = 0; i < store->database_count; i++)
         write_tables(store->databases[i], records);
-    }
     libraries_write(&store->libraries, records);
     record_end_group(records);
 }
@@ -131,6 +138,8 @@ static void step_in_keys(struct dump *dump, const struct database *database, str
     size_t count = dict_next_entries(&database->keys, &dump->walk.cursor, DICT_STEP_WANTED, entries);
     size_t start = records->output.length;
     for (size_t i = 0; i < count; i++) {
+        if (dump->filter && !key_filter_passes(dump->filter, entry_key(entries[i])))
+            continue;
         if (emit_takes_parts(entries[i]) || records->output.length - start > 64 * KIB) {
             VECTOR_PUSH(&dump->large, stand_in_for(entries[i]));
         } else {
@@ -215,14 +224,17 @@ bool dump_step(struct dump *dump, struct store *store, struct record_writer *rec
     } else if (!database || walk_is_done(&dump->walk)) {
         dump->walk = (struct walk){0};
         dump->database++;
+    } else if (dump->walk.serial != WALK_ORDINARY_KEYS && dump->filter) {
+        dump->walk.serial = WALK_ORDINARY_KEYS;
     } else if (dump->walk.serial != WALK_ORDINARY_KEYS) {
         step_in_sheets(dump, database, records);
     } else {
         step_in_keys(dump, database, records);
     }
-    if (dump->database == store->database_count)
+    if (dump->database == store->database_count && !dump->filter)
         source_write(records, &dump->source);
-    record_end_group(records);
+    if (!dump->filter)
+        record_end_group(records);
     return dump->database < store->database_count;
 }
 

@@ -15,8 +15,9 @@
 #include "store/store.h"
 
 struct dump {
-    uint64_t *database_serials; /* by number, at the start */
-    struct source_mark source;  /* the same */
+    uint64_t *database_serials;      /* by number, at the start */
+    struct source_mark source;       /* the same */
+    const struct key_filter *filter; /* or NULL */
     unsigned database;
     struct walk walk; /* its serial is that of a sheet */
 
@@ -33,6 +34,15 @@ struct dump {
 
 /* Pins the store, and writes the definitions of the tables. */
 void dump_start(struct dump *dump, struct store *store, struct record_writer *records);
+
+/* The same for a walk of only the ordinary keys that pass the filter, which is borrowed. It ends no group. */
+void dump_start_keys(struct dump *dump, struct store *store, const struct key_filter *filter);
+
+/* Whether it has begun on a value that it copies as of one moment. */
+static inline bool dump_is_within_value(const struct dump *dump)
+{
+    return dump->shared_list;
+}
 
 /* Writes a few kilobytes. Returns whether there is more. */
 bool dump_step(struct dump *dump, struct store *store, struct record_writer *records);

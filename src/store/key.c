@@ -171,7 +171,8 @@ enum value_type key_peek(struct store *store, struct key *key)
 static NEVER_INLINE void expire_if_due(struct store *store, struct key *key)
 {
     int64_t deadline_ms = store_deadline_ms(key);
-    if (deadline_ms == DEADLINE_NONE || deadline_ms >= store->now_ms || !store_expires_keys(store))
+    if (deadline_ms == DEADLINE_NONE || deadline_ms >= store->now_ms || !store_expires_keys(store) ||
+        share_hides(&store->share, key->name))
         return;
     /* A write has been admitted already. A read goes on when the log cannot, and only hides the key. */
     if (!store->writing &&

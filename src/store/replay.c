@@ -162,6 +162,8 @@ static bool apply_keyless(struct replay *replay, const struct record_head *head)
         return library_put(replay->store, replay->items.items[0]);
     else if (head->kind == RECORD_LIBRARY_DELETE)
         library_delete(replay->store, replay->items.items[0]);
+    else if (head->kind == RECORD_SHARE)
+        return share_replay(&replay->store->share, head, replay->items.items);
     else if (head->kind == RECORD_SNAPSHOT_END)
         replay->snapshot_end = (uint64_t)head->numbers[0];
     else if (head->kind == RECORD_SNAPSHOT_START)

@@ -103,9 +103,11 @@ static bool is_live(const struct store *store, int64_t deadline_ms)
 }
 
 /* Returns whether the name passed. */
-static bool offer(const struct scan_filter *filter, struct bytes name, struct key_list *found)
+static bool offer(const struct store *store, const struct scan_filter *filter, struct bytes name,
+                  struct key_list *found)
 {
-    if (filter->pattern.data && !glob_matches(filter->pattern, name, false))
+    if ((filter->pattern.data && !glob_matches(filter->pattern, name, false)) ||
+        (filter->by_slot && key_slot(name, BY_CHECKSUM) != filter->slot) || share_hides(&store->share, name))
         return false;
     buffer_commit(&found->names, prefixed_write(buffer_reserve(&found->names, prefixed_size(name)), name));
     found->count++;
@@ -141,7 +143,7 @@ static size_t step_in_table(const struct store *store, const struct table *table
         unsigned row = bits_lowest(rest);
         char room[PATTERN_KEY_SIZE];
         if ((!(deadlines.present >> row & 1) || is_live(store, deadlines.values[row])) &&
-            offer(filter, pattern_key(&table->pattern, ids[row], room), found) && census)
+            offer(store, filter, pattern_key(&table->pattern, ids[row], room), found) && census)
             remember_row(census, table, ids[row]);
     }
     return bits_count(batch.rows);
@@ -163,7 +165,7 @@ static size_t step(struct store *store, struct database *database, struct walk *
         if ((!filter->by_type || filter->type == entry_type(entries[i])) &&
             is_live(store, entry_deadline_ms(entries[i])) &&
             !was_given_as_row(census, database, entry_key(entries[i])))
-            offer(filter, entry_key(entries[i]), found);
+            offer(store, filter, entry_key(entries[i]), found);
     }
     return count;
 }
@@ -335,7 +337,7 @@ enum status scan_random_key(struct store *store, unsigned database_index, uint64
         TRY(append_random_name(database, &seed, may_wait, name));
         struct key key;
         store_resolve(store, database_index, buffer_bytes(name), &key);
-        if (store_peek(store, &key) != TYPE_NONE)
+        if (!share_hides(&store->share, key.name) && store_peek(store, &key) != TYPE_NONE)
             return STATUS_OK;
         failures += database_size(database) == size;
     }

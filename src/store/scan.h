@@ -12,6 +12,8 @@ struct scan_filter {
     bool by_type;
     enum value_type type;
     bool may_wait; /* for cold rows */
+    bool by_slot;
+    unsigned slot; /* of a cluster */
 };
 
 /* Names, each after its length: see prefixed_read. */

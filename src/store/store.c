@@ -82,6 +82,7 @@ void store_start_over(struct store *store)
     libraries_clear(&store->libraries);
     jobs_clear(&store->jobs);
     store->all_changed_at = 0;
+    store->share = (struct share){0};
     store->importing = false;
     source_forget(store);
     store->epoch++;

@@ -16,6 +16,7 @@
 #include "store/event.h"
 #include "store/jobs.h"
 #include "store/libraries.h"
+#include "store/share.h"
 #include "store/source.h"
 #include "table/detector.h"
 
@@ -72,6 +73,7 @@ struct store {
 
     struct coder coder; /* of text tables */
     struct capacity capacity;
+    struct share share;
     struct eviction *eviction;
     struct depot *depot;
     struct spill *spill;

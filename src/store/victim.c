@@ -139,6 +139,8 @@ static struct bytes pick(struct store *store, struct victim_search *search, char
 /* Finds the key. False if it is gone, or no longer eligible. */
 static bool judge(struct store *store, unsigned database, struct bytes name, struct key *key, uint64_t *score)
 {
+    if (share_hides(&store->share, name))
+        return false;
     store_resolve(store, database, name, key);
     /* The ordinary keys first, so that the disk is not read. */
     key->slot = dict_find(&key->database->keys, name, key_hash(key));

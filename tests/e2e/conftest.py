@@ -12,6 +12,7 @@ import pytest
 
 pytest.register_assert_rewrite("support", "workload")
 
+from support.cluster import new_cluster, new_etcd, shared_etcd  # noqa: E402, F401
 from support.folders import operator  # noqa: E402, F401
 from support.relay import relay_to  # noqa: E402, F401
 from support.resp import to_bytes  # noqa: E402
