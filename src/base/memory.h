@@ -30,6 +30,12 @@ EXPORTED size_t bulk_footprint(size_t size) __attribute__((const));
 /* Moves the allocation if that helps to free pages, and returns where it now is. */
 EXPORTED void *bulk_compact(void *memory, size_t size) __attribute__((returns_nonnull));
 
+/* Lets bulk_compact move about that many bytes of large allocations from now on. At first there is no bound. */
+EXPORTED void bulk_ration(size_t bytes);
+
+/* Whether one has since stayed for want of ration. Those that did move will not move again. */
+EXPORTED bool bulk_ration_fell_short(void);
+
 /* Gives some free pages back to the system; without `hurry`, not those that were in use a moment ago. Returns
  * whether there may be more. */
 EXPORTED bool bulk_release(bool hurry);

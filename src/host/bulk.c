@@ -54,6 +54,8 @@ static struct tier tiers[TIER_COUNT];
 static struct chain empty_slabs;  /* resident */
 static struct chain absent_slabs; /* never touched, or given back */
 static size_t held_bytes, rack_bytes, large_bytes, moved_bytes;
+static size_t ration_bytes = SIZE_MAX;
+static bool ration_fell_short;
 size_t bulk_live_bytes;
 
 /* Sizes step by 8 up to 256, and from there by a sixteenth of the power of two below. */
@@ -249,11 +251,29 @@ static bool evacuates(struct tier *tier, struct slab *slab)
     return true;
 }
 
+void bulk_ration(size_t bytes)
+{
+    ration_bytes = bytes;
+    ration_fell_short = false;
+}
+
+bool bulk_ration_fell_short(void)
+{
+    return ration_fell_short;
+}
+
+static bool take_ration(size_t size)
+{
+    ration_fell_short = ration_bytes == 0;
+    ration_bytes -= MIN(size, ration_bytes);
+    return !ration_fell_short;
+}
+
 void *bulk_compact(void *memory, size_t size)
 {
     /* Under the sanitizer everything moves, which shows up an owner that keeps the old address. */
     bool moves = in_slab(size)   ? evacuates(tier_of(size), slab_of(memory))
-                 : in_rack(size) ? !rack_is_compact(memory, size)
+                 : in_rack(size) ? !rack_is_compact(memory, size) && take_ration(size)
                                  : USES_ONLY_MALLOC;
     if (!moves)
         return memory;

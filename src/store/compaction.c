@@ -3,6 +3,10 @@
 #include "store/use.h"
 #include "types/value.h"
 
+enum {
+    STEP_BYTES = 128 * 1024
+};
+
 /* Slabs are emptied by guesswork, over several passes, and hold the many allocations that make a pass long.
  */
 static size_t worthwhile_bytes(struct bulk_waste waste)
@@ -39,13 +43,24 @@ static void finish(struct compaction *compaction)
     compaction->running = false;
 }
 
+/* Keeps where a step has come to, unless it has left large values for a repeat of itself. */
+static bool advance(struct cursor *cursor, struct cursor reached)
+{
+    if (!bulk_ration_fell_short())
+        *cursor = reached;
+    return !bulk_ration_fell_short();
+}
+
 static void step_in_large_value(const struct database *database, struct compaction *compaction)
 {
     struct entry *stand_in = compaction->large.items[compaction->large.count - 1];
     struct entry *entry = dict_get(&database->keys, entry_key(stand_in));
+    struct cursor cursor = compaction->large_cursor;
     if (entry && value_is_large(entry))
-        value_compact(entry, &compaction->large_cursor);
-    if (!entry || !value_is_large(entry) || compaction->large_cursor.done) {
+        value_compact(entry, &cursor);
+    else
+        cursor.done = true;
+    if (advance(&compaction->large_cursor, cursor) && cursor.done) {
         entry_free(stand_in);
         compaction->large.count--;
         compaction->large_cursor = (struct cursor){0};
@@ -55,14 +70,20 @@ static void step_in_large_value(const struct database *database, struct compacti
 static void step_in_sheets(const struct database *database, struct walk *walk)
 {
     struct sheet *sheet = walk_sheet(database, walk);
-    if (sheet)
-        grid_compact(&sheet->grid, &walk->cursor);
+    if (!sheet)
+        return;
+    struct cursor cursor = walk->cursor;
+    grid_compact(&sheet->grid, &cursor);
+    advance(&walk->cursor, cursor);
 }
 
 static void step_in_keys(struct database *database, struct compaction *compaction)
 {
     dict_slot *slots[DICT_STEP_SLOTS];
-    size_t count = dict_compact(&database->keys, &compaction->walk.cursor, slots);
+    struct cursor cursor = compaction->walk.cursor;
+    size_t count = dict_compact(&database->keys, &cursor, slots);
+    if (!advance(&compaction->walk.cursor, cursor))
+        return;
     for (size_t i = 0; i < count; i++) {
         const struct entry *entry = dict_entry(slots[i]);
         if (value_is_large(entry))
@@ -83,6 +104,7 @@ static void step_in_uses(struct uses *uses, struct compaction *compaction)
 void compaction_step(struct store *store, struct compaction *compaction)
 {
     struct database *database = store->databases[compaction->database];
+    bulk_ration(STEP_BYTES);
     if (compaction->large.count > 0) {
         step_in_large_value(database, compaction);
     } else if (compaction->walk.serial != WALK_ORDINARY_KEYS) {
