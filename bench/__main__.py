@@ -42,7 +42,7 @@ SUITES = {
     "collections": Suite(collections.run, 5_000_000, seconds=0.2),
     "migration": Suite(migration.run, 3_000_000, rounds=3, seconds=0.5),
     "queries": Suite(queries.run, 20_000_000, rounds=3, seconds=0.4),
-    "operations": Suite(operations.run, 5_000_000, rounds=3, seconds=1),
+    "operations": Suite(operations.run, 5_000_000, rounds=3, seconds=0.5),
     "replication": Suite(replication.run, 20_000_000, rounds=3, seconds=0.5),
 }
 

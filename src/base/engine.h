@@ -47,5 +47,6 @@ enum engine_care {
                    */
 };
 
-/* Loads an engine beside the running one. Blocks. Any thread, but only one at a time. */
+/* Loads an engine beside the running one. Blocks. One thread at a time; a trial lowers its priority for good.
+ */
 EXPORTED MUST_USE bool engine_stage(const char *path, enum engine_care care, struct failure *failure);

@@ -127,25 +127,40 @@ static bool passes(struct comparison *comparison, const struct reading_pair *pai
     return agreed;
 }
 
+/* A Suanpan that follows a Redis has a log, and so a replication id, of its own. */
+static bool migrates_from(const struct peer *replica, const struct peer *primary)
+{
+    char entry[48];
+    snprintf(entry, sizeof entry, ",port=%" PRId64 ",state=", peer_number(replica, "tcp_port"));
+    return bytes_is(peer_field(replica, "master_protocol"), "redis") &&
+           peer_number(replica, "master_port") == peer_number(primary, "tcp_port") &&
+           strstr(primary->info->str, entry);
+}
+
 /* Whether one server follows the other, or both a third. Offsets then mean the same on both. */
 static bool share_stream(const struct peer peers[2])
 {
     struct bytes stream = peer_field(&peers[0], "master_replid");
-    return stream.length > 0 && bytes_equal(stream, peer_field(&peers[1], "master_replid")) &&
-           (peer_is_replica(&peers[0]) || peer_is_replica(&peers[1]));
+    return migrates_from(&peers[0], &peers[1]) || migrates_from(&peers[1], &peers[0]) ||
+           (stream.length > 0 && bytes_equal(stream, peer_field(&peers[1], "master_replid")) &&
+            (peer_is_replica(&peers[0]) || peer_is_replica(&peers[1])));
+}
+
+static int64_t offset_of(const struct peer *peer, const struct peer *other)
+{
+    return peer_number(peer, migrates_from(peer, other) ? "slave_repl_offset" : "master_repl_offset");
 }
 
 /* Returns once a replica has all that the other server had at the call. */
 static void await_replication(struct comparison *comparison)
 {
     struct peer *peers = comparison->peers;
-    int64_t target = 0, until_ms = clock_steady_ms() + comparison->patience_ms;
-    for (size_t side = 0; side < 2; side++) {
+    int64_t until_ms = clock_steady_ms() + comparison->patience_ms;
+    for (size_t side = 0; side < 2; side++)
         peer_refresh(&peers[side]);
-        target = MAX(target, peer_number(&peers[side], "master_repl_offset"));
-    }
+    int64_t target = MAX(offset_of(&peers[0], &peers[1]), offset_of(&peers[1], &peers[0]));
     for (size_t side = 0; side < 2 && share_stream(peers); side++) {
-        while (peer_is_replica(&peers[side]) && peer_number(&peers[side], "master_repl_offset") < target) {
+        while (peer_is_replica(&peers[side]) && offset_of(&peers[side], &peers[!side]) < target) {
             if (clock_steady_ms() > until_ms)
                 fail("%s is a replica that does not catch up within --patience, so its differences prove "
                      "nothing",
@@ -346,7 +361,7 @@ static int conclude(const struct comparison *comparison)
     bool complete = comparison->undecided == 0;
     if (!complete)
         note("%" PRIu64 " key%s undecided; between a primary and its replica, --pause-ms decides those that "
-                        "keep changing",
+             "keep changing",
              comparison->undecided, comparison->undecided == 1 ? " is" : "s are");
     for (size_t side = 0; side < 2; side++) {
         if (has_field_deadlines(&comparison->peers[side])) {

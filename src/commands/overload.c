@@ -43,7 +43,7 @@ bool overload_may_shed(const struct call *call)
     if (is_exempt(client) || (client->transaction.open && !(own & COMMAND_IMMEDIATE)))
         return false;
     unsigned flags = own | (client->transaction.open ? transaction_flags_to_run(call) : 0);
-    return overload_sheds(&call->known->command, flags);
+    return overload_sheds(flags);
 }
 
 void overload_shed(struct call *call)
@@ -109,8 +109,7 @@ enum status overload_check_spare(struct call *call)
         client->modes &= ~(unsigned)MODE_SPARE;
         return STATUS_OK;
     }
-    bool is_for_applications =
-        overload_sheds(&call->known->command, flags) || flags & (COMMAND_PUBSUB | COMMAND_BLOCKING);
+    bool is_for_applications = overload_sheds(flags) || flags & (COMMAND_PUBSUB | COMMAND_BLOCKING);
     if (!client->is_admin && !(flags & COMMAND_NO_AUTH) &&
         (is_for_applications || !client_may_operate(instance, client)))
         return turn_away(instance, client);

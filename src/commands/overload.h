@@ -27,11 +27,10 @@ void overload_shed(struct call *call);
 bool overload_may_shed_many(const struct instance *instance, const struct client *client);
 void overload_shed_many(struct instance *instance, struct client *client, size_t count);
 
-/* Whether it is a command for applications. `flags` are its own, and for EXEC those of the queue. A script
- * says nothing of what it does with its keys. */
-static ALWAYS_INLINE bool overload_sheds(const struct command *command, unsigned flags)
+/* Whether these are the flags of a command, or of a transaction, for applications. */
+static ALWAYS_INLINE bool overload_sheds(unsigned flags)
 {
-    return (flags & (COMMAND_WRITE | COMMAND_READONLY | COMMAND_PUBLISHES) || command->keys.count_at) &&
+    return flags & (COMMAND_WRITE | COMMAND_READONLY | COMMAND_PUBLISHES | COMMAND_SCRIPT) &&
            !(flags & COMMAND_ADMIN);
 }
 

@@ -13,6 +13,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 struct loaded {
@@ -114,6 +115,8 @@ static int copy_to_memory(const char *path, struct failure *failure)
 
 static struct loaded *try_and_load(const char *path, uint64_t fingerprint, struct failure *failure)
 {
+    /* Clients on the same core come first. The trial inherits this. */
+    setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, (id_t)getpid()) + 10);
     int copy = copy_to_memory(path, failure);
     if (copy < 0)
         return NULL;

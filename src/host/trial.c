@@ -38,6 +38,7 @@ static const struct exchange {
     {"RPUSH list a b", ":2"},
     {"SADD set 1 a", ":2"},
     {"ZADD zset 1 a", ":1"},
+    {"EVAL \"return redis.call('ZCARD', 'zset')\" 0", ":1"},
     {"SAVE", "+OK"},
     {"STRLEN text", ":5"},
     {"DEL count:1 text hash list set zset", ":6"},
@@ -93,9 +94,11 @@ static int spawn(const struct trial *trial, int output, pid_t *child)
 {
     char fingerprint[32];
     snprintf(fingerprint, sizeof fingerprint, "%" PRIx64, trial->fingerprint);
-    const char *arguments[] = {"suanpan-server", TRIAL_OPTION, trial->path, fingerprint,    "--dir",
-                               FOLDER,           "--port",     "0",         "--unixsocket", SOCKET,
-                               "--loglevel",     "nothing",    NULL};
+    /* clang-format off */
+    const char *arguments[] = {"suanpan-server", TRIAL_OPTION, trial->path, fingerprint, "--dir", FOLDER,
+                               "--port", "0", "--unixsocket", SOCKET, "--turn-file", "",
+                               "--loglevel", "nothing", NULL};
+    /* clang-format on */
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);

@@ -227,8 +227,7 @@ static HOT_PATH NEVER_INLINE void shed_requests(struct batch *batch, struct clie
             parsed && count ? look_up(batch, parser->arguments.items + first_argument, count) : NULL;
         parser->arguments.count = first_argument;
         parser->inline_used = inline_used;
-        if (!known || !command_takes(&known->command, count) ||
-            !overload_sheds(&known->command, known->command.flags))
+        if (!known || !command_takes(&known->command, count) || !overload_sheds(known->command.flags))
             break;
         known->stats->rejected++;
         connection->unparsed = rest;

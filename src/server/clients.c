@@ -191,6 +191,8 @@ void clients_review(struct instance *instance)
             client_kill(instance, client);
         if (idle_ms >= IDLE_BUFFER_MS)
             connection_trim(&client->connection);
+        if (client->counted_bytes)
+            overload_count(instance, client);
         if (client->over_soft_limit_ms)
             client_check_output_limit(instance, client);
     }

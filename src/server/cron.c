@@ -79,15 +79,13 @@ bool cron_plan(struct cron *cron, struct cron_entry *entry, const struct cron_jo
     return named != NULL;
 }
 
-/* A message reaches the replicas by itself. A command that takes keys without saying what it does is a
- * script. */
+/* A message reaches the replicas by itself. */
 bool cron_is_for_primary(const struct registry *registry, const struct cron_job *job)
 {
     const struct known_command *known =
         registry_lookup(registry, job->items + JOB_COMMAND, job->item_count - JOB_COMMAND);
     unsigned flags = known ? known->command.flags : 0;
-    return flags & (COMMAND_WRITE | COMMAND_PUBLISHES) ||
-           (known && known->command.keys.count_at && !(flags & COMMAND_READONLY));
+    return flags & (COMMAND_WRITE | COMMAND_PUBLISHES | COMMAND_SCRIPT) && !(flags & COMMAND_SCRIPT_READS);
 }
 
 static void end_run(struct server *server, struct cron_entry *entry, const struct cron_job *job,
@@ -105,6 +103,8 @@ static void end_run(struct server *server, struct cron_entry *entry, const struc
     entry->failures += has_failed;
     cron->runs++;
     cron->failures += has_failed;
+    /* Another may be waiting for its place. */
+    cron->next_ms = 0;
     clients_retry(&server->instance);
 }
 

@@ -114,17 +114,18 @@ static int take_events(struct server *server, bool sleeps)
     return count;
 }
 
-/* With `max-queue-delay`, all input has to be known of, and what came during the last turn told from what
- * ends a sleep.
- */
+/* With `max-queue-delay`, all input has to be known of, and what came during the last turn has to be told
+ * from what ends a sleep. */
 static void take_dated_events(struct server *server, bool sleeps)
 {
     struct instance *instance = &server->instance;
     int64_t now_ns = clock_steady_ns();
-    sleeps &= now_ns - instance->polled_ns < SHORTEST_SLICE_US * 1000;
-    size_t rounds = instance->clients.length / TURN_CLIENTS;
-    for (bool first = true; take_events(server, sleeps && first) == TURN_CLIENTS && rounds-- > 0;)
-        first = false;
+    int count = take_events(server, false);
+    if (count == 0 && sleeps)
+        count = take_events(server, true);
+    for (size_t rounds = instance->clients.length / TURN_CLIENTS + 1; count == TURN_CLIENTS && rounds > 0;
+         rounds--)
+        count = take_events(server, false);
     instance->polled_ns = MAX(instance->polled_ns, now_ns);
 }
 

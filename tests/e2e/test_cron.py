@@ -150,6 +150,21 @@ def test_a_job_that_writes_runs_on_the_primary_alone_and_moves_with_it(server, c
     assert list(jobs(client)) == ["read"] and client("GET", "n") == other("GET", "n")
 
 
+def test_scripts_are_jobs_too(client):
+    client.load([("CRON", "ADD", "write", NEVER, "EVAL", "return {redis.call('INCR', KEYS[1])}", 1, "n"),
+                 ("CRON", "ADD", "read", NEVER, "EVAL_RO", "return redis.call('GET', KEYS[1])", 1, "n")])
+    assert [job[b"runs_on"] for job in jobs(client).values()] == [b"primary", b"every node"]
+    assert [client("CRON", "RUN", name) for name in ("read", "write", "read")] == [
+        b"(nil)", b"(array of 1)", b"1"]
+
+
+def test_many_jobs_all_get_their_runs(client):
+    client.load([("CRON", "ADD", number, "@every 100ms", "SADD", "seen", number) for number in range(40)])
+    wait_until(lambda: client("SCARD", "seen") == 40, "each job has run")
+    assert client("CRON", "DEL", *range(40)) == 40
+    wait_until(lambda: client.info()["connected_clients"] == "1", "the runs have ended")
+
+
 def test_missed_runs_are_not_made_up(client):
     client.load([("CRON", "ADD", "count", "@every 100ms", "INCR", "n"), ("CLIENT", "PAUSE", 60_000, "WRITE")])
     paused = int(client("GET", "n") or 0)

@@ -28,7 +28,7 @@ def test_late_requests_are_refused_in_order_and_not_run(client):
 
 def test_a_late_transaction_is_refused_whole_unless_it_is_an_operators(client):
     client("CONFIG", "SET", "max-queue-delay", 5)
-    replies = client.pipeline([STALL, ("WATCH", "n"), ("MULTI",), ("INCR", "n"), ("INCR", "n"), ("EXEC",),
+    replies = client.pipeline([STALL, ("WATCH", "n"), ("MULTI",), ("EVAL", "", 0), ("PING",), ("EXEC",),
                                ("MULTI",), ("INCR", "n"), ("CONFIG", "SET", "timeout", 0), ("EXEC",)])
     assert codes(replies[:6]) == ["OK", "OK", "OK", "QUEUED", "QUEUED", "EXECABORT"]
     assert "OVERLOADED" in replies[5].text and replies[-1] == [1, "OK"]

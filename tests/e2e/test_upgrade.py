@@ -1,6 +1,8 @@
 """Hot upgrades. Other engines are made by editing the built one, and sealing the result as the build does."""
 
+import os
 import re
+import select
 import shutil
 import signal
 import struct
@@ -98,6 +100,23 @@ def test_an_upgrade_changes_behaviour_keeps_all_else_and_rolls_back(start):
     assert info(server)["sync_partial_ok"] == before["sync_partial_ok"]
     wait_until(lambda: mapped_engines(server) == 1, "the old engines are unmapped")
     assert server.restart().client()("DBSIZE") == 20_001
+
+
+def test_upgrades_amid_writes_lose_and_leak_nothing(start):
+    server = start()
+    admin, writer = server.client(), server.client()
+    sha = writer("SCRIPT", "LOAD", "return redis.call('INCR', 'n')")
+    descriptors, count = [], 0
+    for number in range(8):
+        admin.send(encode("CONFIG", "SET", "engine", ("new.so", "old.so")[number % 2]))
+        while not select.select([admin.socket], [], [], 0)[0]:
+            assert writer.pipeline([("INCR", "n"), ("EVALSHA", sha, 0)]) == [count + 1, count + 2]
+            count += 2
+        assert admin.read() == "OK"
+        wait_until(lambda: mapped_engines(server) == 1, "the old engine is unmapped")
+        descriptors.append(len(os.listdir(f"/proc/{server.process.pid}/fd")))
+    assert min(descriptors[-2:]) <= descriptors[0] + 1
+    assert server.restart(kill=True).client()("INCR", "n") == count + 1
 
 
 def test_a_bad_engine_is_refused_with_the_reason(start, engines, build):

@@ -6,8 +6,9 @@ import threading
 
 import pytest
 
-from support.replication import follow
+from support.replication import info, replicaof
 from support.resp import Client
+from support.wait import wait_until
 
 FAR_MS = 4_000_000_000_000
 
@@ -101,8 +102,12 @@ def writing(server, commands):
         writer.join()
 
 
-def test_writes_and_lag_are_not_differences(server, start_server, verify):
-    replica = follow(start_server(), server)
+@pytest.mark.parametrize("primary", ["server", "oracle"])
+def test_writes_and_lag_are_not_differences(request, primary, start_server, verify):
+    server = request.getfixturevalue(primary)
+    server.client()("CONFIG", "SET", "repl-diskless-sync-delay", 0)
+    replica = start_server(*replicaof(server))
+    wait_until(lambda: info(replica)["master_link_status"] == "up", "the replica follows")
     churn = [command for n in range(20) for command in
              [("INCR", f"hot:{n}"), ("SET", f"brief:{n}", 1, "PX", 3),
               ("LPUSH", "queue", n), ("LTRIM", "queue", 0, 99)]]
