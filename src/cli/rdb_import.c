@@ -8,6 +8,7 @@
 #include "cli/rdb_file.h"
 #include "cli/report.h"
 #include "rdb/format.h"
+#include "store/libraries.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -35,7 +36,7 @@ struct rdb_import {
     unsigned database;
     bool was_empty;           /* that database, when it was selected */
     VECTOR(uint64_t) existed; /* a bit for each key, in the order of the file */
-    uint64_t answers, existing_keys;
+    uint64_t answers, existing_keys, libraries;
 
     bool skips;
     struct buffer chunk; /* packed arguments */
@@ -44,6 +45,7 @@ struct rdb_import {
 
 struct visitor {
     const char *step;
+    void (*take_library)(struct rdb_import *import);
     void (*begin_key)(struct rdb_import *import);
     void (*take_member)(struct rdb_import *import);
     void (*end_key)(struct rdb_import *import);
@@ -73,6 +75,9 @@ static void run_pass(struct rdb_import *import, const struct visitor *visitor)
             rdb_file_feed(&import->file, reader);
         } else if (event == RDB_REFUSED) {
             rdb_file_fail(&import->file, reader);
+        } else if (event == RDB_READ_LIBRARY) {
+            if (visitor->take_library)
+                visitor->take_library(import);
         } else if (event == RDB_READ_KEY) {
             is_expired = reader->deadline_ms != DEADLINE_NONE && reader->deadline_ms < import->started_ms;
             import->expired_keys += is_expired;
@@ -140,6 +145,32 @@ static void ask_whether_it_exists(struct rdb_import *import)
         note_answer(import, false);
     else
         pipeline_command(&import->pipeline, BYTES("EXISTS"), import->reader.key, 0);
+}
+
+static bool library_exists(struct rdb_import *import)
+{
+    pipeline_drain(&import->pipeline);
+    char *name = library_name(rdb_library_code(&import->reader), &(struct failure){0});
+    redisReply *reply = connection_call(import->pipeline.connection, "FUNCTION LIST LIBRARYNAME %s", name);
+    bool exists = reply->elements > 0;
+    if (exists && import->existing == EXISTING_REFUSE)
+        fail("the function library %s exists already", name);
+    freeReplyObject(reply);
+    memory_free(name);
+    return exists;
+}
+
+static void check_library(struct rdb_import *import)
+{
+    import->libraries += !library_exists(import) || import->existing == EXISTING_UPDATE;
+}
+
+static void write_library(struct rdb_import *import)
+{
+    struct bytes code = rdb_library_code(&import->reader);
+    if (!library_exists(import) || import->existing == EXISTING_UPDATE)
+        freeReplyObject(
+            connection_call(import->pipeline.connection, "FUNCTION LOAD REPLACE %b", code.data, code.length));
 }
 
 static void on_written(void *context, struct bytes key, const redisReply *reply)
@@ -227,22 +258,26 @@ static void print_summary(const struct rdb_import *import, bool dry_run)
     if (import->existing_keys > 0)
         note("%" PRIu64 " of the keys existed already, and %s %s", import->existing_keys,
              dry_run ? "would be" : "are", keeps ? "kept" : "replaced");
-    printf("%s %" PRIu64 " key%s\n", dry_run ? "Would import" : "Imported", keys, plural(keys));
+    printf("%s %" PRIu64 " key%s", dry_run ? "Would import" : "Imported", keys, plural(keys));
+    if (import->libraries > 0)
+        printf(" and %" PRIu64 " function librar%s", import->libraries, import->libraries == 1 ? "y" : "ies");
+    putchar('\n');
 }
 
 void rdb_import(const char *path, const struct address *server, enum existing existing, bool dry_run,
                 void (*before_writing)(void))
 {
     struct rdb_import import = {rdb_file_open(path), existing, clock_unix_ms()};
-    run_pass(&import, &(struct visitor){"Reading", note_database});
+    run_pass(&import, &(struct visitor){"Reading", NULL, note_database});
 
     import.pipeline = (struct pipeline){connection_open(server), on_exists, &import};
     select_database(&import, import.highest_database);
-    run_pass(&import, &(struct visitor){"Checking", ask_whether_it_exists});
+    run_pass(&import, &(struct visitor){"Checking", check_library, ask_whether_it_exists});
     if (!dry_run) {
         before_writing();
         import.pipeline.on_reply = on_written;
-        run_pass(&import, &(struct visitor){"Writing", begin_writing, write_member, end_writing});
+        run_pass(&import,
+                 &(struct visitor){"Writing", write_library, begin_writing, write_member, end_writing});
     }
     print_summary(&import, dry_run);
 

@@ -170,10 +170,10 @@ static void run_inside(struct call *call)
 void dispatch_queued(struct call *call)
 {
     coder_release(&call->store->coder);
-    /* Rights may have changed since it was queued. */
+    /* Rights may have changed since it was queued. What a primary has done needs none. */
     size_t start = reply_length(call->reply);
     if (UNLIKELY(call->known->traits.is_watched | call->client->is_checked) &&
-        access_admit(call) != STATUS_OK)
+        !(call->client->modes & MODE_UPSTREAM) && access_admit(call) != STATUS_OK)
         reject(call, STATUS_REPLIED, start);
     else
         run_inside(call);

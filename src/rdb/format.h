@@ -18,6 +18,7 @@ enum {
     /* What is written in its place for a stream, and for one with the times at which consumers were active.
      */
     RDB_STREAM_VERSION = 10,
+    RDB_LIBRARY_VERSION = 10,
     RDB_ACTIVE_TIMES_VERSION = 11,
     RDB_NEWEST_REDIS_VERSION = 14,
     RDB_VALKEY_VERSION = 80,

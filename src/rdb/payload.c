@@ -82,3 +82,18 @@ struct entry *rdb_payload_load(struct store *store, struct bytes name, struct by
     rdb_reader_free(&reader);
     return value;
 }
+
+bool rdb_payload_libraries(struct bytes payload, bytes_vector *codes, struct failure *failure)
+{
+    struct rdb_reader reader;
+    enum rdb_event event;
+    rdb_reader_start_libraries(&reader, bytes_head(payload, payload.length - RDB_FOOTER_SIZE),
+                               version_of(payload));
+    while ((event = rdb_read(&reader)) == RDB_READ_LIBRARY) {
+        struct bytes code = rdb_library_code(&reader);
+        VECTOR_PUSH(codes, (struct bytes){bytes_duplicate(code), code.length});
+    }
+    *failure = reader.failure;
+    rdb_reader_free(&reader);
+    return event == RDB_READ_ALL;
+}

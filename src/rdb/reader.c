@@ -3,6 +3,7 @@
 #include "base/disk.h"
 #include "base/score.h"
 #include "rdb/format.h"
+#include "store/libraries.h"
 
 #include <inttypes.h>
 #include <lzf.h>
@@ -357,19 +358,19 @@ static bool take_property(struct rdb_reader *reader)
     return true;
 }
 
-/* A library's code starts with a line such as "#!lua name=mine". */
-static bool refuse_functions(struct rdb_reader *reader)
+static bool take_library(struct rdb_reader *reader, enum rdb_event *event)
 {
     struct bytes code;
     if (!take_text(reader, &reader->rooms[0], &code))
         return false;
-    const char *line_end = memchr(code.data, '\n', code.length);
-    struct buffer line = {0};
-    buffer_append_quoted(&line, bytes_head(code, MIN(line_end ? (size_t)(line_end - code.data) : code.length,
-                                                     SHOWN_KEY_LENGTH)));
-    refuse(reader, "it holds the function library %.*s, and Suanpan lacks functions", BYTES_ARGS(line));
-    buffer_free(&line);
-    return false;
+    struct failure cause;
+    char *name = library_name(code, &cause);
+    if (!name)
+        return refuse(reader, "a function library is not one that Suanpan can run: %s", cause.message);
+    memory_free(name);
+    reader->member.text = scalar_of_bytes(code);
+    *event = RDB_READ_LIBRARY;
+    return true;
 }
 
 static uint64_t checksum_so_far(const struct rdb_reader *reader)
@@ -415,8 +416,9 @@ static bool step_between_keys(struct rdb_reader *reader, enum rdb_event *event)
     case RDB_SLOT_SIZES:
         return skip_lengths(reader, 3);
     case RDB_FUNCTIONS:
+        return take_library(reader, event);
     case RDB_EARLY_FUNCTION:
-        return refuse_functions(reader);
+        return refuse(reader, "it holds a function in the form of Redis 7.0's release candidates");
     case RDB_MODULE_STATE:
         return take_module_name(reader, module) &&
                refuse(reader, "it holds the state of the module %s, and Suanpan lacks modules", module);
@@ -470,6 +472,12 @@ static ALWAYS_INLINE bool step(struct rdb_reader *reader, enum rdb_event *event)
         return step_between_keys(reader, event);
     case RDB_AT_PAYLOAD:
         return take_number(reader, 1, &code) && begin_value(reader, (unsigned)code, event);
+    case RDB_BETWEEN_LIBRARIES:
+        if (reader->input.length == 0)
+            return check_end(reader, event);
+        return take_number(reader, 1, &code) &&
+               (code == RDB_FUNCTIONS ? take_library(reader, event)
+                                      : refuse(reader, "it is not a function library"));
     case RDB_AT_HEADER:
         return take_header(reader);
     default:
@@ -500,6 +508,12 @@ void rdb_reader_start_payload(struct rdb_reader *reader, struct bytes body, unsi
                                   .input = body,
                                   .input_ends = true,
                                   .received = body.length};
+}
+
+void rdb_reader_start_libraries(struct rdb_reader *reader, struct bytes body, unsigned version)
+{
+    rdb_reader_start_payload(reader, body, version);
+    reader->place = RDB_BETWEEN_LIBRARIES;
 }
 
 static char *make_room(struct rdb_reader *reader, size_t size)

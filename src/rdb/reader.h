@@ -10,10 +10,11 @@
 #include "store/source.h"
 
 enum rdb_event {
-    RDB_READ_KEY,    /* `database`, `key`, `type` and `deadline_ms` are set until the next */
-    RDB_READ_MEMBER, /* `member` is set until the next event; a string has one */
-    RDB_READ_VALUE,  /* the key has no more members; it may have had none */
-    RDB_READ_ALL,    /* and the checksum is right */
+    RDB_READ_KEY,     /* `database`, `key`, `type` and `deadline_ms` are set until the next */
+    RDB_READ_MEMBER,  /* `member` is set until the next event; a string has one */
+    RDB_READ_VALUE,   /* the key has no more members; it may have had none */
+    RDB_READ_LIBRARY, /* of functions: see rdb_library_code */
+    RDB_READ_ALL,     /* and the checksum is right */
     RDB_STARVED,
     RDB_REFUSED, /* `failure` says why and where, and nothing more may be read */
 };
@@ -39,6 +40,7 @@ struct rdb_reader {
         RDB_AT_HEADER,
         RDB_BETWEEN_KEYS,
         RDB_AT_PAYLOAD,
+        RDB_BETWEEN_LIBRARIES,
         RDB_IN_VALUE,
         RDB_AT_END,
     } place;
@@ -54,8 +56,10 @@ struct rdb_reader {
     struct buffer window, key_room, rooms[2];
 };
 
-/* Starts on the part of a payload before its footer, which it borrows. */
+/* These start on the part of a payload before its footer, which they borrow. The second is for FUNCTION
+ * DUMP's. */
 void rdb_reader_start_payload(struct rdb_reader *reader, struct bytes body, unsigned version);
+void rdb_reader_start_libraries(struct rdb_reader *reader, struct bytes body, unsigned version);
 
 enum rdb_event rdb_read(struct rdb_reader *reader);
 
@@ -66,6 +70,12 @@ MUST_USE bool rdb_reader_fill(struct rdb_reader *reader, int fd);
 static inline uint64_t rdb_reader_offset(const struct rdb_reader *reader)
 {
     return reader->received - reader->input.length;
+}
+
+/* Its first line is valid. It lasts until the next event. */
+static inline struct bytes rdb_library_code(const struct rdb_reader *reader)
+{
+    return (struct bytes){reader->member.text.data, reader->member.text.length};
 }
 
 /* Sets `failure` to something about the current key, which it names. Always returns false. */

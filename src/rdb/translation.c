@@ -1,5 +1,7 @@
 #include "rdb/translation.h"
 
+#include "store/libraries.h"
+
 enum {
     BATCH_BYTES = 256 * 1024,
     RECORD_BYTES = 8 * 1024,
@@ -120,6 +122,9 @@ enum translation_outcome translation_run(struct translation *translation)
             break;
         case RDB_READ_VALUE:
             end_key(translation);
+            break;
+        case RDB_READ_LIBRARY:
+            library_write(&translation->records, rdb_library_code(&translation->reader));
             break;
         case RDB_READ_ALL:
             mark_import(translation, false);

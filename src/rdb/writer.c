@@ -205,7 +205,7 @@ static unsigned version_for(const struct entry *entry, bool in_file)
 
 static unsigned version_for_all(const struct store *store)
 {
-    unsigned version = RDB_WRITTEN_VERSION;
+    unsigned version = store->libraries.all.count > 0 ? RDB_LIBRARY_VERSION : RDB_WRITTEN_VERSION;
     struct entry *entries[DICT_STEP_SLOTS];
     for (unsigned i = 0; i < store->database_count; i++) {
         for (struct cursor cursor = {0}; !cursor.done;) {
@@ -217,6 +217,29 @@ static unsigned version_for_all(const struct store *store)
     return version;
 }
 
+static void put_footer(struct writer *writer, size_t start)
+{
+    put_number(writer, writer->version, 2);
+    put_number(writer,
+               rdb_checksum(0, bytes_slice(buffer_bytes(writer->output), start, writer->output->length)), 8);
+}
+
+static void put_libraries(struct writer *writer, const struct libraries *libraries)
+{
+    for (size_t i = 0; i < libraries->all.count; i++) {
+        put_number(writer, RDB_FUNCTIONS, 1);
+        put_text(writer, libraries->all.items[i].code);
+    }
+}
+
+void rdb_write_libraries(struct buffer *to, const struct libraries *libraries)
+{
+    struct writer writer = {to, NULL, RDB_LIBRARY_VERSION};
+    size_t start = to->length;
+    put_libraries(&writer, libraries);
+    put_footer(&writer, start);
+}
+
 void rdb_write_payload(struct buffer *to, const struct key *key)
 {
     struct writer writer = {to, NULL,
@@ -224,8 +247,7 @@ void rdb_write_payload(struct buffer *to, const struct key *key)
     size_t start = to->length;
     put_code(&writer, key);
     ENCODERS[key->type].put(&writer, key);
-    put_number(&writer, writer.version, 2);
-    put_number(&writer, rdb_checksum(0, bytes_slice(buffer_bytes(to), start, to->length)), 8);
+    put_footer(&writer, start);
 }
 
 static void put_key(struct writer *writer, const struct key *key)
@@ -282,6 +304,7 @@ bool rdb_write_file(struct store *store, int64_t saved_ms, rdb_sink *sink, struc
     buffer_printf(&output, "REDIS%04u", writer.version);
     put_property(&writer, "suanpan-ver", scalar_of_bytes(BYTES(SUANPAN_VERSION)));
     put_property(&writer, "ctime", scalar_of_integer(saved_ms / 1000));
+    put_libraries(&writer, &store->libraries);
     const struct depot *depot = store->depot;
     for (unsigned i = 0; i < store->database_count && !depot->faulted; i++) {
         if (database_size(store->databases[i]) > 0)

@@ -7,6 +7,9 @@
 /* Appends what DUMP gives for a key that was just found. */
 void rdb_write_payload(struct buffer *to, const struct key *key);
 
+/* The same for FUNCTION DUMP. */
+void rdb_write_libraries(struct buffer *to, const struct libraries *libraries);
+
 /* Takes the next part of a file. */
 typedef void rdb_sink(struct bytes part);
 

@@ -55,9 +55,14 @@ static enum role role_of(struct streamed command)
                                         : ROLE_UNKNOWN;
 }
 
+/* The source need not have the same `rename-command`. */
 static struct streamed look_up(const struct call *outer, const struct bytes args[], size_t count)
 {
-    return (struct streamed){args, count, registry_lookup(outer->registry, args, count)};
+    const struct known_command *known = registry_lookup(outer->registry, args, count);
+    known = known ? known : registry_find_original(outer->registry, args[0]);
+    if (known && known->subcommand_count > 0 && count > 1)
+        known = registry_find_subcommand(known, args[1]);
+    return (struct streamed){args, count, known};
 }
 
 /* The key of an unknown command is among its first arguments. The mark is forgotten, since to go on from it
@@ -133,6 +138,7 @@ static bool run(const struct call *outer, struct streamed command, struct key *f
     struct client *link = outer->instance->upstream;
     struct call call;
     call_prepare(&call, outer, link, command.args, command.count);
+    call.known = command.known;
     if (first_key && first_key->database_index == link->database) {
         call.ready_keys = first_key;
         call.ready_range = (struct key_range){1, 1, 1};

@@ -1,5 +1,6 @@
 /* Agreeing with a Redis on where to go on from, and taking its RDB file. */
 #include "server/server.h"
+#include "store/indexing.h"
 #include "store/tables.h"
 
 #include <inttypes.h>
@@ -78,14 +79,17 @@ static bool take_answer(struct server *server, struct bytes line)
     return true;
 }
 
-/* As through a flush, the tables that users have declared stay. */
+/* As through a flush, the tables that users have declared stay, with their indexes. */
 static void carry_over_tables(const struct store *store, struct record_writer *records)
 {
     for (unsigned i = 0; i < store->database_count; i++) {
         const struct catalog *catalog = &store->databases[i]->catalog;
         for (size_t j = 0; j < catalog->tables.count; j++) {
-            if (catalog->tables.items[j]->declared && !catalog->tables.items[j]->dropped)
-                tables_describe(records, i, catalog->tables.items[j]);
+            const struct table *table = catalog->tables.items[j];
+            if (table->declared && !table->dropped) {
+                tables_describe(records, i, table);
+                indexing_describe(records, i, table);
+            }
         }
     }
     record_end_group(records);

@@ -66,7 +66,7 @@ def test_a_migration_under_writes_ends_with_the_same_data(source, start_server, 
     server = start_server("--masterauth", "secret", *rdb.EAGER)
     client = server.client()
     client.load([("SET", "old", 1), ("TABLE", "CREATE", "post:*", "HASH", "reposts", "likes"),
-                 ("TABLE", "CREATE", "string *.", "TEXT")])
+                 ("TABLE", "CREATE", "string *.", "TEXT"), ("TABLE", "INDEX", "post:*", "ADD", "likes")])
     point(server, source)
     wait_until(lambda: redis.load([("INCR", "counted"), ("RPUSH", "list many", "more")]) and
                info(server)["master_link_status"] == "up", "the link is up")
@@ -74,6 +74,7 @@ def test_a_migration_under_writes_ends_with_the_same_data(source, start_server, 
     assert_verified(server)
     wait_for_rows(client, "views:*", rdb.ROWS)
     assert table_info(client, "post:*")["fields"] == [b"reposts", b"likes"]
+    assert table_info(client, "post:*")["indexes"][0] == b"likes"
     assert table_info(client, "string *.")["rows"] > 20
     assert client("SET", "key", 1).code == "READONLY"
     assert client("ROLE")[3] == b"connected" and count(source, "sync_full") == 1
@@ -147,6 +148,19 @@ def test_only_the_source_expires_keys(source, server, client, assert_verified):
     assert_verified(server)
     assert client.pipeline([("MGET", "kept", "restored", "gone"), ("DBSIZE",)]) == [[b"6", b"x", None], 2]
     assert client.info()["expired_keys"] == "0"
+
+
+def test_functions_and_their_effects_follow(source, server, client, assert_verified):
+    code = "#!lua name=%s\nredis.register_function('%s', function(k) return redis.call('INCR', k[1]) end)"
+    redis = source.client()
+    redis.load([("FUNCTION", "LOAD", code % (name, name)) for name in ("first", "doomed")])
+    migrate(server, source)
+    redis.load([("FUNCTION", "LOAD", code % ("second", "second")), ("FUNCTION", "DELETE", "doomed"),
+                ("FCALL", "first", 1, "calls")])
+    assert_verified(server)
+    client("REPLICAOF", "NO", "ONE")
+    assert client.pipeline([("FCALL", name, 1, "calls") for name in ("first", "second")]) == [2, 3]
+    assert isinstance(client("FCALL", "doomed", 1, "calls"), Error)
 
 
 def test_wait_and_publish_reach_it_and_its_replicas(source, server, start_server):
@@ -229,6 +243,17 @@ def test_a_command_that_it_lacks_stops_it_until_an_order(source, server, client,
     wait_for_reason(server, '"NOVELTY" "events"')
     assert client("KEYS", "*") == [b"before"]
     assert_verified(migrate(server, source))
+
+
+def test_guards_renames_and_maxmemory_do_not_hold_the_source_back(source, start_server):
+    server = start_server(*replicaof(source), "--requirepass", "secret", "--rename-command", "SWAPDB", "",
+                          "--maxmemory", 1, "--maxmemory-policy", "allkeys-random")
+    client, redis = server.client(), source.client()
+    client("AUTH", "secret")
+    wait_until(lambda: client.info().get("master_link_status") == "up", "the link is up")
+    redis.load([("SET", "old", 1), ("FLUSHALL",), ("SELECT", 1), ("SET", "new", 1), ("SWAPDB", 0, 1)])
+    wait_until(lambda: client("KEYS", "*") == [b"new"], "it has run them all")
+    assert list(client.info("keyspace")) == ["db0"]
 
 
 def test_a_command_that_fails_here_stops_it(source, start_server):

@@ -11,6 +11,7 @@ import struct
 import pytest
 
 from support import rdb
+from support.resp import as_dict
 from support.snapshots import snapshots
 from support.tables import rows, table_info, wait_for_rows
 from support.wait import now_ms, wait_until
@@ -26,7 +27,8 @@ REFUSED = {
     "module value": (rdb.file(b"\x07\x03doc" + MODULE_ID),
                      '"doc" in database 0 has the module type ReJSON-RL'),
     "module state": (rdb.file(b"\xf7" + MODULE_ID), "the state of the module ReJSON-RL"),
-    "function": (rdb.file(b"\xf5" + rdb.string(b"#!lua name=mine\nreturn")), '"#!lua name=mine"'),
+    "function": (rdb.file(b"\xf5" + rdb.string(b"#!js name=mine\nreturn")),
+                 "at offset 9, a function library"),
     "newer version": (rdb.file(KEY, b"REDIS0015"), "the format REDIS0015"),
     "far database": (rdb.file(b"\xfe\x10" + KEY), "database 16"),
     "empty": (b"", "at offset 0, it is cut short"),
@@ -142,6 +144,25 @@ def test_import_writes_every_key(server, client, tool, oracle, tmp_path):
     rdb.assert_same(rdb.contents(server), expected)
 
 
+def test_function_libraries_come_in_and_go_back(start_on, client, tool, oracle):
+    code = "#!lua name=mine\nredis.register_function('answer', function() return %d end)" + "\n-- filler" * 20
+    oracle.client().load([("FUNCTION", "LOAD", code % 42), ("SET", "key", 1)])
+    path = rdb.saved(oracle)
+    assert start_on(path.read_bytes()).start().client()("FCALL", "answer", 0) == 42
+
+    client("FUNCTION", "LOAD", code % 7)
+    assert "mine exists already" in tool("import", path, "--existing", "refuse").stderr
+    assert tool("import", path, "--existing", "keep").stdout == "Imported 1 key\n"
+    assert client("FCALL", "answer", 0) == 7
+    assert tool("import", path).stdout == "Imported 1 key and 1 function library\n"
+    assert client("FCALL", "answer", 0) == 42
+
+    client("FUNCTION", "LOAD", "REPLACE", code % 9)
+    oracle.stop()
+    assert tool("export", "--rdb", path).returncode == 0
+    assert oracle.start().client()("FCALL", "answer", 0) == 9
+
+
 def test_import_and_analyze_refuse_a_file_whole(client, tool, run_tool, tmp_path):
     path = tmp_path / "dump.rdb"
     for case, (data, words) in REFUSED.items():
@@ -194,8 +215,7 @@ def from_json(keys, now):
 
 
 def test_files_of_many_versions_load_to_their_json(real_data, start_on):
-    lacking = {"stream": "is a stream", "issue27": "is a stream", "hfe": "field expiry",
-               "function": "function library"}
+    lacking = {"stream": "is a stream", "issue27": "is a stream", "hfe": "field expiry"}
     descriptions = sorted((real_data / "rdb").glob("*.json"))
     assert len(descriptions) > 30
     for description in descriptions:
@@ -205,6 +225,11 @@ def test_files_of_many_versions_load_to_their_json(real_data, start_on):
         if refusals:
             assert refusals[0] in server.fail_to_start()
             continue
-        expected = from_json(json.loads(description.read_text()), now_ms(server.start().client()))
+        client, items = server.start().client(), json.loads(description.read_text())
+        libraries = [as_dict(library)[b"library_code"].decode()
+                     for library in client("FUNCTION", "LIST", "WITHCODE")]
+        assert libraries == [item["functionsLua"] for item in items if item["type"] == "functions"]
+        expected = from_json([item for item in items if item["type"] not in ("aux", "functions")],
+                             now_ms(client))
         rdb.assert_same(as_in_json(rdb.contents(server)), expected)
         server.kill()
