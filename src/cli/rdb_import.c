@@ -31,6 +31,7 @@ struct rdb_import {
     /* Counted afresh in each pass. A key that has expired, or has no members, is none of `keys`. */
     uint64_t keys, expired_keys;
     unsigned highest_database;
+    bool is_base;
 
     struct pipeline pipeline;
     unsigned database;
@@ -96,6 +97,7 @@ static void run_pass(struct rdb_import *import, const struct visitor *visitor)
     }
     pipeline_drain(&import->pipeline);
     progress_finish(reader->received);
+    import->is_base = reader->is_base;
     rdb_reader_free(reader);
 }
 
@@ -253,6 +255,8 @@ static void print_summary(const struct rdb_import *import, bool dry_run)
 {
     bool keeps = import->existing == EXISTING_KEEP;
     uint64_t keys = import->keys - (keeps ? import->existing_keys : 0);
+    if (import->is_base)
+        note("the file is the base of Redis's append-only files, and lacks the writes in the others");
     if (import->expired_keys > 0)
         note("left out %" PRIu64 " expired key%s", import->expired_keys, plural(import->expired_keys));
     if (import->existing_keys > 0)

@@ -351,6 +351,8 @@ static bool take_property(struct rdb_reader *reader)
     bool is_number = bytes_to_i64(value, &number) && number >= 0;
     if (bytes_is(name, "repl-id") && value.length == SOURCE_ID_SIZE)
         bytes_copy(reader->source.id, value);
+    else if (bytes_is(name, "aof-base"))
+        reader->is_base = is_number && number > 0;
     else if (bytes_is(name, "repl-offset") && is_number)
         reader->source.offset = number;
     else if (bytes_is(name, "repl-stream-db") && is_number && number <= INT32_MAX)
@@ -437,6 +439,8 @@ static bool take_header(struct rdb_reader *reader)
     uint64_t version;
     if (!take(reader, RDB_HEADER_SIZE, &header))
         return false;
+    if (memcmp(header.data, "\x1f\x8b", 2) == 0)
+        return refuse(reader, "it is compressed with gzip, and has to be unpacked first");
     size_t magic = memcmp(header.data, "REDIS", 5) == 0 ? 5 : memcmp(header.data, "VALKEY", 6) == 0 ? 6 : 0;
     if (magic == 0 || !digits_to_u64(bytes_slice(header, magic, header.length), &version))
         return refuse(reader, "it does not start as an RDB file does");

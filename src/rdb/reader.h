@@ -33,6 +33,7 @@ struct rdb_reader {
     int64_t deadline_ms;
     struct rdb_member member;
     struct source_mark source; /* if the file says where in a replication stream it was saved */
+    bool is_base;              /* of append-only files, which hold the later writes */
     struct failure failure;
 
     unsigned version;

@@ -96,6 +96,8 @@ static void end(struct server *server, const char *trouble)
 
 static int spawn(struct export *export, const char *path, int output)
 {
+    /* If whatever started the server left this ignored, the tool's status would be lost. */
+    signal(SIGCHLD, SIG_DFL);
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);

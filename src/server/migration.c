@@ -44,7 +44,9 @@ static enum role role_of(struct streamed command)
     if (!command.known || !command.known->command.handler ||
         !command_takes(&command.known->command, command.count))
         return bytes_is(name, "script") ? ROLE_SCRIPT_CACHE : ROLE_UNKNOWN;
-    if (command.known->command.flags & COMMAND_WRITE || bytes_is(name, "select") || bytes_is(name, "ping"))
+    /* PFCOUNT reads, and yet is sent, for the count that it leaves in the value. */
+    if (command.known->command.flags & (COMMAND_WRITE | COMMAND_READONLY) || bytes_is(name, "select") ||
+        bytes_is(name, "ping"))
         return ROLE_RUNS;
     if (command.known->command.flags & COMMAND_PUBLISHES)
         return ROLE_PUBLISHES;

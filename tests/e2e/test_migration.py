@@ -294,6 +294,20 @@ def test_after_a_long_gap_the_source_is_copied_again_unless_it_is_empty(source, 
     assert ask(server, "DBSIZE") == 201
 
 
+def test_it_follows_a_redis_replica_and_goes_on_after_a_failover_there(source, new_process, server, client):
+    middle = new_process(source.program, [*source.options[4:], *replicaof(source)]).start()
+    redis = source.client()
+    wait_caught_up(middle, source)
+    redis.load([("SELECT", 3), ("SET", "key", 1), ("WAIT", 1, 0)])
+    migrate(server, middle)
+    # The stream does not say again which database it is in.
+    redis.load([("INCR", "key"), ("WAIT", 1, 0)])
+    middle.client().load([("REPLICAOF", "NO", "ONE"), ("SELECT", 3), ("INCR", "key")])
+    wait_caught_up(server, middle)
+    assert client.pipeline([("DBSIZE",), ("SELECT", 3), ("GET", "key")]) == [0, "OK", b"3"]
+    assert count(middle, "sync_full") == 1
+
+
 def test_writes_of_its_own_are_not_mistaken_for_the_sources(source, server, assert_verified):
     source.client()("SET", "shared", 1)
     migrate(server, source).restart()

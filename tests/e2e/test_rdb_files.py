@@ -1,6 +1,7 @@
 """Redis's dump files: starting on one, and `suanpan import` and `analyze`."""
 
 import datetime
+import gzip
 import json
 import random
 import re
@@ -33,6 +34,7 @@ REFUSED = {
     "far database": (rdb.file(b"\xfe\x10" + KEY), "database 16"),
     "empty": (b"", "at offset 0, it is cut short"),
     "text": (b"id,likes\n1,2\n", "does not start as an RDB file"),
+    "gzip": (gzip.compress(rdb.file(KEY)), "compressed with gzip"),
     "cut short": (rdb.file(KEY)[:16], 'at offset 14, it is cut short (it ends at 16), in the key "key"'),
     "no checksum": (rdb.file(KEY)[:-3], "at offset 20, it is cut short"),
     "flipped bit": (rdb.file(KEY).replace(b"value", b"valve"), "at offset 20, the checksum is wrong"),
@@ -171,6 +173,8 @@ def test_import_and_analyze_refuse_a_file_whole(client, tool, run_tool, tmp_path
         assert result.returncode == 1 and words in result.stderr and "nothing was imported" in result.stderr
         assert case == "far database" or words in run_tool("analyze", path).stderr
     assert client("DBSIZE") == 0
+    path.write_bytes(rdb.file(b"\xfa\x08aof-base\xc0\x01" + KEY))
+    assert "lacks the writes in the others" in tool("import", path).stderr
     assert "does not apply" in tool("import", path, "--into", "post:*").stderr
 
 
