@@ -14,7 +14,7 @@ target_link_libraries(core PUBLIC PkgConfig::ETCD)
 file(GLOB services_sources CONFIGURE_DEPENDS host/*.c)
 list(FILTER services_sources EXCLUDE REGEX "/(main|crash|engines|trial|seal)\\.c$")
 add_library(services OBJECT ${services_sources})
-target_link_libraries(services PUBLIC Threads::Threads)
+target_link_libraries(services PUBLIC PkgConfig::OPENSSL Threads::Threads)
 
 # The rest of the host. libbacktrace comes with GCC, among whose headers other tools do not look.
 find_file(BACKTRACE_HEADER backtrace.h PATHS ${CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES} REQUIRED)

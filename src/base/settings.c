@@ -7,6 +7,7 @@
 
 static const char *const LEVELS[] = {"debug", "verbose", "notice", "warning", "nothing", NULL};
 static const char *const FSYNC_POLICIES[] = {"everysec", "always", "no", NULL};
+static const char *const CLIENT_AUTHS[] = {"yes", "optional", "no", NULL};
 static const char *const CHANNEL_RULES[] = {"resetchannels", "allchannels", NULL};
 static const char *const ONLY_YES[] = {"yes", NULL};
 
@@ -27,6 +28,25 @@ static const struct setting SETTINGS[] = {
     {"aclfile", SETTING_TEXT, AT(aclfile), "", SETTING_AT_START},
     {"acl-pubsub-default", SETTING_CHOICE, AT(acl_pubsub_default), "resetchannels", .choices = CHANNEL_RULES},
     {"acllog-max-len", SETTING_INTEGER, AT(acllog_max_len), "128", 0, 0, INT_MAX},
+    {"tls-port", SETTING_INTEGER, AT(tls_port), "0", 0, 0, 65535},
+    {"tls-replication", SETTING_BOOL, AT(tls_replication), "no"},
+    {"tls-cert-file", SETTING_TEXT, AT(tls.own.cert_file), ""},
+    {"tls-key-file", SETTING_TEXT, AT(tls.own.key_file), ""},
+    {"tls-key-file-pass", SETTING_TEXT, AT(tls.own.key_file_pass), "", SETTING_SECRET},
+    {"tls-client-cert-file", SETTING_TEXT, AT(tls.client.cert_file), ""},
+    {"tls-client-key-file", SETTING_TEXT, AT(tls.client.key_file), ""},
+    {"tls-client-key-file-pass", SETTING_TEXT, AT(tls.client.key_file_pass), "", SETTING_SECRET},
+    {"tls-ca-cert-file", SETTING_TEXT, AT(tls.ca_cert_file), ""},
+    {"tls-ca-cert-dir", SETTING_TEXT, AT(tls.ca_cert_dir), ""},
+    {"tls-dh-params-file", SETTING_TEXT, AT(tls.dh_params_file), ""},
+    {"tls-auth-clients", SETTING_CHOICE, AT(tls.auth_clients), "yes", .choices = CLIENT_AUTHS},
+    {"tls-protocols", SETTING_WORDS, AT(tls.protocols), ""},
+    {"tls-ciphers", SETTING_TEXT, AT(tls.ciphers), ""},
+    {"tls-ciphersuites", SETTING_TEXT, AT(tls.ciphersuites), ""},
+    {"tls-prefer-server-ciphers", SETTING_BOOL, AT(tls.prefer_server_ciphers), "no"},
+    {"tls-session-caching", SETTING_BOOL, AT(tls.session_caching), "yes"},
+    {"tls-session-cache-size", SETTING_INTEGER, AT(tls.session_cache_size), "20480", 0, 0, INT_MAX},
+    {"tls-session-cache-timeout", SETTING_INTEGER, AT(tls.session_cache_timeout), "300", 0, 0, INT_MAX},
     {"proto-max-bulk-len", SETTING_SIZE, AT(proto_max_bulk_len), "512mb", 0, MIB, 512 * MIB},
     {"max-queue-delay", SETTING_INTEGER, AT(max_queue_delay), "0", 0, 0, INT_MAX},
     {"maxmemory-clients", SETTING_TEXT, AT(maxmemory_clients), "auto"},

@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "base/notice.h"
 #include "base/policy.h"
-#include "base/status.h"
+#include "base/tls.h"
 
 enum fsync_policy {
     FSYNC_EVERYSEC,
@@ -57,6 +57,9 @@ struct settings {
         PUBSUB_ALL_CHANNELS
     } acl_pubsub_default;
     int64_t acllog_max_len;
+    int64_t tls_port;
+    bool tls_replication;
+    struct tls_options tls;
     int64_t proto_max_bulk_len, client_query_buffer_limit;
     int64_t max_queue_delay;
     char *maxmemory_clients;

@@ -12,6 +12,7 @@
     X(LOG_SYNC, "log-sync")   \
     X(SNAPSHOT, "snapshot")   \
     X(CONFIG, "config")       \
+    X(HANDSHAKE, "handshake") \
     X(SPILL, "spill")         \
     X(COLD_READ, "cold-read") \
     X(COLD_SCAN, "cold-scan") \

@@ -11,8 +11,30 @@
 struct address address_default(void)
 {
     const char *password = getenv("REDISCLI_AUTH");
-    return (struct address){
-        .host = "127.0.0.1", .port = 6379, .password = password && *password ? password : NULL};
+    return (struct address){.host = "127.0.0.1",
+                            .port = 6379,
+                            .password = password && *password ? password : NULL,
+                            .tls = {{"", "", ""}, {"", "", ""}, "", "", "", "", "", ""}};
+}
+
+void address_set_tls_option(struct address *address, const char *name, char *value)
+{
+    const struct {
+        const char *name;
+        char **place;
+    } texts[] = {{"cacert", &address->tls.ca_cert_file}, {"cacertdir", &address->tls.ca_cert_dir},
+                 {"cert", &address->tls.own.cert_file},  {"key", &address->tls.own.key_file},
+                 {"tls-ciphers", &address->tls.ciphers}, {"tls-ciphersuites", &address->tls.ciphersuites}};
+
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        if (strcmp(name, texts[i].name) == 0)
+            *texts[i].place = value;
+    }
+    if (strcmp(name, "sni") == 0)
+        address->server_name = value;
+    address->is_insecure |= strcmp(name, "insecure") == 0;
+    address->uses_tls |= strcmp(name, "tls") == 0;
+    address->has_tls_options = true;
 }
 
 static int read_number(const char *what, const char *text, int lowest, int highest)
@@ -69,11 +91,13 @@ static void set_login(struct address *address, char *login)
 
 void address_set_uri(struct address *address, char *uri)
 {
-    static const char scheme[] = "redis://";
-    if (strncasecmp(uri, scheme, strlen(scheme)) != 0)
-        fail_usage("-u takes a URI that starts with %s (TLS is not supported)", scheme);
+    char *login = cut(strstr(uri, "://"));
+    if (!login || (strcasecmp(uri, "redis") != 0 && strcasecmp(uri, "rediss") != 0))
+        fail_usage("a URI starts with redis://, or for TLS with rediss://");
+    address->uses_tls |= strcasecmp(uri, "rediss") == 0;
+    address->has_scheme = true;
+    login += strlen("//");
 
-    char *login = uri + strlen(scheme);
     char *host = cut(strrchr(login, '@'));
     if (host)
         set_login(address, login);

@@ -5,6 +5,7 @@
 #include "cli/report.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@ enum {
     LOADING_PAUSE_US = 200 * 1000,
     /* Small enough for a socket's buffer, so that sending seldom has to wait for the server. */
     BATCH_BYTES = 64 * KIB,
+    RECEIVE_SIZE = 16 * KIB,
 };
 
 static _Noreturn void fail_lost(const char *cause)
@@ -21,32 +23,86 @@ static _Noreturn void fail_lost(const char *cause)
     fail("lost the connection to the server: %s", cause);
 }
 
-static void send_all(redisContext *connection, struct bytes requests)
+/* hiredis has no TLS, so it only parses here. Its reader keeps the session, or NULL. */
+static struct tls *tls_of(const redisContext *connection)
 {
+    return connection->reader->privdata;
+}
+
+static bool await(const redisContext *connection, int events, int timeout_ms)
+{
+    return poll(&(struct pollfd){connection->fd, (short)events}, 1, timeout_ms) != 0;
+}
+
+static const char *cause_of_error(const redisContext *connection)
+{
+    return tls_fault(tls_of(connection)) ? tls_fault(tls_of(connection)) : strerror(errno);
+}
+
+void connection_write(redisContext *connection, struct bytes requests)
+{
+    struct tls *tls = tls_of(connection);
     for (size_t done = 0; done < requests.length;) {
-        ssize_t sent = send(connection->fd, requests.data + done, requests.length - done, MSG_NOSIGNAL);
+        const char *from = requests.data + done;
+        size_t size = requests.length - done;
+        ssize_t sent = tls ? tls_send(tls, from, size) : send(connection->fd, from, size, MSG_NOSIGNAL);
+        if (sent < 0 && (!tls || errno != EAGAIN))
+            fail_lost(cause_of_error(connection));
         if (sent < 0)
-            fail_lost(strerror(errno));
-        done += (size_t)sent;
+            await(connection, POLLOUT, -1);
+        done += (size_t)MAX(sent, 0);
+    }
+}
+
+size_t connection_read(redisContext *connection, char *to, size_t size)
+{
+    struct tls *tls = tls_of(connection);
+    for (bool more = true;;) {
+        if (!more)
+            await(connection, POLLIN, -1);
+        ssize_t count = tls ? tls_receive(tls, to, size, &more) : recv(connection->fd, to, size, 0);
+        if (count >= 0)
+            return (size_t)count;
+        if (!tls || errno != EAGAIN)
+            fail_lost(cause_of_error(connection));
     }
 }
 
 static redisReply *receive(redisContext *connection)
 {
-    void *reply;
-    if (redisGetReply(connection, &reply) != REDIS_OK)
-        fail_lost(connection->errstr);
+    char input[RECEIVE_SIZE];
+    void *reply = NULL;
+    while (redisReaderGetReply(connection->reader, &reply) == REDIS_OK && !reply) {
+        size_t count = connection_read(connection, input, sizeof input);
+        if (count == 0)
+            fail_lost("Server closed the connection");
+        redisReaderFeed(connection->reader, input, count);
+    }
+    if (!reply)
+        fail_lost(connection->reader->errstr);
     return reply;
+}
+
+static redisReply *send_and_receive(redisContext *connection, char *request, int length)
+{
+    ASSERT(length > 0);
+    connection_write(connection, (struct bytes){request, (size_t)length});
+    redisFreeCommand(request);
+    return receive(connection);
+}
+
+redisReply *connection_try_words(redisContext *connection, const char *const words[], size_t count)
+{
+    char *request;
+    int length = redisFormatCommandArgv(&request, (int)count, (const char **)words, NULL);
+    return send_and_receive(connection, request, length);
 }
 
 static redisReply *exchange(redisContext *connection, const char *format, va_list arguments)
 {
     char *request;
     int length = redisvFormatCommand(&request, format, arguments);
-    ASSERT(length > 0);
-    send_all(connection, (struct bytes){request, (size_t)length});
-    redisFreeCommand(request);
-    return receive(connection);
+    return send_and_receive(connection, request, length);
 }
 
 redisReply *connection_try(redisContext *connection, const char *format, ...)
@@ -101,12 +157,38 @@ static redisContext *dial(const struct address *address)
     return connection;
 }
 
+/* As with redis-cli, any certificate from the user's own authority will do. The system's sign for anyone. */
+static void secure(redisContext *connection, const struct address *address)
+{
+    struct failure failure;
+    struct tls_context *context = tls_context_create(&address->tls, false, &failure);
+    if (!context)
+        fail("TLS cannot be set up: %s", failure.message);
+    bool has_authority = address->tls.ca_cert_file[0] || address->tls.ca_cert_dir[0];
+    struct tls *tls =
+        tls_connect(context, connection->fd, address->server_name ? address->server_name : address->host,
+                    address->is_insecure ? TLS_ANY
+                    : has_authority      ? TLS_TRUSTED
+                                         : TLS_TRUSTED_FOR_NAME);
+    tls_context_free(context);
+    connection->reader->privdata = tls;
+    for (int awaited; (awaited = tls_shake_hands(tls)) != 0;) {
+        if (awaited < 0 || !await(connection, awaited, CONNECT_TIMEOUT_SECONDS * 1000))
+            fail("the TLS handshake with %s:%d has failed: %s", address->host, address->port,
+                 awaited < 0 ? tls_fault(tls) : "there is no answer; is that its tls-port?");
+    }
+}
+
 redisContext *connection_open(const struct address *address)
 {
     if (address->user && !address->password)
         fail_usage("--user needs a password: set REDISCLI_AUTH or give -a");
+    if (address->has_tls_options && !address->uses_tls && !address->has_scheme)
+        fail_usage("options for TLS need --tls");
 
     redisContext *connection = dial(address);
+    if (address->uses_tls && !address->socket_path)
+        secure(connection, address);
     if (address->user)
         freeReplyObject(connection_call(connection, "AUTH %s %s", address->user, address->password));
     else if (address->password)
@@ -124,13 +206,15 @@ redisContext *connection_open(const struct address *address)
 
 void connection_close(redisContext *connection)
 {
+    if (connection)
+        tls_close(tls_of(connection));
     redisFree(connection);
 }
 
 /* Sends the batch that was being built, then handles the replies to the one before it. */
 static void advance(struct pipeline *pipeline)
 {
-    send_all(pipeline->connection, buffer_bytes(&pipeline->requests));
+    connection_write(pipeline->connection, buffer_bytes(&pipeline->requests));
     pipeline->requests.length = 0;
 
     for (struct bytes keys = buffer_bytes(&pipeline->sent_keys); keys.length > 0;) {

@@ -14,6 +14,12 @@ void connection_close(redisContext *connection);
  * connection_try returns an error reply, where connection_call fails on it. */
 redisReply *connection_try(redisContext *connection, const char *format, ...);
 redisReply *connection_call(redisContext *connection, const char *format, ...);
+redisReply *connection_try_words(redisContext *connection, const char *const words[], size_t count);
+
+/* Bytes as they are, for what is not RESP. Reading waits for some, and returns 0 at the end. No other code
+ * may use the socket, which may carry TLS. */
+void connection_write(redisContext *connection, struct bytes requests);
+size_t connection_read(redisContext *connection, char *to, size_t size);
 
 static inline struct bytes reply_bytes(const redisReply *reply)
 {

@@ -21,6 +21,7 @@ enum {
     OPTION_HELP = 256,
     OPTION_VERSION,
     OPTION_USER,
+    OPTION_TLS,
     OPTION_ETCD,
     OPTION_CLUSTER_NAME,
     OPTION_ETCD_USER,
@@ -41,16 +42,29 @@ static const struct option common_options[] = {
     {"etcd-cacert", required_argument, NULL, OPTION_ETCD_CACERT},
     {"etcd-cert", required_argument, NULL, OPTION_ETCD_CERT},
     {"etcd-key", required_argument, NULL, OPTION_ETCD_KEY},
+    {"tls", no_argument, NULL, OPTION_TLS},
+    {"insecure", no_argument, NULL, OPTION_TLS},
+    {"sni", required_argument, NULL, OPTION_TLS},
+    {"cacert", required_argument, NULL, OPTION_TLS},
+    {"cacertdir", required_argument, NULL, OPTION_TLS},
+    {"cert", required_argument, NULL, OPTION_TLS},
+    {"key", required_argument, NULL, OPTION_TLS},
+    {"tls-ciphers", required_argument, NULL, OPTION_TLS},
+    {"tls-ciphersuites", required_argument, NULL, OPTION_TLS},
 };
 
-static const char connection_help[] = "\nConnection, before or after the subcommand:\n"
-                                      "  -h HOST        default 127.0.0.1\n"
-                                      "  -p PORT        default 6379\n"
-                                      "  -s SOCKET      a Unix socket, in place of host and port\n"
-                                      "  -n DATABASE    default 0\n"
-                                      "  -a PASSWORD    or set REDISCLI_AUTH, which other users cannot see\n"
-                                      "  --user NAME    the user that the password belongs to\n"
-                                      "  -u URI         redis://[[USER:]PASSWORD@]HOST[:PORT][/DATABASE]\n";
+static const char connection_help[] =
+    "\nConnection, before or after the subcommand:\n"
+    "  -h HOST        default 127.0.0.1\n"
+    "  -p PORT        default 6379\n"
+    "  -s SOCKET      a Unix socket, in place of host and port\n"
+    "  -n DATABASE    default 0\n"
+    "  -a PASSWORD    or set REDISCLI_AUTH, which other users cannot see\n"
+    "  --user NAME    the user that the password belongs to\n"
+    "  -u URI         redis[s]://[[USER:]PASSWORD@]HOST[:PORT][/DATABASE]\n"
+    "  --tls          with --cacert FILE, --cacertdir FOLDER, --cert FILE,\n"
+    "                 --key FILE, --sni NAME, --insecure, --tls-ciphers LIST\n"
+    "                 and --tls-ciphersuites LIST\n";
 
 static const char cluster_help[] = "\nA cluster:\n"
                                    "  --etcd URL[,URL...]  its etcd\n"
@@ -127,7 +141,7 @@ static void set_cluster_option(struct cluster_address *cluster, int option, cons
     cluster->given = true;
 }
 
-static void take_option(struct invocation *invocation, int option)
+static void take_option(struct invocation *invocation, int option, const char *long_name)
 {
     if (option == '?') {
         fail_usage("the command line was not understood");
@@ -148,6 +162,9 @@ static void take_option(struct invocation *invocation, int option)
         if (invocation->values[flag])
             fail_usage("--%s is given twice", invocation->subcommand->flags[flag].name);
         invocation->values[flag] = optarg ? optarg : "";
+    } else if (option == OPTION_TLS) {
+        invocation->server.given = true;
+        address_set_tls_option(&invocation->server, long_name, optarg);
     } else {
         set_connection_option(&invocation->server, option, optarg);
     }
@@ -158,17 +175,18 @@ static void read_options(struct invocation *invocation, int count, char **words)
 {
     const struct subcommand *subcommand = invocation->subcommand;
     struct option options[COUNT_OF(common_options) + FLAGS_MAX + 1] = {0};
-    memcpy(options, common_options, sizeof common_options);
+    /* Of two with one name, such as --key, the first counts. */
+    memcpy(options + count_flags(subcommand), common_options, sizeof common_options);
     for (size_t i = 0; i < count_flags(subcommand); i++) {
         const struct flag *flag = &subcommand->flags[i];
-        options[COUNT_OF(common_options) + i] = (struct option){
-            flag->name, flag->value ? required_argument : no_argument, NULL, OPTION_FIRST_FLAG + (int)i};
+        options[i] = (struct option){flag->name, flag->value ? required_argument : no_argument, NULL,
+                                     OPTION_FIRST_FLAG + (int)i};
     }
 
     const char *letters = subcommand && !subcommand->options_first ? "h:p:s:n:a:u:" : "+h:p:s:n:a:u:";
     optind = 0;
-    for (int option; (option = getopt_long(count, words, letters, options, NULL)) != -1;)
-        take_option(invocation, option);
+    for (int option, index = 0; (option = getopt_long(count, words, letters, options, &index)) != -1;)
+        take_option(invocation, option, options[index].name);
     invocation->operands = words + optind;
     invocation->operand_count = (size_t)(count - optind);
 }

@@ -58,8 +58,10 @@ void client_free(struct instance *instance, struct client *client)
         client->replica->connection = NULL;
     if (client->holder)
         *client->holder = NULL;
-    if (instance->upstream == client)
+    if (instance->upstream == client) {
+        instance->upstream_fault = tls_fault(client->connection.tls);
         instance->upstream = NULL;
+    }
     if (instance->exportee == client)
         instance->exportee = NULL;
     listing_end(instance->store, client);

@@ -145,8 +145,9 @@ struct instance {
     bool sync_progress;     /* those in WAIT_SYNC may have what they wait for */
     struct replicas *replicas;
     struct client *upstream;
+    const char *upstream_fault; /* what TLS said of the last one, in the host's text; or NULL */
+    struct client *exportee;    /* that is being sent an RDB file */
     struct routes routes;
-    struct client *exportee; /* that is being sent an RDB file */
 
     struct chain clients;
     struct chain ready;               /* those with input to read or to run */

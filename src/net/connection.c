@@ -20,11 +20,13 @@ struct output_part {
 
 static size_t read_into(struct connection *connection, char *to, size_t size)
 {
-    ssize_t count = recv(connection->fd, to, size, 0);
-    /* A short read has emptied the socket, but may have stopped just before its end. */
-    connection->readable = count == (ssize_t)size || (count > 0 && connection->hung_up);
+    bool more = false;
+    ssize_t count =
+        connection->tls ? tls_receive(connection->tls, to, size, &more) : recv(connection->fd, to, size, 0);
     connection->broken |= count < 0 && errno != EAGAIN;
     connection->ended |= count == 0 || connection->broken;
+    /* A short read has emptied the socket, but may have stopped just before its end. */
+    connection->readable = count == (ssize_t)size || more || (connection->hung_up && !connection->ended);
     return count > 0 ? (size_t)count : 0;
 }
 
@@ -148,7 +150,9 @@ static size_t send_once(struct connection *connection, size_t most)
     struct output_part *part = LINK_OWNER(connection->parts.chain.first, struct output_part, link);
     struct buffer *output = part ? &part->buffer : &connection->reply.buffer;
     size_t size = MIN(MIN(connection->sendable, output->length) - connection->sent, most);
-    ssize_t count = send(connection->fd, output->data + connection->sent, size, MSG_NOSIGNAL);
+    const char *from = output->data + connection->sent;
+    ssize_t count = connection->tls ? tls_send(connection->tls, from, size)
+                                    : send(connection->fd, from, size, MSG_NOSIGNAL);
     connection->congested = count < (ssize_t)size;
     if (count < 0) {
         connection->broken = errno != EAGAIN;
@@ -183,6 +187,7 @@ void connection_trim(struct connection *connection)
 
 void connection_close(struct connection *connection)
 {
+    tls_close(connection->tls);
     close(connection->fd);
     buffer_free(&connection->input);
     buffer_free(&connection->reply.buffer);

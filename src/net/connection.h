@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/chain.h"
+#include "base/tls.h"
 #include "net/reply.h"
 #include "net/request.h"
 
@@ -28,11 +29,12 @@ char *output_parts_pop(struct output_parts *parts);
 
 struct connection {
     int fd;
-    bool readable;  /* the socket may have more; set by the owner on an edge, and cleared here */
-    bool hung_up;   /* the peer has sent its last byte, which may not have been read yet */
-    bool ended;     /* and it has been read */
-    bool broken;    /* nothing more can be sent */
-    bool congested; /* the last send filled the socket, so an edge will say when there is room */
+    struct tls *tls; /* owned, or NULL */
+    bool readable;   /* the socket may have more; set by the owner on an edge, and cleared here */
+    bool hung_up;    /* the peer has sent its last byte, which may not have been read yet */
+    bool ended;      /* and it has been read */
+    bool broken;     /* nothing more can be sent */
+    bool congested;  /* the last send filled the socket, so an edge will say when there is room */
 
     struct bytes unparsed; /* lies in lent memory, or at the end of `input` */
     struct request_progress progress;

@@ -99,8 +99,9 @@ bool listeners_open(struct listeners *listeners, const struct settings *settings
     }
     if (settings->unixsocket[0] && !listen_on_path(listeners, settings, failure))
         return false;
-    return listeners->count > 0 ||
-           failure_set(failure, "there is nowhere to listen: set `port` and `bind`, or `unixsocket`");
+    return listeners->count > 0 || settings->tls_port ||
+           failure_set(failure,
+                       "there is nowhere to listen: set `port` and `bind`, `tls-port`, or `unixsocket`");
 }
 
 void listeners_close(struct listeners *listeners, const struct settings *settings)

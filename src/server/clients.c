@@ -21,17 +21,18 @@ struct client *clients_adopt(struct server *server, int fd)
 
 struct client *clients_adopt_upstream(struct server *server, int fd, const char *host)
 {
-    (void)host;
     struct client *client = clients_adopt(server, fd);
     client->modes = MODE_UPSTREAM;
+    tls_port_secure_link(server, client, host);
     return client;
 }
 
-static void admit(struct server *server, int fd)
+void clients_admit(struct server *server, int fd, struct tls *tls)
 {
     struct instance *instance = &server->instance;
     const struct settings *settings = &instance->settings;
     struct client *client = clients_adopt(server, fd);
+    client->connection.tls = tls;
     const char *refusal = NULL;
     if (client->connection.ended || (overload_regular_clients(instance) > (size_t)settings->maxclients &&
                                      !overload_take_spare(instance, client)))
@@ -61,7 +62,7 @@ void clients_accept(struct server *server, size_t listener)
                 notice(NOTICE_VERBOSE, "A connection could not be accepted: %s", strerror(errno));
             return;
         }
-        admit(server, fd);
+        clients_admit(server, fd, NULL);
     }
 }
 
@@ -71,7 +72,8 @@ void clients_note_events(struct instance *instance, struct client *client, uint3
     connection->hung_up |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
     if (connection->hung_up && client_is_blocked(client))
         client_close_soon(instance, client);
-    if (events & EPOLLIN || connection->hung_up) {
+    /* TLS may have read ahead, or have had to write before it could read. */
+    if (events & EPOLLIN || connection->hung_up || connection->tls) {
         if (!connection->readable)
             client->unread_ns = MAX(client->unread_ns, instance->polled_ns);
         connection->readable = !connection->ended;

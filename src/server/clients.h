@@ -5,6 +5,9 @@
 
 void clients_accept(struct server *server, size_t listener);
 
+/* Makes a client of an accepted socket, or refuses it. `tls` may be NULL. */
+void clients_admit(struct server *server, int fd, struct tls *tls);
+
 /* Makes a client of a socket that is connected. If it cannot be watched, its connection has `ended`. */
 struct client *clients_adopt(struct server *server, int fd);
 

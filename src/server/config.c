@@ -83,6 +83,13 @@ static enum status set_all(struct call *call)
         if (!can_honour(call, i, &failure))
             return refuse(call, i, failure.message);
     }
+    /* Last, since it cannot be undone. Any of its settings has the files read anew. */
+    for (size_t i = 2; i < call->count; i += 2) {
+        if (bytes_is(bytes_head(call->args[i], 4), "tls-"))
+            return tls_port_configure(&server_of(call)->tls, &call->instance->settings, &failure)
+                       ? STATUS_OK
+                       : refuse(call, i, failure.message);
+    }
     return STATUS_OK;
 }
 

@@ -142,7 +142,9 @@ bool follower_receive(struct server *server)
         follower->heard_ms = now_ms;
         link->active_ms = server->instance.store->now_ms;
     } else if (!link || link->connection.ended) {
-        follower_lose(server, "the connection was closed");
+        const char *fault = link ? tls_fault(link->connection.tls) : server->instance.upstream_fault;
+        follower_lose(server, "%s%s", fault ? "TLS has failed: " : "the connection was closed",
+                      fault ? fault : "");
     } else if ((now_ms - follower->heard_ms) / 1000 >= server->instance.settings.repl_timeout) {
         follower_lose(server, "it has been silent for repl-timeout");
     }

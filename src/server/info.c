@@ -26,7 +26,9 @@ static void server_section(const struct server *server, struct buffer *text)
     add_text(text, "multiplexing_api", "epoll");
     add_number(text, "process_id", getpid());
     add_text(text, "run_id", server->run_id);
-    add_number(text, "tcp_port", server->instance.settings.port);
+    add_number(text, "tcp_port",
+               server->instance.settings.port ? server->instance.settings.port : server->tls.port);
+    tls_port_add_info(&server->tls, text);
     add_number(text, "server_time_usec", clock_unix_us());
     add_number(text, "uptime_in_seconds", uptime);
     add_number(text, "uptime_in_days", uptime / 86400);

@@ -24,6 +24,7 @@ enum {
     /* What an event is about. Below these are the listeners; above, the addresses of clients. */
     SOURCE_SIGNAL = MAX_LISTENERS,
     SOURCE_METRICS,
+    SOURCE_TLS,
     SOURCE_WAKE, /* a worker or the timer; neither has to be read */
 
     TURN_CLIENTS = 256,
@@ -45,6 +46,7 @@ bool loop_open(struct server *server, struct failure *failure)
     server->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     bool opened = server->epoll_fd >= 0 && watch(server, server->signal_fd, EPOLLIN, SOURCE_SIGNAL) &&
                   watch(server, worker_signal_fd(), EPOLLIN | EPOLLET, SOURCE_WAKE) &&
+                  watch(server, server->tls.epoll_fd, EPOLLIN | EPOLLET, SOURCE_TLS) &&
                   watch(server, server->timer_fd, EPOLLIN | EPOLLET, SOURCE_WAKE);
     opened = opened && (!server->metrics.listeners.count ||
                         watch(server, server->metrics.epoll_fd, EPOLLIN, SOURCE_METRICS));
@@ -106,6 +108,8 @@ static int take_events(struct server *server, bool sleeps)
             clients_note_events(&server->instance, events[i].data.ptr, events[i].events);
         else if (source == SOURCE_SIGNAL)
             take_signal(server);
+        else if (source == SOURCE_TLS)
+            server->tls.stirred = true;
         else if (source == SOURCE_METRICS)
             metrics_port_serve(server);
         else if (source < SOURCE_SIGNAL)
@@ -225,6 +229,7 @@ static void work_in_background(struct server *server, int64_t turn_start_us)
     training_advance(instance->store);
     scripts_free_waste(instance->scripts);
     config_saver_advance(server);
+    tls_port_advance(server);
     turns_advance(server);
     if (instance->loading)
         return;

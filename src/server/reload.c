@@ -92,6 +92,8 @@ static bool open_for_clients(struct server *server, struct failure *failure)
         return false;
     if (settings->port)
         notice(NOTICE_NORMAL, "Ready to accept connections on port %" PRId64, settings->port);
+    if (settings->tls_port)
+        notice(NOTICE_NORMAL, "Ready to accept connections by TLS on port %" PRId64, settings->tls_port);
     if (settings->unixsocket[0])
         notice(NOTICE_NORMAL, "Ready to accept connections at %s", settings->unixsocket);
     return true;

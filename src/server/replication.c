@@ -113,7 +113,7 @@ size_t replication_login(const struct settings *settings, struct bytes command[3
 
 int64_t replication_own_port(const struct settings *settings)
 {
-    return settings->port;
+    return settings->tls_replication && settings->tls_port ? settings->tls_port : settings->port;
 }
 
 struct offer replication_offer(const struct server *server)

@@ -124,6 +124,7 @@ static bool start(struct server *server, int argc, char **argv, struct failure *
     store_set_time(instance->store, server->started_ms);
     instance_apply_settings(instance);
     return fit_clients(settings, failure) && listeners_open(&server->listeners, settings, failure) &&
+           tls_port_configure(&server->tls, settings, failure) &&
            metrics_port_open(&server->metrics, settings, failure) &&
            keeper_open(&server->keeper, settings, instance->store, failure) && cold_open(server, failure) &&
            upgrade_open(server, failure) && stage_finish(server->keeper.folder, failure) &&
@@ -159,6 +160,7 @@ static bool close_server(void *state)
     struct server *server = state;
     struct instance *instance = &server->instance;
     listeners_close(&server->listeners, &instance->settings);
+    tls_port_close(&server->tls);
     config_saver_close(server);
     metrics_port_close(&server->metrics);
     turn_leave(&server->turns.snapshot);
@@ -219,6 +221,9 @@ static void run_job(enum worker worker, void *job)
     case WORKER_FEED:
     case WORKER_CATCH_UP:
         feed_job_run(job);
+        break;
+    case WORKER_HANDSHAKE:
+        handshake_job_run(job);
         break;
     case WORKER_CONFIG:
         config_job_run(job);

@@ -14,6 +14,7 @@
 #include "server/reload.h"
 #include "server/replication.h"
 #include "server/sharding.h"
+#include "server/tls_port.h"
 #include "server/turns.h"
 #include "server/upgrade.h"
 #include "store/upkeep.h"
@@ -43,6 +44,7 @@ struct server {
     bool reroutes;
     uint64_t routed_version; /* of the share */
     struct listeners listeners;
+    struct tls_port tls;
     int epoll_fd, signal_fd, timer_fd;
     int cold_lock; /* the folder that `cold` links to, or 0 */
     bool stopping, wrote_pidfile;

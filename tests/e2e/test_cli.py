@@ -33,7 +33,7 @@ def test_help_and_version(run_tool):
     ([*EXPORT, "--fast"], "--fast"),
     ([*EXPORT, "-p", "65536"], "port"),
     ([*EXPORT, "-n", "x"], "database"),
-    ([*EXPORT, "-u", "rediss://localhost"], "TLS"),
+    ([*EXPORT, "-u", "http://localhost"], "rediss://"),
     ([*EXPORT, "-u", "redis://50%@localhost"], "%25"),
     ([*EXPORT, "--user", "ann"], "needs a password"),
 ])

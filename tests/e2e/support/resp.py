@@ -56,7 +56,7 @@ def _integer(text):
 class Client:
     """One connection, to a (host, port) or the path of a Unix socket. Call it: client("GET", "key")."""
 
-    def __init__(self, address):
+    def __init__(self, address, wrap=None):
         self.socket = socket.socket(socket.AF_INET if isinstance(address, tuple) else socket.AF_UNIX)
         self.socket.settimeout(PATIENCE_SECONDS)
         try:
@@ -66,6 +66,8 @@ class Client:
             raise
         if isinstance(address, tuple):
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if wrap:
+            self.socket = wrap(self.socket)
         self._input = self.socket.makefile("rb")
 
     def __enter__(self):
