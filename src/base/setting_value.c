@@ -196,6 +196,9 @@ bool setting_set(const struct setting *setting, struct settings *settings, struc
     case SETTING_WORDS:
         if (memchr(value.data, '\0', value.length))
             return failure_set(failure, "argument must not hold a NUL byte");
+        if (setting->flags & SETTING_FOREIGN && setting->choices && value.length > 0 &&
+            !bytes_is(value, setting->choices[0]))
+            return failure_set(failure, "this cannot be honoured: %s", setting->choices[1]);
         if (setting->flags & SETTING_SECRET && bytes_is(value, REDACTED))
             return failure_set(failure, "that is what CONFIG GET shows in place of a password");
         memory_free(*(char **)place);

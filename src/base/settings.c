@@ -8,6 +8,8 @@
 static const char *const LEVELS[] = {"debug", "verbose", "notice", "warning", "nothing", NULL};
 static const char *const FSYNC_POLICIES[] = {"everysec", "always", "no", NULL};
 static const char *const CLIENT_AUTHS[] = {"yes", "optional", "no", NULL};
+static const char *const DEBUG_RULES[] = {"yes", "local", "no", NULL};
+static const char *const SUPERVISORS[] = {"no", "systemd", "auto", NULL};
 static const char *const CHANNEL_RULES[] = {"resetchannels", "allchannels", NULL};
 static const char *const ONLY_YES[] = {"yes", NULL};
 
@@ -18,6 +20,7 @@ static const struct setting SETTINGS[] = {
     {"port", SETTING_INTEGER, AT(port), "6379", SETTING_AT_START, 0, 65535},
     {"unixsocket", SETTING_TEXT, AT(unixsocket), "", SETTING_AT_START},
     {"unixsocketperm", SETTING_OCTAL, AT(unixsocketperm), "0", SETTING_AT_START, 0, 0777},
+    {"unixsocketgroup", SETTING_TEXT, AT(unixsocketgroup), "", SETTING_AT_START},
     {"tcp-backlog", SETTING_INTEGER, AT(tcp_backlog), "4096", SETTING_AT_START, 0, INT_MAX},
     {"tcp-keepalive", SETTING_INTEGER, AT(tcp_keepalive), "300", 0, 0, 32767},
     {"timeout", SETTING_INTEGER, AT(timeout), "0", 0, 0, INT_MAX},
@@ -25,6 +28,8 @@ static const struct setting SETTINGS[] = {
     {"protected-mode", SETTING_BOOL, AT(protected_mode), "yes"},
     {"requirepass", SETTING_TEXT, AT(requirepass), "", SETTING_SECRET},
     {"admin-password", SETTING_TEXT, AT(admin_password), "", SETTING_SECRET},
+    {"enable-debug-command", SETTING_CHOICE, AT(enable_debug_command), "yes", SETTING_AT_START,
+     .choices = DEBUG_RULES},
     {"aclfile", SETTING_TEXT, AT(aclfile), "", SETTING_AT_START},
     {"acl-pubsub-default", SETTING_CHOICE, AT(acl_pubsub_default), "resetchannels", .choices = CHANNEL_RULES},
     {"acllog-max-len", SETTING_INTEGER, AT(acllog_max_len), "128", 0, 0, INT_MAX},
@@ -54,13 +59,15 @@ static const struct setting SETTINGS[] = {
     {"client-output-buffer-limit", SETTING_OUTPUT_LIMITS, AT(client_output_buffer_limit),
      "normal 0 0 0 replica 16mb 1mb 10 pubsub 32mb 8mb 60"},
     {"notify-keyspace-events", SETTING_EVENT_CLASSES, AT(notify_keyspace_events), ""},
-    {"slowlog-log-slower-than", SETTING_INTEGER, AT(slowlog_log_slower_than), "10000", 0, -1, INT64_MAX},
+    {"slowlog-log-slower-than", SETTING_INTEGER, AT(slowlog_log_slower_than), "10000", 0, -1, INT64_MAX,
+     .alias = "commandlog-execution-slower-than"},
     {"latency-monitor-threshold", SETTING_INTEGER, AT(latency_monitor_threshold), "0", 0, 0, INT64_MAX},
     {"latency-tracking", SETTING_BOOL, AT(latency_tracking), "yes"},
     {"latency-tracking-info-percentiles", SETTING_WORDS, AT(latency_tracking_info_percentiles), "50 99 99.9"},
     {"metrics-port", SETTING_INTEGER, AT(metrics_port), "0", SETTING_AT_START, 0, 65535},
     {"metrics-bind", SETTING_WORDS, AT(metrics_bind), "127.0.0.1 -::1", SETTING_AT_START},
-    {"slowlog-max-len", SETTING_INTEGER, AT(slowlog_max_len), "128", 0, 0, INT64_MAX},
+    {"slowlog-max-len", SETTING_INTEGER, AT(slowlog_max_len), "128", 0, 0, INT64_MAX,
+     .alias = "commandlog-slow-execution-max-len"},
     {"busy-reply-threshold", SETTING_INTEGER, AT(busy_reply_threshold), "5000", 0, 0, INT64_MAX,
      .alias = "lua-time-limit"},
     {"script-memory-limit", SETTING_SIZE, AT(script_memory_limit), "256mb", 0, MIB, 4 * GIB},
@@ -74,6 +81,7 @@ static const struct setting SETTINGS[] = {
     {"loglevel", SETTING_CHOICE, AT(loglevel), "notice", .choices = LEVELS},
     {"pidfile", SETTING_TEXT, AT(pidfile), "", SETTING_AT_START},
     {"daemonize", SETTING_BOOL, AT(daemonize), "no", SETTING_AT_START},
+    {"supervised", SETTING_CHOICE, AT(supervised), "no", SETTING_AT_START, .choices = SUPERVISORS},
     {"config-autosave", SETTING_BOOL, AT(config_autosave), "yes"},
     {"databases", SETTING_INTEGER, AT(databases), "16", SETTING_AT_START, 1, 4096},
     {"table-threshold", SETTING_INTEGER, AT(table_threshold), "1000", 0, 0, INT_MAX},
@@ -96,6 +104,7 @@ static const struct setting SETTINGS[] = {
     {"log-retention-size", SETTING_SIZE, AT(log_retention_size), "4gb", 0, 0, INT64_MAX},
     {"log-retention-time", SETTING_DURATION, AT(log_retention_time), "1d", 0, 0, INT_MAX},
     {"save", SETTING_SAVE_POINTS, AT(save), "3600 1"},
+    {"stop-writes-on-bgsave-error", SETTING_BOOL, AT(stop_writes_on_bgsave_error), "yes"},
     {"snapshot-after-log", SETTING_SIZE, AT(snapshot_after_log), "1gb", 0, 0, INT64_MAX},
     {"snapshot-rate", SETTING_SIZE, AT(snapshot_rate), "200mb", 0, 0, INT64_MAX},
     {"turn-file", SETTING_TEXT, AT(turn_file), "/dev/shm/suanpan-turns", SETTING_AT_START},
@@ -103,8 +112,8 @@ static const struct setting SETTINGS[] = {
     {"snapshot-deadline", SETTING_DEADLINE, AT(snapshot_deadline), ""},
 
     {"replicaof", SETTING_WORDS, AT(replicaof), "", SETTING_AT_START, .alias = "slaveof"},
-    {"masterauth", SETTING_TEXT, AT(masterauth), "", SETTING_SECRET},
-    {"masteruser", SETTING_TEXT, AT(masteruser), ""},
+    {"masterauth", SETTING_TEXT, AT(masterauth), "", SETTING_SECRET, .alias = "primaryauth"},
+    {"masteruser", SETTING_TEXT, AT(masteruser), "", .alias = "primaryuser"},
     {"replication-rate", SETTING_SIZE, AT(replication_rate), "256mb", 0, 0, INT64_MAX},
     {"sync-replicas", SETTING_INTEGER, AT(sync_replicas), "0", 0, 0, INT_MAX},
     {"sync-replicas-timeout", SETTING_INTEGER, AT(sync_replicas_timeout), "5000", 0, 1, INT_MAX},
@@ -166,29 +175,40 @@ static const struct setting SETTINGS[] = {
 
 const struct setting *setting_at(size_t index)
 {
-    return index < COUNT_OF(SETTINGS) ? &SETTINGS[index] : NULL;
+    return index < COUNT_OF(SETTINGS) ? &SETTINGS[index] : foreign_setting_at(index - COUNT_OF(SETTINGS));
 }
 
 const struct setting *setting_find(struct bytes name)
 {
-    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
-        if (bytes_is(name, SETTINGS[i].name) || (SETTINGS[i].alias && bytes_is(name, SETTINGS[i].alias)))
-            return &SETTINGS[i];
+    const struct setting *setting;
+    for (size_t i = 0; (setting = setting_at(i)); i++) {
+        if (bytes_is(name, setting->name) || (setting->alias && bytes_is(name, setting->alias)))
+            return setting;
     }
     return NULL;
 }
 
 void settings_notice_no_effect(struct bytes names)
 {
-    notice(NOTICE_NORMAL, "These settings have no effect, since Suanpan chooses its own encodings:%.*s",
-           BYTES_ARGS(names));
+    enum {
+        LINE_LENGTH = 400
+    };
+    while (names.length > 0) {
+        size_t length = MIN(names.length, LINE_LENGTH);
+        while (length < names.length && names.data[length] != ' ')
+            length++;
+        notice(NOTICE_NORMAL, "These settings have no effect, since Suanpan works in other ways:%.*s",
+               BYTES_ARGS(bytes_head(names, length)));
+        names = bytes_slice(names, length, names.length);
+    }
 }
 
 void settings_init(struct settings *settings)
 {
     *settings = (struct settings){0};
-    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
-        bool valid = setting_set(&SETTINGS[i], settings, bytes_of(SETTINGS[i].initial), &(struct failure){0});
+    const struct setting *setting;
+    for (size_t i = 0; (setting = setting_at(i)); i++) {
+        bool valid = setting_set(setting, settings, bytes_of(setting->initial), &(struct failure){0});
         ASSERT(valid);
     }
     settings->maxmemory = (int64_t)(machine_memory_bytes() / 5 * 4);
@@ -204,8 +224,9 @@ static char **text_of(struct settings *settings, const struct setting *setting)
 void settings_copy(struct settings *to, const struct settings *from)
 {
     *to = *from;
-    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
-        char **text = text_of(to, &SETTINGS[i]);
+    const struct setting *setting;
+    for (size_t i = 0; (setting = setting_at(i)); i++) {
+        char **text = text_of(to, setting);
         if (text)
             *text = bytes_duplicate(bytes_of(*text));
     }
@@ -213,8 +234,9 @@ void settings_copy(struct settings *to, const struct settings *from)
 
 void settings_free(struct settings *settings)
 {
-    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
-        char **text = text_of(settings, &SETTINGS[i]);
+    const struct setting *setting;
+    for (size_t i = 0; (setting = setting_at(i)); i++) {
+        char **text = text_of(settings, setting);
         if (text)
             memory_free(*text);
     }

@@ -26,7 +26,8 @@ struct output_limit {
 };
 
 enum {
-    MAX_SAVE_POINTS = 16
+    MAX_SAVE_POINTS = 16,
+    MAX_FOREIGN_SETTINGS = 160,
 };
 
 struct save_points {
@@ -51,7 +52,12 @@ struct settings {
     char *bind, *unixsocket, *requirepass;
     int64_t port, unixsocketperm, tcp_backlog, tcp_keepalive, timeout, maxclients;
     bool protected_mode;
-    char *admin_password, *aclfile;
+    char *admin_password, *aclfile, *unixsocketgroup;
+    enum {
+        DEBUG_FOR_ALL,
+        DEBUG_FOR_LOCAL,
+        DEBUG_FOR_NONE
+    } enable_debug_command;
     enum {
         PUBSUB_NO_CHANNELS,
         PUBSUB_ALL_CHANNELS
@@ -75,9 +81,15 @@ struct settings {
     char *dir, *cold_dir, *logfile, *pidfile;
     char *dbfilename, *appendfilename, *appenddirname; /* of the files that Redis may have left there */
     enum notice_level loglevel;
-    bool daemonize, config_autosave;
+    bool daemonize, config_autosave, stop_writes_on_bgsave_error;
+    enum {
+        SUPERVISED_NO,
+        SUPERVISED_BY_SYSTEMD,
+        SUPERVISED_AUTO
+    } supervised;
     int64_t databases, table_threshold, engine_swap_every;
     int64_t stream_node_max_bytes, stream_node_max_entries;
+    char *foreign[MAX_FOREIGN_SETTINGS];
     char *engine, *engine_dir, *engine_swap_with;
 
     int64_t maxmemory, maxmemory_tables, maxmemory_samples, lfu_log_factor, lfu_decay_time;
@@ -134,6 +146,9 @@ enum setting_flag {
     SETTING_AT_START = 1 << 0,  /* CONFIG SET cannot change it */
     SETTING_SECRET = 1 << 1,    /* REDACTED is shown in its place */
     SETTING_NO_EFFECT = 1 << 2, /* whoever sets it is to call settings_notice_no_effect */
+    /* It is text that is shown only once it is given. If it has `choices`, they are the only value that it
+     * takes, and why. */
+    SETTING_FOREIGN = 1 << 3,
 };
 
 struct setting {
@@ -149,6 +164,7 @@ struct setting {
 
 /* The table's rows, in turn; NULL past the last. */
 const struct setting *setting_at(size_t index);
+const struct setting *foreign_setting_at(size_t index); /* which are among those */
 
 /* By name, in any case; NULL if there is none. */
 const struct setting *setting_find(struct bytes name);

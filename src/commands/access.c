@@ -86,6 +86,14 @@ static bool is_guarded(const struct call *call)
     return guard == GUARD_WITH_ADMIN_PASSWORD && call->instance->settings.admin_password[0];
 }
 
+static bool is_disabled_debug(const struct call *call)
+{
+    unsigned rule = call->instance->settings.enable_debug_command;
+    return strncmp(call->known->stats->name, "debug", strlen("debug")) == 0 &&
+           (rule == DEBUG_FOR_NONE ||
+            (rule == DEBUG_FOR_LOCAL && !connection_is_local(&call->client->connection)));
+}
+
 static enum status refuse_by_guard(struct call *call)
 {
     const char *name = call->known->stats->name;
@@ -98,7 +106,7 @@ static enum status refuse_by_guard(struct call *call)
                            : "since a password is set, it needs admin-password. Set that, and AUTH with it");
 }
 
-/* A client is not told which key or channel it was, though it could find out. */
+/* The name of a key or channel is users' data, and is kept out of replies and the log. */
 static void explain(const struct acl_user *user, const struct acl_request *request,
                     struct acl_verdict verdict, bool in_full, struct buffer *text)
 {
@@ -135,13 +143,11 @@ static NEVER_INLINE enum status refuse_by_rules(struct call *call, const struct 
     const struct acl_user *user = call->client->user;
     bool is_sort_option = verdict.objection == ACL_NO_UNNAMED_KEYS && verdict.at > 0;
     struct buffer text = {0};
-    explain(user, request, verdict, true, &text);
+    explain(user, request, verdict, false, &text);
     audit_refusal(call, text.data);
     audit_denial(call, denials[verdict.objection],
                  verdict.at ? call->args[verdict.at + is_sort_option] : bytes_of(call->known->stats->name),
                  bytes_of(user->name));
-    text.length = 0;
-    explain(user, request, verdict, false, &text);
     if (is_sort_option)
         reply_error(call->reply, "ERR %s option of SORT denied due to insufficient ACL permissions.",
                     call_is(call, verdict.at, "by") ? "BY" : "GET");
@@ -165,6 +171,11 @@ enum status access_vet(struct call *call)
         struct acl_verdict verdict = acl_check(client->user, &request);
         if (verdict.objection != ACL_ALLOWED)
             return refuse_by_rules(call, &request, verdict);
+    }
+    if (known->traits.guard == GUARD_WITH_ANY_PASSWORD && is_disabled_debug(call)) {
+        audit_refusal(call, "enable-debug-command forbids it");
+        return reply_error(call->reply,
+                           "ERR DEBUG command not allowed: see the setting enable-debug-command");
     }
     /* A replica that was there before the guard keeps its stream. */
     bool is_exempt = client->is_admin || (client->modes & MODE_REPLICA && is_named(call, "replconf"));

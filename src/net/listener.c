@@ -1,6 +1,7 @@
 #include "net/listener.h"
 
 #include <errno.h>
+#include <grp.h>
 #include <inttypes.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -72,6 +73,15 @@ static void remove_stale_socket(const struct sockaddr_un *address)
     close(fd);
 }
 
+static bool give_to_group(const char *path, const char *name, struct failure *failure)
+{
+    const struct group *group = getgrnam(name);
+    if (!group)
+        return failure_set(failure, "unixsocketgroup: there is no group %s", name);
+    return lchown(path, (uid_t)-1, group->gr_gid) == 0 ||
+           failure_set_errno(failure, errno, "%s cannot be given to the group %s", path, name);
+}
+
 static bool listen_on_path(struct listeners *listeners, const struct settings *settings,
                            struct failure *failure)
 {
@@ -83,7 +93,10 @@ static bool listen_on_path(struct listeners *listeners, const struct settings *s
         error = add_listener(listeners, (struct sockaddr *)&address, sizeof address, settings);
     }
     listeners->has_unix_socket = !error;
-    return !error || failure_set_errno(failure, error, "cannot listen on %s", settings->unixsocket);
+    if (error)
+        return failure_set_errno(failure, error, "cannot listen on %s", settings->unixsocket);
+    return !settings->unixsocketgroup[0] ||
+           give_to_group(settings->unixsocket, settings->unixsocketgroup, failure);
 }
 
 bool listeners_open(struct listeners *listeners, const struct settings *settings, struct failure *failure)

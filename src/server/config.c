@@ -23,6 +23,8 @@ static enum status config_get(struct call *call)
             continue;
         value.length = 0;
         setting_show(setting, &call->instance->settings, &value);
+        if (setting->flags & SETTING_FOREIGN && value.length == 0)
+            continue;
         bool hides = setting->flags & SETTING_SECRET && value.length > 0;
         reply_text(call->reply, name);
         reply_bulk(call->reply, hides ? BYTES(REDACTED) : buffer_bytes(&value));

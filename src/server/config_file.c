@@ -176,6 +176,13 @@ static bool read_option(struct config_reader *reader, int argc, char **argv, int
     return valid;
 }
 
+/* Redis's stock file turns the log off and leaves `save` to its default, which is more frequent than ours. */
+static void keep_save_points_of_redis(const struct config_reader *reader)
+{
+    if (!reader->settings->appendonly && !reader->has_save_points)
+        reader->settings->save = (struct save_points){3, {{3600, 1}, {300, 100}, {60, 10000}}};
+}
+
 /* NULL unless it is a file that could be read again. */
 static char *full_path(const char *path)
 {
@@ -199,6 +206,7 @@ bool config_read_arguments(struct settings *settings, int argc, char **argv, str
         settings->config_autosave = source->path && access(source->path, W_OK) == 0;
         if (!read_file(&reader, argv[at++]))
             return false;
+        keep_save_points_of_redis(&reader);
     } else {
         settings->config_autosave = false;
     }
@@ -236,6 +244,7 @@ void config_survey(const struct config_source *source, struct bytes text, struct
     struct failure ignored;
     struct config_reader reader = {source, settings, &ignored, &rest, mentions};
     read_text(&reader, source->path, text);
+    keep_save_points_of_redis(&reader);
     config_rest_free(&rest);
 }
 

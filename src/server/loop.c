@@ -9,6 +9,7 @@
 #include "server/busy.h"
 #include "server/clients.h"
 #include "server/cold.h"
+#include "server/supervisor.h"
 #include "store/training.h"
 #include "store/upkeep.h"
 #include "table/depot.h"
@@ -189,6 +190,8 @@ static void tick(struct server *server, int64_t now_us)
         return;
     clients_review(instance);
     audit_review(&instance->access.audit);
+    if (instance->loading)
+        supervisor_tell(&instance->settings, "EXTEND_TIMEOUT_USEC=60000000");
     if (instance->store->log)
         log_trim(instance->store->log);
 }

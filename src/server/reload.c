@@ -6,6 +6,7 @@
 #include "commands/pubsub.h"
 #include "persist/stage.h"
 #include "server/server.h"
+#include "server/supervisor.h"
 #include "store/spill.h"
 
 #include <inttypes.h>
@@ -90,6 +91,7 @@ static bool open_for_clients(struct server *server, struct failure *failure)
         log_follow(&server->keeper.log);
     if (!sharding_check_data(server, failure))
         return false;
+    supervisor_tell(settings, "READY=1");
     if (settings->port)
         notice(NOTICE_NORMAL, "Ready to accept connections on port %" PRId64, settings->port);
     if (settings->tls_port)

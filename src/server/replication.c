@@ -4,6 +4,7 @@
 #include "commands/blocking.h"
 #include "server/clients.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 enum {
@@ -41,6 +42,15 @@ static bool lacks_sync_replicas(const struct server *server)
            (size_t)server->instance.settings.sync_replicas;
 }
 
+/* With the log on, a failed snapshot loses nothing. */
+static bool depends_on_failing_snapshots(const struct server *server)
+{
+    const struct settings *settings = &server->instance.settings;
+    int error = server->keeper.last_error;
+    return error && error != ECANCELED && !settings->appendonly && settings->save.count > 0 &&
+           settings->stop_writes_on_bgsave_error;
+}
+
 static enum status write_gate(const struct server *server)
 {
     const struct settings *settings = &server->instance.settings;
@@ -52,6 +62,8 @@ static enum status write_gate(const struct server *server)
         return STATUS_CLUSTER_DOWN;
     if (server->instance.store->following)
         return STATUS_NOT_YET;
+    if (depends_on_failing_snapshots(server))
+        return STATUS_SNAPSHOT_FAILED;
     if (settings->sync_replicas > 0 && (server->instance.replicas_stalled || lacks_sync_replicas(server)))
         return STATUS_NO_REPLICAS;
     bool too_few = settings->min_replicas_to_write > 0 && settings->min_replicas_max_lag > 0 &&

@@ -9,6 +9,7 @@
 #include "persist/stage.h"
 #include "server/cold.h"
 #include "server/loop.h"
+#include "server/supervisor.h"
 #include "server/users.h"
 #include "store/training.h"
 #include "table/merge.h"
@@ -84,7 +85,7 @@ static bool fit_clients(struct settings *settings, struct failure *failure)
 static bool detach(struct server *server, struct failure *failure)
 {
     const struct settings *settings = &server->instance.settings;
-    if (settings->daemonize && daemon(true, false) < 0)
+    if (settings->daemonize && !supervisor_waits(settings) && daemon(true, false) < 0)
         return failure_set_errno(failure, errno, "the server cannot become a daemon");
     if (!settings->pidfile[0])
         return true;
@@ -106,6 +107,8 @@ static bool configure(struct server *server, int argc, char **argv, struct failu
         notice(NOTICE_NORMAL, "Suanpan " SUANPAN_VERSION " is starting, with its data in %s", settings->dir);
     if (valid && rest.without_effect.length > 0)
         settings_notice_no_effect(buffer_bytes(&rest.without_effect));
+    if (valid && !settings->appendonly)
+        notice(NOTICE_WARNING, "appendonly is no, so a crash loses every write since the last snapshot");
     valid = valid && users_open(server, &rest.directives, failure);
     config_rest_free(&rest);
     return valid;
