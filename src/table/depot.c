@@ -179,6 +179,7 @@ enum status depot_fetch(struct depot *depot, const struct extent *extent, uint64
     }
     if (piece && piece->error && clock_steady_ms() - (int64_t)piece->stamp < ERROR_MS) {
         cold_file_failure(&depot->fault, piece->file_id, piece->error);
+        depot->counts.read_errors++;
         return fail(depot);
     }
     depot->deferred |= lane == LANE_BULK;
@@ -219,7 +220,6 @@ static void take_in(struct depot *depot, struct lane_state *lane)
         discard(depot, read->wanted);
         for (struct piece *piece = read->pieces, *next; piece; piece = next) {
             next = piece->next;
-            depot->counts.read_errors += piece->error != 0;
             const struct piece *known =
                 look_up(depot, piece->file_id, piece->page, piece->first_id, READ_LANES);
             if (known && known->block && piece->block) {
