@@ -33,8 +33,22 @@ EXPORTED MUST_USE int disk_describe(int folder, const char *name, struct disk_fa
 /* Reads less than `size` only at the end of the file. */
 EXPORTED MUST_USE int disk_read(int fd, uint64_t offset, void *to, size_t size, size_t *got);
 
-/* Starts reading a range, and no more, so that many reads can be under way at once. */
-EXPORTED void disk_expect(int fd, uint64_t offset, uint64_t size);
+enum {
+    DISK_MAX_REQUESTS = 64,
+    DISK_ALIGNMENT = 4096,
+};
+
+struct disk_request {
+    const char *name;
+    uint64_t offset; /* this and the next two are multiples of DISK_ALIGNMENT */
+    size_t size;
+    char *to;
+    size_t got; /* less than `size` only at the end of the file */
+    int error;
+};
+
+/* Gives the device all the reads at once, past the page cache, and returns when all are done. */
+EXPORTED void disk_read_together(int folder, struct disk_request requests[], size_t count);
 
 /* Writes all of it, or fails, perhaps having written some. */
 EXPORTED MUST_USE int disk_write(int fd, uint64_t offset, struct bytes bytes);

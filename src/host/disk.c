@@ -71,11 +71,6 @@ int disk_read(int fd, uint64_t offset, void *to, size_t size, size_t *got)
     return 0;
 }
 
-void disk_expect(int fd, uint64_t offset, uint64_t size)
-{
-    posix_fadvise(fd, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
-}
-
 int disk_write(int fd, uint64_t offset, struct bytes bytes)
 {
     for (size_t done = 0; done < bytes.length;) {

@@ -138,12 +138,13 @@ bool cold_file_failure(struct failure *failure, uint64_t id, int error)
     return failure_set_errno(failure, error, "%s cannot be read", path.text);
 }
 
-int cold_file_read(int fd, uint64_t offset, size_t size, struct buffer *to)
+/* With the slack of a run. */
+static int read_image(int fd, size_t size, struct buffer *image)
 {
-    to->length = 0;
-    memset(buffer_reserve(to, size + BULK_PADDING) + size, 0, BULK_PADDING);
-    int error = disk_read(fd, offset, to->data, size, &to->length);
-    return error ? error : to->length < size ? EBADMSG : 0;
+    image->length = 0;
+    memset(buffer_reserve(image, size + BULK_PADDING) + size, 0, BULK_PADDING);
+    int error = disk_read(fd, 0, image->data, size, &image->length);
+    return error ? error : image->length < size ? EBADMSG : 0;
 }
 
 static int check_image(struct bytes image, uint64_t id)
@@ -173,7 +174,7 @@ int cold_file_load(int home, struct cold_file file, struct buffer *image)
     int fd, error = disk_open(home, cold_file_path(file.id).text, DISK_READ, &fd);
     if (error)
         return error;
-    error = file.size > COLD_MAX_FILE_SIZE ? EBADMSG : cold_file_read(fd, 0, file.size, image);
+    error = file.size > COLD_MAX_FILE_SIZE ? EBADMSG : read_image(fd, file.size, image);
     disk_close(fd);
     return error ? error : check_image(buffer_bytes(image), file.id);
 }

@@ -56,9 +56,6 @@ size_t cold_page_open(struct bytes bytes, uint64_t id, uint64_t offset, struct b
 /* Says what such an error means, and names the file. Returns false. */
 bool cold_file_failure(struct failure *failure, uint64_t id, int error);
 
-/* Reads exactly `size` bytes into `to`, in place of what it held, and adds the slack of a run. */
-MUST_USE int cold_file_read(int fd, uint64_t offset, size_t size, struct buffer *to);
-
 /* Checks a file that has come from elsewhere, by way of a copy, and tells its id. */
 MUST_USE int cold_image_take(struct bytes image, struct buffer *copy, uint64_t *id);
 

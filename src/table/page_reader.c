@@ -5,19 +5,20 @@
 #include <errno.h>
 
 enum {
-    /* How many reads the disk is given at once. Each holds a descriptor. */
-    DEPTH = 32
+    /* A group of reads ends once it has this much. */
+    GROUP_BYTES = DISK_MAX_REQUESTS * DISK_ALIGNMENT
 };
 
-struct opened {
-    int fd, error;
+/* Reads that go to the device together. Neighbours that are for one page share a request. */
+struct group {
+    size_t count, bytes;
+    struct disk_request requests[DISK_MAX_REQUESTS];
+    struct cold_path paths[DISK_MAX_REQUESTS];
 };
 
 struct reader {
-    struct opened files[DEPTH];
-    struct buffer page, repacked;
+    struct buffer pages, repacked;
     struct bytes run;
-    int error;
 };
 
 static bool is_same_page(const struct page_read *read, const struct page_read *other)
@@ -25,27 +26,44 @@ static bool is_same_page(const struct page_read *read, const struct page_read *o
     return read->wanted->file_id == other->wanted->file_id && read->offset == other->offset;
 }
 
-/* Sets the disk to work, and does not wait. */
-static struct opened announce(int home, const struct page_read *read)
+/* Returns the first read that is left out. */
+static struct page_read *gather(struct group *group, struct page_read *first, const struct page_read *end)
 {
-    struct opened file;
-    file.error = disk_open(home, cold_file_path(read->wanted->file_id).text, DISK_READ, &file.fd);
-    if (!file.error)
-        disk_expect(file.fd, read->offset, read->size);
-    return file;
+    group->count = group->bytes = 0;
+    struct page_read *read = first;
+    for (; read < end; read++) {
+        if (read > first && is_same_page(read, read - 1))
+            continue;
+        if (group->bytes >= GROUP_BYTES)
+            break;
+        size_t lead = read->offset % DISK_ALIGNMENT, size = lead + read->size;
+        size += -size % DISK_ALIGNMENT;
+        group->paths[group->count] = cold_file_path(read->wanted->file_id);
+        group->requests[group->count] =
+            (struct disk_request){group->paths[group->count].text, read->offset - lead, size};
+        group->count++;
+        group->bytes += size;
+    }
+    return read;
 }
 
-static int load_page(struct reader *reader, struct opened file, const struct page_read *read)
+static void read_group(struct reader *reader, struct group *group, int home)
 {
-    if (file.error)
-        return file.error;
-    int error = cold_file_read(file.fd, read->offset, read->size, &reader->page);
-    disk_close(file.fd);
-    if (error)
-        return error;
-    size_t size =
-        cold_page_open(buffer_bytes(&reader->page), read->wanted->file_id, read->offset, &reader->run);
-    return size == read->size ? 0 : EBADMSG;
+    char *to = buffer_reserve(&reader->pages, group->bytes + DISK_ALIGNMENT + BULK_PADDING);
+    to += -(uintptr_t)to % DISK_ALIGNMENT;
+    for (size_t i = 0; i < group->count; to += group->requests[i++].size)
+        group->requests[i].to = to;
+    disk_read_together(home, group->requests, group->count);
+}
+
+static int open_page(struct reader *reader, const struct disk_request *request, const struct page_read *read)
+{
+    size_t lead = read->offset - request->offset;
+    if (request->error || request->got < lead + read->size)
+        return request->error ? request->error : EBADMSG;
+    struct bytes page = {request->to + lead, read->size};
+    return cold_page_open(page, read->wanted->file_id, read->offset, &reader->run) == read->size ? 0
+                                                                                                 : EBADMSG;
 }
 
 static struct piece *add_piece(struct page_read *read, uint64_t first_id, uint64_t last_id, size_t extra)
@@ -86,19 +104,20 @@ static void cut_pieces(struct reader *reader, struct page_read *read)
 void read_job_run(struct read_job *job)
 {
     struct reader reader = {0};
-    struct page_read *reads = job->reads.items;
-    for (size_t i = 0, announced = 0; i < job->reads.count; i++) {
-        for (; announced < MIN(job->reads.count, i + DEPTH); announced++) {
-            if (announced == 0 || !is_same_page(&reads[announced], &reads[announced - 1]))
-                reader.files[announced % DEPTH] = announce(job->home, &reads[announced]);
+    struct group group;
+    for (struct page_read *read = job->reads.items, *end = read + job->reads.count; read < end;) {
+        struct page_read *first = read, *group_end = gather(&group, first, end);
+        read_group(&reader, &group, job->home);
+        const struct disk_request *request = group.requests;
+        for (int error = 0; read < group_end; read++) {
+            if (read == first || !is_same_page(read, read - 1))
+                error = open_page(&reader, request++, read);
+            if (error)
+                add_piece(read, read->first_id, read->last_id, 0)->error = error;
+            else
+                cut_pieces(&reader, read);
         }
-        if (i == 0 || !is_same_page(&reads[i], &reads[i - 1]))
-            reader.error = load_page(&reader, reader.files[i % DEPTH], &reads[i]);
-        if (reader.error)
-            add_piece(&reads[i], reads[i].first_id, reads[i].last_id, 0)->error = reader.error;
-        else
-            cut_pieces(&reader, &reads[i]);
     }
-    buffer_free(&reader.page);
+    buffer_free(&reader.pages);
     buffer_free(&reader.repacked);
 }

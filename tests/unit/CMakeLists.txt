@@ -17,7 +17,7 @@ file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 
 # The host's services, but with a simulated disk, clock and workers.
 get_target_property(host_sources services SOURCES)
-list(FILTER host_sources EXCLUDE REGEX "/(disk|clock|worker)\\.c$")
+list(FILTER host_sources EXCLUDE REGEX "/(disk|disk_batch|clock|worker)\\.c$")
 file(GLOB simulation_sources CONFIGURE_DEPENDS simulation/*.c)
 add_library(simulation OBJECT ${host_sources} ${simulation_sources})
 

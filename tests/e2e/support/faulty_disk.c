@@ -2,6 +2,7 @@
  * file of its name beside the data folder, which is the server's working directory. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -37,11 +38,20 @@ ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset)
 
 ssize_t pread(int fd, void *buf, size_t nbytes, off_t offset)
 {
-    while (holds("../stalled-reads"))
-        usleep(1000);
     if (holds("../slow-reads"))
         usleep(20 * 1000);
     return syscall(SYS_pread64, fd, buf, nbytes, offset);
+}
+
+int openat(int fd, const char *file, int oflag, ...)
+{
+    va_list arguments;
+    va_start(arguments, oflag);
+    int mode = oflag & O_CREAT ? va_arg(arguments, int) : 0;
+    va_end(arguments);
+    while (oflag & O_DIRECT && holds("../stalled-reads"))
+        usleep(1000);
+    return (int)syscall(SYS_openat, fd, file, oflag, mode);
 }
 
 int fdatasync(int fildes)

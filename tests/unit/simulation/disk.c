@@ -205,9 +205,15 @@ int disk_read(int fd, uint64_t offset, void *to, size_t size, size_t *got)
     return error;
 }
 
-void disk_expect(int fd, uint64_t offset, uint64_t size)
+void disk_read_together(int folder, struct disk_request requests[], size_t count)
 {
-    (void)fd, (void)offset, (void)size;
+    for (struct disk_request *request = requests; request < requests + count; request++) {
+        int fd;
+        if ((request->error = disk_open(folder, request->name, DISK_READ, &fd)) != 0)
+            continue;
+        request->error = disk_read(fd, request->offset, request->to, request->size, &request->got);
+        disk_close(fd);
+    }
 }
 
 /* The machine has one folder. */
