@@ -174,8 +174,8 @@ class Scenario:
                 return sample["p99_ms"]
 
             def measure(server: Server) -> Sample:
-                # Until the hot rows are back in memory, should the load have pushed them out.
-                probe.run(server, "--rate", 0, "--pipeline", 64, "--requests", 5 * HOT_ROWS)
+                # Brings the hot rows back, should the load have pushed them out.
+                self.harness.send(server, HOT_GET, ("--rows", HOT_ROWS, "--pipeline", 64, "--seconds", 0.5))
                 return {"calm": beside(server, hot_readers), "mixed": beside(server, cold_readers)}
 
             with self.harness.awake():

@@ -15,6 +15,8 @@ enum {
     RETRY_MS = 5000,
     RETENTION_INTERVAL_MS = 1000,
     IDLE_US = 100 * 1000,
+    /* A change to a cold row takes as long to replay as this much log. */
+    COLD_CHANGE_LOG_BYTES = 256,
     /* So that a tiny data set, or a distant deadline, does not keep the store pinned for nothing. */
     LEAST_GENTLE_RATE = 16 * 1024,
 };
@@ -67,6 +69,7 @@ bool keeper_open(struct keeper *keeper, const struct settings *settings, struct 
 bool keeper_load_from(struct keeper *keeper, int folder, struct failure *failure)
 {
     keeper->opened_ms = keeper->store->now_ms;
+    keeper->cold_changes_at_last = keeper->store->depot->counts.changed;
     keeper->recovery = memory_allocate(sizeof *keeper->recovery);
     return recovery_start(keeper->recovery, folder, keeper->store, failure);
 }
@@ -192,6 +195,7 @@ void keeper_start_snapshot(struct keeper *keeper, enum snapshot_haste haste)
     keeper->haste = haste;
     keeper->started_ms = keeper->store->now_ms;
     keeper->changes_at_start = keeper->store->changes;
+    keeper->cold_changes_at_start = keeper->store->depot->counts.changed;
     keeper->scheduled = keeper->misses_deadline = keeper->has_turn = false;
     snapshot_start(&keeper->snapshot, &keeper->log);
     notice(NOTICE_NORMAL, "Snapshot started");
@@ -223,6 +227,7 @@ static void end_snapshot(struct keeper *keeper)
     keeper->last_save_ms = keeper->store->now_ms;
     keeper->last_duration_ms = keeper->store->now_ms - keeper->started_ms;
     keeper->changes_at_last = keeper->changes_at_start;
+    keeper->cold_changes_at_last = keeper->cold_changes_at_start;
     keeper->needs_snapshot = false;
     keeper->retained_ms = 0;
     notice(NOTICE_NORMAL, "Snapshot saved: %" PRIu64 " bytes in %.3f seconds", snapshot->facts.bytes,
@@ -232,6 +237,11 @@ static void end_snapshot(struct keeper *keeper)
 uint64_t keeper_unsaved_changes(const struct keeper *keeper)
 {
     return keeper->store->changes - keeper->changes_at_last;
+}
+
+static uint64_t unsaved_cold_changes(const struct keeper *keeper)
+{
+    return keeper->store->depot->counts.changed - keeper->cold_changes_at_last;
 }
 
 static bool snapshot_is_due(const struct keeper *keeper)
@@ -245,7 +255,8 @@ static bool snapshot_is_due(const struct keeper *keeper)
         return false;
 
     /* Never for less log than the snapshot would write, which bounds the extra writing. */
-    uint64_t log_bytes = log_end(&keeper->log) - keeper->last.position;
+    uint64_t log_bytes =
+        log_end(&keeper->log) - keeper->last.position + unsaved_cold_changes(keeper) * COLD_CHANGE_LOG_BYTES;
     bool due = (keeper_logs(keeper) && keeper->needs_snapshot) ||
                (settings->snapshot_after_log &&
                 log_bytes >= MAX((uint64_t)settings->snapshot_after_log, keeper->last.bytes));
@@ -278,9 +289,12 @@ static void advance_retention(struct keeper *keeper)
     keeper->retained_ms = now_ms;
     /* Without a log there are no moments in between to keep. */
     keeper->retention_job = (struct retention_job){
-        keeper->folder, now_ms, settings->log_retention_time * 1000,
+        keeper->folder,
+        now_ms,
+        settings->log_retention_time * 1000,
         keeper_logs(keeper) ? (uint64_t)settings->log_retention_size : 0,
-        keeper->snapshot.phase > SNAPSHOT_STARTING ? keeper->snapshot.facts.position : log_end(&keeper->log)};
+        keeper->snapshot.phase > SNAPSHOT_STARTING ? keeper->snapshot.facts.position : log_end(&keeper->log),
+        &keeper->sweep_job};
     sweep_prepare(&keeper->sweep_job, keeper->store->depot);
     worker_start(WORKER_RETENTION, keeper);
 }
@@ -331,11 +345,12 @@ int keeper_save_now(struct keeper *keeper)
 double keeper_recovery_seconds(const struct keeper *keeper)
 {
     /* Measured on the machine of docs/benchmarks.md, with the files in the page cache. */
-    const double seconds_a_byte = 1.5e-9, seconds_a_record = 190e-9;
+    const double seconds_a_byte = 1.5e-9, seconds_a_record = 190e-9, seconds_a_cold_change = 10e-6;
     uint64_t bytes = keeper->last.bytes + log_end(&keeper->log) - keeper->last.position;
     uint64_t records =
         keeper->last.records + (keeper->log.mode == LOG_ON ? keeper_unsaved_changes(keeper) : 0);
-    return (double)bytes * seconds_a_byte + (double)records * seconds_a_record;
+    return (double)bytes * seconds_a_byte + (double)records * seconds_a_record +
+           (double)unsaved_cold_changes(keeper) * seconds_a_cold_change;
 }
 
 static void remove_old_files(struct keeper *keeper)

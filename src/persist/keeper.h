@@ -39,6 +39,7 @@ struct keeper {
     struct snapshot_facts last; /* the newest published snapshot */
     int64_t last_save_ms;
     uint64_t changes_at_last; /* the store's count when that one started; may wrap */
+    uint64_t cold_changes_at_start, cold_changes_at_last;
 
     struct retention_job retention_job, retained;
     struct sweep_job sweep_job; /* runs right after that */

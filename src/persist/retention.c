@@ -3,6 +3,7 @@
 #include "base/disk.h"
 #include "base/notice.h"
 #include "log/folder.h"
+#include "persist/sweep.h"
 
 enum {
     REQUIRED_BASES = 2,
@@ -83,6 +84,8 @@ static uint64_t plan_from(struct survey *survey, size_t oldest, const struct ret
             last_kept = &bases[i].header;
             bytes += bases[i].bytes;
         }
+        if (bases[i].stays && !required)
+            bytes += sweep_bytes_only_in(job->sweep, bases[i].header.salt);
     }
     return bytes;
 }

@@ -7,13 +7,16 @@
 
 #include "base/macros.h"
 
+struct sweep_job;
+
 struct retention_job {
     int folder;
     int64_t now_ms;
     int64_t keep_ms;     /* moments this recent should stay restorable, */
     uint64_t keep_bytes; /* as long as the log, and the snapshots between the oldest and the two newest, fit
                             this */
-    uint64_t abandoned_before; /* no snapshot that started before this position is still being written */
+    uint64_t abandoned_before;     /* no snapshot that started before this position is still being written */
+    const struct sweep_job *sweep; /* tells the cold files that only older snapshots keep, which count too */
 
     /* What is left. */
     uint64_t log_bytes, snapshot_bytes, segments, snapshots;

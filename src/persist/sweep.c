@@ -88,6 +88,7 @@ static bool visit_snapshot(struct sweep *sweep, int folder, const char *name)
     struct sweep_root root = {file.header.salt};
     bool known = outcome == FRAMES_READ ? read_files(sweep->job, &file, &root.files) : is_conclusive(outcome);
     frame_reader_close(&file);
+    cold_files_sort(&root.files);
     add_files(&sweep->needed, &root.files);
     if (known)
         VECTOR_PUSH(&sweep->roots, root);
@@ -109,6 +110,25 @@ static bool visit_folder(struct sweep *sweep, int folder)
     return known;
 }
 
+static void weigh_roots(struct sweep_root roots[], size_t count)
+{
+    for (size_t i = 0; i + 1 < count; i++) {
+        const cold_file_vector *files = &roots[i].files;
+        for (size_t j = 0; j < files->count; j++)
+            roots[i].own_bytes +=
+                cold_files_have(&roots[i + 1].files, files->items[j].id) ? 0 : files->items[j].size;
+    }
+}
+
+uint64_t sweep_bytes_only_in(const struct sweep_job *job, uint64_t salt)
+{
+    for (size_t i = 0; i < job->roots.count; i++) {
+        if (job->roots.items[i].salt == salt)
+            return job->roots.items[i].own_bytes;
+    }
+    return 0;
+}
+
 /* False if it cannot be told what they need. */
 static bool visit_snapshots(struct sweep *sweep)
 {
@@ -116,6 +136,7 @@ static bool visit_snapshots(struct sweep *sweep)
     struct buffer names = {0};
     sweep->digest = 1;
     bool known = visit_folder(sweep, home) && disk_list(home, &names) == 0;
+    weigh_roots(sweep->roots.items, sweep->roots.count);
     for (size_t at = 0; known && at < names.length; at += strlen(names.data + at) + 1) {
         int aside;
         if (!glob_matches(BYTES("diverged-*Z"), bytes_of(names.data + at), false))

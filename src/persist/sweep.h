@@ -27,7 +27,8 @@ struct sweep_job {
     uint64_t swept; /* a digest of the snapshots that there were then */
     VECTOR(struct sweep_root {
         uint64_t salt;
-        cold_file_vector files;
+        cold_file_vector files; /* sorted */
+        uint64_t own_bytes;     /* of those that the next snapshot in the data folder lacks */
     })
     roots;
 };
@@ -36,6 +37,10 @@ struct sweep_job {
 void sweep_prepare(struct sweep_job *job, const struct depot *depot);
 
 void sweep_job_run(struct sweep_job *job);
+
+/* What removing the snapshot with that salt, and those before it, would free that removing only those before
+ * it would not; as of the last sweep. On the same worker. */
+uint64_t sweep_bytes_only_in(const struct sweep_job *job, uint64_t salt);
 
 /* Leaves it zeroed. */
 void sweep_job_free(struct sweep_job *job);

@@ -74,6 +74,7 @@ NEVER_INLINE bool cold_find(struct store *store, struct key *key, bool may_chang
     enum status status;
     while ((status = shelf_find(sheet->shelf, key->id, LANE_SPOT, &row)) == STATUS_NOT_YET)
         depot_read_now(store->depot);
+    store->depot->counts.changed += may_change && row.extent;
     if (status != STATUS_OK)
         return false;
 

@@ -22,7 +22,8 @@ static int64_t share_of_limit(const struct store *store, int64_t parts, size_t l
     return MIN(MAX(share, (int64_t)least), (int64_t)most);
 }
 
-/* The reserve takes the writes that come during a merge, and the waste that compaction has yet to give back. */
+/* The reserve takes the writes that come during a merge, and the waste that compaction has yet to give back.
+ */
 static bool is_short_of_memory(const struct store *store)
 {
     size_t least = (size_t)share_of_limit(store, 16, 0, 2 * MIB);

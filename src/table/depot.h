@@ -29,6 +29,7 @@ enum fetch {
 
 struct depot_counts {
     uint64_t reads, spot_reads, read_errors, warmed;
+    uint64_t changed; /* lookups for a change, whose reads a replay would repeat */
 };
 
 struct depot {

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from support.cold import ALL_COLD, cold, cold_counters, cold_files, freeze, wait_until_cold
+from support.folders import SMALL_SEGMENTS, fill_segments
 from support.replication import follow, wait_in_step
 from support.resp import as_dict, encode
 from support.snapshots import field, wait_for_snapshot
@@ -127,6 +128,32 @@ def test_files_stay_while_a_snapshot_needs_them(start_server):
     wait_until(lambda: cold_files(server.dir) == needed, "the files that no snapshot has are gone")
     assert client("SAVE") == "OK"
     wait_until(lambda: not cold_files(server.dir), "the others have gone with their snapshot")
+
+
+def test_the_files_of_older_snapshots_count_against_the_retention_size(start_server):
+    server = start_server("--log-retention-size", 0, *SMALL_SEGMENTS)
+    client = server.client()
+    keys = list(cold_counters(client))
+    fill_segments(server, 1)
+    assert client("SAVE") == client("SAVE") == "OK"
+    wait_until(lambda: not (server.dir / "log-000000000001.log").exists(), "the oldest base is a snapshot")
+    assert client("CONFIG", "SET", "log-retention-size", "1gb") == "OK"
+    for _ in range(2):
+        client.load(("INCR", key) for key in keys[::500])
+        freeze(client)
+        assert client("SAVE") == "OK"
+    wait_until(lambda: len(cold_files(server.dir)) == 3 * cold(client, "files"), "three snapshots have files")
+
+    log_bytes = sum(file.stat().st_size for file in server.dir.glob("log-*"))
+    assert client("CONFIG", "SET", "log-retention-size", log_bytes + cold(client, "disk_bytes") // 2) == "OK"
+    wait_until(lambda: len(cold_files(server.dir)) == 2 * cold(client, "files"), "only two have")
+
+
+def test_changes_to_cold_rows_bring_a_snapshot_forward(client):
+    keys = list(cold_counters(client))
+    assert client("SAVE") == client("CONFIG", "SET", "snapshot-after-log", "100kb") == "OK"
+    client.load(("INCR", key) for key in keys[:500])
+    wait_until(lambda: field(client, "rdb_saves") == 2, "another snapshot is taken")
 
 
 def test_a_snapshot_crawls_on_while_rows_spill_and_gain_fields(start_server):
