@@ -30,7 +30,8 @@ EXPORTED size_t bulk_footprint(size_t size) __attribute__((const));
 /* Moves the allocation if that helps to free pages, and returns where it now is. */
 EXPORTED void *bulk_compact(void *memory, size_t size) __attribute__((returns_nonnull));
 
-/* Lets bulk_compact move about that many bytes of large allocations from now on. At first there is no bound. */
+/* Lets bulk_compact move about that many bytes of large allocations from now on. At first there is no bound.
+ */
 EXPORTED void bulk_ration(size_t bytes);
 
 /* Whether one has since stayed for want of ration. Those that did move will not move again. */

@@ -1,6 +1,7 @@
 #include "store/compaction.h"
 
 #include "store/use.h"
+#include "table/shelf.h"
 #include "types/value.h"
 
 enum {
@@ -14,12 +15,19 @@ static size_t worthwhile_bytes(struct bulk_waste waste)
     return MAX(512 * KIB, (memory_usage().slab_live_bytes - waste.rack_bytes) / 50 + waste.rack_bytes / 200);
 }
 
+static void start_database(struct compaction *compaction)
+{
+    compaction->walk = (struct walk){0};
+    compaction->use_grid = 0;
+    compaction->use_cursor = (struct cursor){0};
+    compaction->rosters = (struct roster_walk){0};
+}
+
 void compaction_start(struct compaction *compaction)
 {
     compaction->running = true;
-    compaction->database = compaction->use_grid = 0;
-    compaction->walk = (struct walk){0};
-    compaction->use_cursor = (struct cursor){0};
+    compaction->database = 0;
+    start_database(compaction);
     compaction->at_start = bulk_waste();
 }
 
@@ -72,6 +80,8 @@ static void step_in_sheets(const struct database *database, struct walk *walk)
     struct sheet *sheet = walk_sheet(database, walk);
     if (!sheet)
         return;
+    if (walk->cursor.position == 0 && sheet->shelf && shelf_compact_some(sheet->shelf))
+        return;
     struct cursor cursor = walk->cursor;
     grid_compact(&sheet->grid, &cursor);
     advance(&walk->cursor, cursor);
@@ -113,9 +123,8 @@ void compaction_step(struct store *store, struct compaction *compaction)
         step_in_keys(database, compaction);
     } else if (database->uses && compaction->use_grid < USE_GRIDS) {
         step_in_uses(database->uses, compaction);
-    } else {
-        compaction->walk = (struct walk){0};
-        compaction->use_grid = 0;
+    } else if (!indexing_compact_some(database, &compaction->rosters)) {
+        start_database(compaction);
         if (++compaction->database == store->database_count)
             finish(compaction);
     }

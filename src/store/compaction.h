@@ -2,7 +2,7 @@
  * slabs. Private to the store. */
 #pragma once
 
-#include "store/store.h"
+#include "store/indexing.h"
 
 /* A zeroed compaction is not running. */
 struct compaction {
@@ -13,6 +13,7 @@ struct compaction {
     struct cursor large_cursor;
     unsigned use_grid;
     struct cursor use_cursor;
+    struct roster_walk rosters;
 
     size_t waste_floor; /* what another pass would not recover */
     struct bulk_waste at_start;

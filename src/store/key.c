@@ -78,11 +78,23 @@ static ALWAYS_INLINE void find_rows(struct key *const keys[], const struct tree_
     }
 }
 
+/* A text lies far behind the head of its block. */
+static NEVER_INLINE void fetch_texts(struct key *const keys[], size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (keys[i]->has_row && keys[i]->table->sheet->lexicon) {
+            struct bytes text = block_bytes(*keys[i]->place.slot, keys[i]->place.row);
+            cache_fetch_range(text.data, text.length);
+        }
+    }
+}
+
 HOT_PATH NEVER_INLINE void store_prefetch(struct key keys[], size_t count)
 {
     struct tree_probe probes[STORE_PREFETCH_KEYS];
     struct key *rows[STORE_PREFETCH_KEYS], *ordinary[STORE_PREFETCH_KEYS];
     size_t row_count = 0, ordinary_count = 0;
+    uintptr_t lexicons = 0;
     for (struct key *key = keys; key < keys + count; key++) {
         if (key->table && table_grid(key->table)->rows > 0) {
             struct sheet *sheet = key->table->sheet;
@@ -92,6 +104,7 @@ HOT_PATH NEVER_INLINE void store_prefetch(struct key keys[], size_t count)
             key->row_version = sheet->grid.row_version;
             probes[row_count] = (struct tree_probe){&sheet->grid.tree, key->id};
             rows[row_count++] = key;
+            lexicons |= (uintptr_t)sheet->lexicon;
         }
         if (may_be_ordinary(key)) {
             dict_prefetch_slot(&key->database->keys, key_hash(key));
@@ -101,6 +114,8 @@ HOT_PATH NEVER_INLINE void store_prefetch(struct key keys[], size_t count)
 
     tree_probe(probes, row_count);
     find_rows(rows, probes, row_count);
+    if (UNLIKELY(lexicons))
+        fetch_texts(rows, row_count);
     const struct entry *entries[STORE_PREFETCH_KEYS];
     for (size_t i = 0; i < ordinary_count; i++)
         entries[i] = dict_prefetch_entry(&ordinary[i]->database->keys, ordinary[i]->hash);

@@ -37,6 +37,6 @@ def test_what_churn_frees_goes_back(start_server, scaled, pytestconfig, home, le
         assert client("MEMORY", "PURGE") == "OK"
     else:
         live = sum(map(len, values.values()))
-        wait_until(lambda: figure(client, "used_memory_rss") - empty < 1.1 * live + 5 * MB, "it has gone back")
+        wait_until(lambda: figure(client, "used_memory_rss") - empty < 1.1 * live + 5 * MB, "it goes back")
 
     assert client.pipeline(commands(name)[1] for name in values) == list(values.values())
