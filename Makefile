@@ -34,7 +34,7 @@ soak: all
 	cmake --build build --target unit-tests
 	SEEDS=20 build/tests/unit/test_durability
 	$(PYTHON) -m pytest -q -s --build build tests/e2e/test_kill_rounds.py --kill-rounds 1000
-	$(PYTHON) -m pytest -q -n2 --build build tests/e2e/test_oracle.py --seeds 20
+	$(PYTHON) -m pytest -q -n2 --build build tests/e2e/test_oracle.py tests/e2e/test_query_oracle.py --seeds 20
 	$(PYTHON) -m pytest -q -n2 --build build tests/e2e/test_failover.py tests/e2e/test_replication_faults.py \
 		--failovers 100 --seeds 20 --timeout 0
 

@@ -52,7 +52,8 @@ static AVX2 ALWAYS_INLINE void locate_codes(const struct column *column, uint8_t
         __m256i classes = (spread((uint32_t)(column->low_plane >> row)) & _mm256_set1_epi8(1)) |
                           (spread((uint32_t)(column->high_plane >> row)) & _mm256_set1_epi8(2));
         __m256i own = _mm256_shuffle_epi8(by_class, classes), sums = _mm256_slli_epi64(own, 8);
-        UNROLL for (int shift = 8; shift < 64; shift *= 2) sums += _mm256_slli_epi64(sums, shift);
+        UNROLL for (int shift = 8; shift < 64; shift *= 2) sums =
+            _mm256_add_epi8(sums, _mm256_slli_epi64(sums, shift));
         _mm256_storeu_si256((__m256i *)(widths + row), own);
         _mm256_storeu_si256((__m256i *)(starts + row), sums);
     }

@@ -91,7 +91,7 @@ static bool wants_ids_in_order(const struct query *query)
 
 static uint64_t lookup_cost(const struct table *table)
 {
-    return LOOKUP_COST + COLD_LOOKUP_COST * table_cold_rows(table) / MAX(table->rows, 1);
+    return LOOKUP_COST + (table && table->rows ? COLD_LOOKUP_COST * table_cold_rows(table) / table->rows : 0);
 }
 
 static uint64_t rows_in_range(const struct query *query, uint64_t rows)

@@ -31,11 +31,11 @@ def run_demo(server):
                           capture_output=True, text=True, timeout=PATIENCE_SECONDS)
 
 
-def live_a_day(blog):
+def live_a_day(blog, steps=200):
     dice = random.Random(1)
     users = [blog.sign_in(f"user{number}") for number in range(20)]
     posts = [blog.post(users[0], "Hello")]
-    for step in range(200):
+    for step in range(steps):
         blog.follow(*dice.sample(users, 2))
         posts.append(blog.post(dice.choice(users), f"第 {step} 条"))
         blog.like(dice.choice(users), dice.choice(posts[:30]))
@@ -74,25 +74,25 @@ def test_a_day_reads_the_same_as_on_redis_even_after_a_crash(start_server, oracl
     assert views(open_blog(server.restart(kill=True)), users) == expected
 
 
-def test_the_hot_list_and_profiles_agree_with_the_timelines(server):
+def test_the_hot_list_and_profiles_agree_with_the_timelines(server, scaled):
     blog = open_blog(server)
     blog.set_up()
     assert blog.hot() == []
-    users, _ = live_a_day(blog)
+    users, _ = live_a_day(blog, scaled(200))
     posts = sorted({post for user in users for post in blog.timeline(user, 0, 500)},
                    key=lambda post: -post.id)
     by_likes = sorted(posts, key=lambda post: -post.likes)
 
     assert blog.hot() == by_likes[:10]
     assert blog.hot(since=int(time.time()) + 3600) == []
-    followed = blog.both_follow(users[3], users[3])
-    assert blog.hot(reader=users[3]) == [post for post in by_likes if post.author in followed][:10]
+    followed = blog.both_follow(users[0], users[0])
+    assert blog.hot(reader=users[0]) == [post for post in by_likes if post.author in followed][:10]
 
-    own = [post for post in posts if post.author == "user3"]
-    first = blog.profile(users[3], count=4)
+    own = [post for post in posts if post.author == "user0"]
+    first = blog.profile(users[0], count=1)
     assert (first.post_count, first.likes) == (len(own), sum(post.likes for post in own))
-    blog.post(users[3], "This shifts no page")
-    rest = blog.profile(users[3], first.next_page, count=100)
+    blog.post(users[0], "This shifts no page")
+    rest = blog.profile(users[0], first.next_page, count=100)
     assert (first.posts + rest.posts, rest.next_page) == (own, None)
 
 

@@ -9,7 +9,7 @@ import pytest
 from support.cold import cold, cold_files, freeze
 from support.queries import add_indexes, indexes, plan, query, wait_for_indexes
 from support.replication import point
-from support.resp import INT64_MAX, NULL, Error, encode
+from support.resp import INT64_MAX, NULL, Error, as_dict, encode
 from support.tables import table_info, write_all
 from support.wait import wait_until
 
@@ -139,6 +139,26 @@ def test_an_index_stays_through_a_flush_and_goes_with_its_table(start_server):
     assert indexes(client, "n:*") == {}
 
 
+def test_an_index_is_built_while_its_rows_change(client):
+    dice, values = random.Random(1), {f"n:{number}": number % 100 for number in range(60_000)}
+    client("TABLE", "CREATE", "n:*")
+    write_all(client, values)
+    *_, (_, figures) = client.load([("MULTI",), ("TABLE", "INDEX", "n:*", "ADD", "value"),
+                                    ("TABLE", "INFO", "n:*"), ("EXEC",)])
+    assert as_dict(as_dict(as_dict(figures)[b"indexes"])[b"value"])[b"ready"] == 0
+    while not indexes(client, "n:*")["value"]["ready"]:
+        changes = {f"n:{dice.randrange(70_000)}": dice.choice(["text", *range(9)]) for _ in range(200)}
+        write_all(client, changes)
+        values |= changes
+
+    integers = [value for value in values.values() if value != "text"]
+    totals = "WHERE", "value", "<", 9, "COUNT", "SUM", "value"
+    assert plan(client, "n:*", *totals)["covering"] and indexes(client,
+                                                                "n:*")["value"]["rows"] == len(integers)
+    small = [value for value in integers if value < 9]
+    assert query(client, "n:*", *totals) == [len(small), sum(small)]
+
+
 def test_a_transaction_sees_its_own_writes(client, posts):
     add_indexes(client, "post:*", "likes")
     *_, replies = client.pipeline([
@@ -161,7 +181,7 @@ def slow_family(client):
 
 
 @pytest.mark.parametrize("indexed", [False, True])
-def test_keys_that_change_form_or_value_in_mid_query_are_met_once(server, client, indexed):
+def test_keys_that_change_form_or_value_in_mid_query_are_met_once(server, client, scaled, indexed):
     count, dice, other = 20_000, random.Random(1), server.client()
     client("TABLE", "CREATE", "post:*", "HASH", "likes", "n")
     client.load(("HSET", f"post:{n}", "likes", n % 1000, "n", n, *["title", "text"] * (n % 2))
@@ -177,12 +197,12 @@ def test_keys_that_change_form_or_value_in_mid_query_are_met_once(server, client
                 ("DEL", *(f"post:{n}" for n in numbers[15:])),
                 *(("HSET", f"post:{n}", "likes", dice.randrange(400), "n", n) for n in numbers), ("EXEC",)]
 
-    client.send(encode("TABLE", "QUERY", "post:*", *clauses) * 50)
+    client.send(encode("TABLE", "QUERY", "post:*", *clauses) * scaled(50))
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        replies = pool.submit(lambda: [client.read() for _ in range(50)])
+        replies = pool.submit(lambda: [client.read() for _ in range(scaled(50))])
         while not replies.done():
             other.load(change())
-    assert replies.result() == [[len(matching), sum(matching)]] * 50
+    assert replies.result() == [[len(matching), sum(matching)]] * scaled(50)
 
 
 @pytest.mark.parametrize("action, counts", [

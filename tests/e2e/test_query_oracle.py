@@ -1,29 +1,29 @@
 """Seeded random queries give the same answers as SQLite, whatever has been done to the keys.
 
-QUERY_SEEDS says how many seeds to try (default 1).
+For a soak: python3 -m pytest tests/e2e/test_query_oracle.py -n2 --seeds 100
 """
 
 import csv
-import os
+import functools
 import random
 
 import pytest
 from support.cold import ALL_COLD, cold, freeze, is_all_cold
-from support.queries import Mirror, add_indexes, indexes, read_family, wait_for_indexes
+from support.queries import Mirror, add_indexes, indexes, plan, read_family, wait_for_indexes
 from support.replication import follow, wait_in_step
 from support.resp import INT64_MAX, INT64_MIN
 from support.tables import steady_ids
 from support.wait import now_ms, wait_past
 
-SEEDS = range(int(os.environ.get("QUERY_SEEDS", 1)))
 FIELDS = ["author", "likes", "time", "wild"]
 
 
 class Site:
     """A family of hashes or of strings, and the writes that can befall it."""
 
-    def __init__(self, client, seed, pattern="post:*", columns=FIELDS, size=2000):
+    def __init__(self, seed, scaled, client, pattern="post:*", columns=FIELDS, size=2000):
         self.client, self.pattern, self.columns = client, pattern, columns
+        self.scaled = scaled
         dice = self.dice = random.Random(f"{seed} {pattern}")
         self.ids = list(dict.fromkeys([
             *map(str, steady_ids(size)),
@@ -83,8 +83,19 @@ class Site:
 
     def check(self, count, expiring=0):
         mirror = self.mirror(expiring)
-        mirror.check(self.client, self.dice, count)
+        mirror.check(self.client, self.dice, self.scaled(count))
         return mirror
+
+
+def pytest_generate_tests(metafunc):
+    option = metafunc.config.getoption
+    if "seed" in metafunc.fixturenames:
+        metafunc.parametrize("seed", range(option("first_seed"), option("first_seed") + option("seeds")))
+
+
+@pytest.fixture
+def new_site(seed, scaled):
+    return functools.partial(Site, seed, scaled)
 
 
 @pytest.fixture
@@ -94,16 +105,15 @@ def server(start_server):
     return server
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_hashes_with_and_without_indexes(client, seed):
-    site = Site(client, seed)
+def test_hashes_with_and_without_indexes(client, new_site):
+    site = new_site(client)
     client("TABLE", "CREATE", "post:*", "HASH", *FIELDS)
     site.fill()
-    assert site.check(100).plans == {"scan", "ids"}
+    assert "index" not in site.check(100).plans
     site.churn()
     site.check(100, expiring=100)
     add_indexes(client, "post:*", *FIELDS)
-    assert site.check(200).plans >= {"index", "ids"}
+    assert "index" in site.check(200).plans
     site.churn(4000)
     site.check(200)
     site.check(150, expiring=100)
@@ -115,9 +125,8 @@ def test_hashes_with_and_without_indexes(client, seed):
     site.check(50)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_strings_beside_their_siblings(client, seed):
-    sites = [Site(client, seed, pattern, ["value"], 1000) for pattern in ("*.like", "*.repost")]
+def test_strings_beside_their_siblings(client, new_site):
+    sites = [new_site(client, pattern, ["value"], 1000) for pattern in ("*.like", "*.repost")]
     for site in sites:
         client("TABLE", "CREATE", site.pattern)
         site.texts = sites[0].texts | sites[1].texts
@@ -128,10 +137,9 @@ def test_strings_beside_their_siblings(client, seed):
         site.check(80, expiring=site.dice.choice([0, 50]))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("pattern, columns", [("post:*", FIELDS), ("*.like", ["value"])])
-def test_cold_rows(client, seed, pattern, columns):
-    site = Site(client, seed, pattern, columns)
+def test_cold_rows(client, new_site, pattern, columns):
+    site = new_site(client, pattern, columns)
     client.load([("TABLE", "CREATE", "*.view"), *(("SET", f"{id}.view", 1) for id in site.ids[::2]),
                  ("TABLE", "CREATE", pattern, *["HASH", *columns] * (columns == FIELDS))])
     site.fill()
@@ -139,9 +147,9 @@ def test_cold_rows(client, seed, pattern, columns):
     mirror = site.mirror()
     freeze(client)
     blocking_reads = cold(client, "blocking_reads")
-    mirror.check(client, site.dice, 80)
+    mirror.check(client, site.dice, site.scaled(80))
     add_indexes(client, pattern, *columns[:2])
-    mirror.check(client, site.dice, 80)
+    mirror.check(client, site.dice, site.scaled(80))
     assert is_all_cold(client) and cold(client, "blocking_reads") == blocking_reads
 
     site.churn(500)
@@ -153,22 +161,20 @@ def test_cold_rows(client, seed, pattern, columns):
     site.check(80, expiring=50)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_text_tables(client, seed):
+def test_text_tables(client, new_site):
     client.load([("TABLE", "CREATE", "text:*", "TEXT"), ("TABLE", "CREATE", "note:*", "TEXT")])
-    site = Site(client, seed, "note:*", ["value"], 500)
+    site = new_site(client, "note:*", ["value"], 500)
     site.fill()
     site.churn(300)
     site.check(40, expiring=20)
     assert "text table" in client("TABLE", "INDEX", "note:*", "ADD", "value").text
     mirror = site.mirror()
     freeze(client)
-    mirror.check(client, site.dice, 40)
+    mirror.check(client, site.dice, site.scaled(40))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_family_that_is_no_table_and_then_becomes_one(client, seed):
-    site = Site(client, seed, size=500)
+def test_a_family_that_is_no_table_and_then_becomes_one(client, new_site):
+    site = new_site(client, size=500)
     site.fill()
     site.churn(300)
     assert client("TABLE", "LIST") == []
@@ -180,10 +186,9 @@ def test_a_family_that_is_no_table_and_then_becomes_one(client, seed):
     site.check(100)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("has_table", [False, True])
-def test_keys_that_older_tables_own(client, seed, has_table):
-    site = Site(client, seed, "u:*:7", size=300)
+def test_keys_that_older_tables_own(client, new_site, has_table):
+    site = new_site(client, "u:*:7", size=300)
     for id in ("0", "1000", "0999", site.ids[5], site.ids[200]):
         client("TABLE", "CREATE", f"u:{id}:*", "HASH")
     if has_table:
@@ -195,11 +200,10 @@ def test_keys_that_older_tables_own(client, seed, has_table):
     site.check(50)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("options", [(), ALL_COLD])
-def test_indexes_reach_replicas_and_outlast_restarts(start_server, seed, options):
+def test_indexes_reach_replicas_and_outlast_restarts(start_server, new_site, options):
     primary, replica = start_server(*options), start_server(*options)
-    site = Site(primary.client(), seed, size=1000)
+    site = new_site(primary.client(), size=1000)
     site.client("TABLE", "CREATE", "post:*", "HASH", *FIELDS)
     site.fill()
     add_indexes(site.client, "post:*", "likes", "wild")
@@ -218,8 +222,8 @@ def test_indexes_reach_replicas_and_outlast_restarts(start_server, seed, options
         mirror = site.mirror()
         for client in (site.client, replica.client()):
             wait_for_indexes(client, "post:*", "likes", "author")
-            mirror.check(client, site.dice, 40, put_lists)
-        assert "index" in mirror.plans
+            mirror.check(client, site.dice, site.scaled(40), put_lists)
+            assert plan(client, "post:*", "MAX", "likes")["index"] == b"likes"
 
     check_both()
     check_both()

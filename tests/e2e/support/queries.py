@@ -146,7 +146,7 @@ class Mirror:
         return ((high or 0) << 32) + (low or 0)
 
     def _ask(self, client, dice, clauses):
-        if dice.random() < 0.3:
+        if dice.random() < 0.3 or len(self.plans) < 2:
             self.plans.add(plan(client, self.pattern, *clauses)["plan"].decode())
         return query(client, self.pattern, *clauses)
 
