@@ -299,6 +299,7 @@ static void on_existence(void *context, struct bytes key, const redisReply *repl
 static void find_extra_keys(struct comparison *comparison, const redisReply *keys)
 {
     struct pipeline pipeline = {comparison->peers[0].connection, on_existence, comparison};
+    size_t suspects_before = comparison->suspects.count;
     for (size_t i = 0; i < keys->elements; i++) {
         if (comparison->readers[0].lacks_database)
             suspect(comparison, reply_bytes(keys->element[i]));
@@ -306,6 +307,7 @@ static void find_extra_keys(struct comparison *comparison, const redisReply *key
             pipeline_command(&pipeline, BYTES("EXISTS"), reply_bytes(keys->element[i]), 0);
     }
     pipeline_drain(&pipeline);
+    comparison->keys_seen += comparison->suspects.count - suspects_before;
 }
 
 static void walk(struct comparison *comparison, size_t side)

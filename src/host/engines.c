@@ -10,6 +10,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -28,6 +29,22 @@ static struct loaded *current, *staged;
 static char installed_path[PATH_MAX];
 static struct engine_build installed_build;
 
+static void *close_copy(void *copy)
+{
+    close((int)(intptr_t)copy);
+    return NULL;
+}
+
+/* Freeing its pages takes longer than all the rest of a swap. */
+static void close_in_background(int copy)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, close_copy, (void *)(intptr_t)copy) == 0)
+        pthread_detach(thread);
+    else
+        close(copy);
+}
+
 static void let_go(struct loaded *loaded)
 {
     if (atomic_fetch_sub(&loaded->users, 1) > 1)
@@ -35,7 +52,7 @@ static void let_go(struct loaded *loaded)
     if (loaded->library)
         dlclose(loaded->library);
     if (loaded->copy >= 0)
-        close(loaded->copy);
+        close_in_background(loaded->copy);
     memory_free(loaded);
 }
 

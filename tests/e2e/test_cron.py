@@ -134,6 +134,16 @@ def test_jobs_outlast_flushes_crashes_and_snapshots(server, client):
     assert server.restart(kill=True).client()("CRON", "LIST") == before
 
 
+def test_a_restored_backup_has_the_jobs(server, client, new_server, run_tool, tmp_path):
+    client.load([("CRON", "ADD", "job", NEVER, "PING")])
+    restored = new_server()
+    for arguments in [("backup", "-p", server.port, tmp_path / "backup"),
+                      ("restore", tmp_path / "backup", restored.dir)]:
+        result = run_tool(*arguments)
+        assert result.returncode == 0, result.stderr
+    assert restored.start().client()("CRON", "LIST") == client("CRON", "LIST")
+
+
 def test_a_job_that_writes_runs_on_the_primary_alone_and_moves_with_it(server, client, start_server):
     client.load([("CRON", "ADD", "write", "@every 100ms", "INCR", "n"),
                  ("CRON", "ADD", "read", "@every 100ms", "DBSIZE")])
