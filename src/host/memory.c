@@ -3,12 +3,18 @@
 
 #include "base/memory.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 atomic_size_t memory_general_bytes;
+
+static int backing_fd = -1;
+static off_t backing_size;
 
 void *memory_obtained(void *memory, size_t size)
 {
@@ -17,6 +23,26 @@ void *memory_obtained(void *memory, size_t size)
         abort();
     }
     return memory;
+}
+
+void memory_back_with_file(int fd)
+{
+    backing_fd = fd;
+}
+
+/* The disk space is taken first, since a page that lacked it would be a SIGBUS. */
+static void *map_file_over(void *pages, size_t size)
+{
+    int error = posix_fallocate(backing_fd, backing_size, (off_t)size);
+    if (!error && mmap(pages, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, backing_fd,
+                       backing_size) == MAP_FAILED)
+        error = errno;
+    if (error) {
+        fprintf(stderr, "The file that stands in for memory cannot grow: %s\n", strerror(error));
+        quick_exit(EXIT_FAILURE);
+    }
+    backing_size += (off_t)size;
+    return pages;
 }
 
 void *memory_map_aligned(size_t size)
@@ -28,7 +54,7 @@ void *memory_map_aligned(size_t size)
     munmap(mapped, below);
     if (below < size)
         munmap(mapped + below + size, size - below);
-    return mapped + below;
+    return backing_fd < 0 ? mapped + below : map_file_over(mapped + below, size);
 }
 
 static void *counted(void *memory, size_t size, size_t replaced_bytes)

@@ -8,3 +8,7 @@ void *memory_obtained(void *memory, size_t size) __attribute__((returns_nonnull)
 
 /* Untouched pages at a multiple of `size`, which is a power of two. */
 void *memory_map_aligned(size_t size);
+
+/* For the operator's tool: from now on those pages are of this empty file, which only grows, so that the
+ * kernel can take them back. */
+void memory_back_with_file(int fd);
