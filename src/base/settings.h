@@ -73,7 +73,7 @@ struct settings {
 
     unsigned notify_keyspace_events; /* of event_class */
     int64_t slowlog_log_slower_than, slowlog_max_len;
-    int64_t busy_reply_threshold, script_memory_limit;
+    int64_t busy_reply_threshold, script_memory_limit, tracking_table_max_keys;
     int64_t latency_monitor_threshold, metrics_port;
     bool latency_tracking;
     char *latency_tracking_info_percentiles, *metrics_bind;

@@ -17,6 +17,7 @@
     X(COLD_READ, "cold-read") \
     X(COLD_SCAN, "cold-scan") \
     X(TRAIN, "train")         \
+    X(MIGRATE, "migrate")     \
     X(FEED, "feed")           \
     X(CATCH_UP, "catch-up")   \
     X(FOLLOW, "follow")       \

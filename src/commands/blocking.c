@@ -173,6 +173,13 @@ enum status call_yield_for_reads(struct call *call, uint64_t since)
     return STATUS_NOT_YET;
 }
 
+enum status call_await_job(struct call *call)
+{
+    keep_command(call, WAIT_JOB, 0, 0);
+    chain_append(&call->instance->waiting[WAIT_JOB], &call->client->in_waiting);
+    return STATUS_NOT_YET;
+}
+
 void blocking_cancel(struct instance *instance, struct client *client)
 {
     struct blocked *blocked = client->blocked;
@@ -212,6 +219,11 @@ static bool run_again(const struct call *outer, struct client *client, bool may_
         client_wake(call.instance, client);
     }
     return ended;
+}
+
+bool blocking_resume(const struct call *outer, struct client *client)
+{
+    return run_again(outer, client, true);
 }
 
 void blocking_interrupt(const struct call *outer, struct client *client, const char *error)

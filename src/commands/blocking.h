@@ -37,6 +37,11 @@ MUST_USE enum status call_yield(struct call *call);
  */
 MUST_USE enum status call_yield_for_reads(struct call *call, uint64_t since);
 
+/* For a command that may wait, and has started a job: it is run again when the job's owner calls the second,
+ * which returns whether it has ended. */
+MUST_USE enum status call_await_job(struct call *call);
+bool blocking_resume(const struct call *outer, struct client *client);
+
 /* The rest is for dispatch and the event loop. Of `outer`, only what all calls share is used. */
 
 /* Serves those whose keys have been fed, and sends the keyspace notifications that are due. Between commands

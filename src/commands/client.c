@@ -3,6 +3,7 @@
 
 #include "commands/blocking.h"
 #include "commands/families.h"
+#include "commands/tracking.h"
 #include "commands/transaction.h"
 
 #include <inttypes.h>
@@ -82,6 +83,9 @@ static void describe_flags(struct store *store, const struct client *client, str
         {'P', client->modes & MODE_SUBSCRIBED},
         {'x', client->transaction.open},
         {'b', client->wait != WAIT_NONE},
+        {'t', client->tracker},
+        {'R', client->tracker && client->tracker->told_of_break},
+        {'B', client->tracker && client->tracker->options & TRACKS_BCAST},
         {'d', transaction_is_stale(store, &client->transaction)},
         {'c', client->closing},
         {'U', connection_is_unix(&client->connection)},
@@ -121,11 +125,11 @@ void client_describe(struct store *store, const struct client *client, struct bu
                   blocking_memory(client), transaction->commands.length, connection->reply.buffer.capacity,
                   connection->reply.buffer.capacity, reply_length(&connection->reply),
                   connection->parts.chain.length, connection_unsent(connection), client_memory(client));
-    buffer_printf(text, " events=%s cmd=%s user=%s redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
+    buffer_printf(text, " events=%s cmd=%s user=%s redir=%" PRId64 " resp=%d lib-name=%s lib-ver=%s\n",
                   connection->congested ? "rw" : "r",
                   client->last_command ? client->last_command->name : "NULL", client_user_name(client),
-                  connection->reply.resp3 ? 3 : 2, label_or_nothing(client->library_name),
-                  label_or_nothing(client->library_version));
+                  client_redirect_id(client), connection->reply.resp3 ? 3 : 2,
+                  label_or_nothing(client->library_name), label_or_nothing(client->library_version));
 }
 
 /* What CLIENT LIST and CLIENT KILL pick clients by. Zeroed, it picks all. */
@@ -347,11 +351,6 @@ static enum status client_no_touch(struct call *call)
     return set_switch(call, &call->client->no_touch);
 }
 
-static enum status client_getredir(struct call *call)
-{
-    return reply_integer(call->reply, -1);
-}
-
 enum {
     OWN = COMMAND_NOSCRIPT | COMMAND_ANYTIME
 };
@@ -379,7 +378,14 @@ static const struct command SUBCOMMANDS[] = {
      "Sets the flag e. With or without it, no client is evicted."},
     {"no-touch", client_no_touch, 3, OWN, NO_KEYS, "ON|OFF",
      "Keeps this connection's commands, but for TOUCH, from counting as a use of their keys."},
-    {"getredir", client_getredir, 2, OWN, NO_KEYS, "", "Tells -1: this connection does not track keys."},
+    {"getredir", client_getredir, 2, OWN, NO_KEYS, "",
+     "Tells to which connection this one's invalidations go."},
+    {"tracking", client_tracking, -3, OWN, NO_KEYS,
+     "ON|OFF [REDIRECT id] [BCAST] [PREFIX prefix ...] [OPTIN|OPTOUT] [NOLOOP]",
+     "Has this connection told when keys that it may have cached change."},
+    {"caching", client_caching, 3, OWN, NO_KEYS, "YES|NO",
+     "Says whether the keys of the next command are tracked."},
+    {"trackinginfo", client_trackinginfo, 2, OWN, NO_KEYS, "", "Tells how this connection tracks keys."},
     {0},
 };
 

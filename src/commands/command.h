@@ -73,6 +73,7 @@ enum command_flag {
 enum key_keyword {
     KEYWORD_NONE,
     KEYWORD_STREAMS, /* half of the rest are keys */
+    KEYWORD_KEYS,    /* all the rest are; without the word, the third argument is */
     KEYWORD_STORE,   /* or STOREDIST: one key, after the last of these */
 };
 

@@ -7,7 +7,9 @@
 #include "commands/pubsub.h"
 #include "commands/script_gates.h"
 #include "commands/touch.h"
+#include "commands/tracking.h"
 #include "commands/transaction.h"
+#include "commands/transit.h"
 #include "store/eviction.h"
 #include "table/depot.h"
 
@@ -142,6 +144,8 @@ static ALWAYS_INLINE bool run(struct call *call, bool careful)
         report_error(call, status, start);
         stats->failed++;
     }
+    if (careful && call->instance->concerns & CONCERN_TRACKING)
+        tracking_follow(call);
     stats->calls++;
     call->instance->counts.commands++;
     return true;
@@ -220,6 +224,8 @@ bool dispatch_again(struct call *call, size_t size)
         refuse_unknown(call);
         return true;
     }
+    if (call->instance->concerns & CONCERN_TRANSIT && call->client->wait == WAIT_KEYS && transit_holds(call))
+        return false;
     bool writes = call->known->command.flags & COMMAND_WRITE;
     enum status status = call->client->wait == WAIT_KEYS ? access_vet(call) : STATUS_OK;
     if (status == STATUS_OK && call->instance->concerns & CONCERN_ROUTES && call->client->wait == WAIT_KEYS)
@@ -282,6 +288,8 @@ static enum status check_modes(struct call *call)
 
 static bool is_paused(const struct call *call)
 {
+    if (call->instance->concerns & CONCERN_TRANSIT && transit_holds(call))
+        return true;
     return call->instance->concerns & CONCERN_PAUSE && !(call->client->modes & MODE_REPLICA) &&
            (call->instance->pauses_reads ||
             (call_flags(call) | transaction_flags_to_run(call)) & (COMMAND_WRITE | COMMAND_PUBLISHES));

@@ -6,6 +6,7 @@
 #include "commands/overload.h"
 #include "commands/pubsub.h"
 #include "commands/trace.h"
+#include "commands/tracking.h"
 #include "commands/transaction.h"
 #include "repl/replicas.h"
 #include "store/eviction.h"
@@ -35,6 +36,7 @@ void client_reset(struct instance *instance, struct client *client)
 {
     transaction_end(instance->store, &client->transaction);
     pubsub_forget(instance, client);
+    tracking_stop(instance, client);
     chain_exclude(&instance->monitors, &client->in_monitors);
     instance_set_concern(instance, CONCERN_MONITORS, instance->monitors.first);
     client->modes &= MODE_SPARE;
@@ -66,6 +68,7 @@ void client_free(struct instance *instance, struct client *client)
         instance->exportee = NULL;
     listing_end(instance->store, client);
     inquiry_end(instance->store, client);
+    tracking_break_redirects(instance, client);
     blocking_cancel(instance, client);
     client_stop_waiting(instance, client);
     client_reset(instance, client);
@@ -142,6 +145,8 @@ void client_end_reply(struct client *client, size_t start)
     client->modes &= ~(unsigned)MODE_SKIP_REPLY;
     if (client->modes & MODE_SKIP_NEXT_REPLY)
         client->modes ^= MODE_SKIP_NEXT_REPLY | MODE_SKIP_REPLY;
+    if (client->tracker)
+        tracking_end_request(client);
     if (reply_length(&client->own_pushes) > 0) {
         reply_raw(reply, buffer_bytes(&client->own_pushes.buffer));
         buffer_free(&client->own_pushes.buffer);
@@ -260,6 +265,8 @@ void instance_clear(struct instance *instance)
 {
     while (instance->clients.first)
         client_free(instance, LINK_OWNER(instance->clients.first, struct client, in_all));
+    while (tracking_advance(instance))
+        ;
     access_free(&instance->access);
     for (size_t i = 0; i < instance->command_stats.count; i++)
         memory_free(instance->command_stats.items[i]->histogram);

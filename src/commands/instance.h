@@ -17,10 +17,11 @@ enum client_wait {
     /* With these three it stays in the input, and is parsed again on waking. */
     WAIT_RETRY, /* for the log, a snapshot or background work: until any of them has advanced */
     WAIT_COLD,  /* for its cold rows */
-    WAIT_PAUSE, /* for the end of CLIENT PAUSE */
+    WAIT_PAUSE, /* for the end of CLIENT PAUSE, or of a MIGRATE */
     /* For the rest, see blocking.h. */
     WAIT_KEYS,
     WAIT_SYNC,
+    WAIT_JOB,
     WAIT_TURN,
     WAIT_KINDS,
 };
@@ -30,7 +31,9 @@ enum concern {
     CONCERN_WAITERS = 1 << 0,
     CONCERN_PAUSE = 1 << 1,
     CONCERN_BUSY = 1 << 14, /* clients are being answered in the middle of a slow script */
+    CONCERN_TRANSIT = 1 << 15,
     CONCERN_EVENTS = 1 << 2,
+    CONCERN_TRACKING = 1 << 16,
     CONCERN_MONITORS = 1 << 3,
     CONCERN_EXACT_TIMES = 1 << 4,
     CONCERN_COLD = 1 << 6,
@@ -101,6 +104,8 @@ struct client {
     struct client **holder;  /* of a connection that this server opened: cleared when it is freed */
     bool reads_stale;        /* READONLY */
     uint64_t awaited_round, awaited_position; /* with etcd, and in the log, by a command that waits; or 0 */
+    struct client_tracker *tracker;           /* while it has CLIENT TRACKING on */
+    bool is_redirected_to;                    /* by a tracker, now or ever */
     struct chain subscriptions[TOPIC_KINDS];
     struct reply own_pushes; /* those that its running command has caused, which follow the reply */
 
@@ -171,6 +176,8 @@ struct instance {
     } topics[TOPIC_KINDS];
     struct dict subscriptions;
     struct scripts *scripts;
+    struct tracking *tracking; /* NULL while it is not in use */
+    struct dict transit;       /* see transit.h */
     struct chain monitors;
     struct chain slowlog; /* the oldest first */
     int64_t slowlog_ids;

@@ -80,14 +80,18 @@ static void reply_keyword_spec(struct reply *reply, const struct command *comman
     reply_named_text(reply, "keyword", keyword);
     reply_named_integer(reply, "startfrom", command->keys.keyword_from);
     reply_search(reply, "find_keys", "range", 3);
-    reply_named_integer(reply, "lastkey", takes_half ? -1 : 0);
+    reply_named_integer(reply, "lastkey", command->keys.keyword == KEYWORD_STORE ? 0 : -1);
     reply_named_integer(reply, "keystep", 1);
     reply_named_integer(reply, "limit", takes_half ? 2 : 0);
 }
 
 static void reply_info(struct reply *reply, const struct known_command *known)
 {
-    const struct command *command = &known->command;
+    struct command shown = known->command, *command = &shown;
+    if (command->keys.keyword == KEYWORD_KEYS) {
+        shown.keys.first = shown.keys.last = 3;
+        shown.keys.step = 1;
+    }
     reply_array(reply, 10);
     reply_text(reply, known->stats->name);
     reply_integer(reply, command->arity);
@@ -104,7 +108,7 @@ static void reply_info(struct reply *reply, const struct known_command *known)
     reply_set(reply, 0);
 
     static const char *const keywords[][3] = {
-        [KEYWORD_STREAMS] = {"STREAMS"}, [KEYWORD_STORE] = {"STORE", "STOREDIST"}};
+        [KEYWORD_STREAMS] = {"STREAMS"}, [KEYWORD_KEYS] = {"KEYS"}, [KEYWORD_STORE] = {"STORE", "STOREDIST"}};
     size_t start = reply_length(reply),
            specs = (size_t)(command->keys.first != 0) + (command->keys.count_at != 0);
     if (command->keys.first)

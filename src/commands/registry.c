@@ -25,11 +25,21 @@ static struct key_range key_after_store(const struct bytes arguments[], size_t f
     return range;
 }
 
+static struct key_range keys_after_keys(const struct bytes arguments[], size_t count)
+{
+    size_t at = 6;
+    while (at < count && !bytes_is(arguments[at], "keys"))
+        at += bytes_is(arguments[at], "auth2") ? 3 : bytes_is(arguments[at], "auth") ? 2 : 1;
+    return at < count ? (struct key_range){at + 1, count - at - 1, 1} : (struct key_range){3, count > 3, 1};
+}
+
 struct key_range command_counted_keys(const struct command *command, const struct bytes arguments[],
                                       size_t count)
 {
     if (command->keys.keyword == KEYWORD_STREAMS)
         return keys_after_streams(arguments, count);
+    if (command->keys.keyword == KEYWORD_KEYS)
+        return keys_after_keys(arguments, count);
     if (command->keys.keyword == KEYWORD_STORE)
         return key_after_store(arguments, (size_t)command->keys.keyword_from, count);
     size_t at = (size_t)command->keys.count_at;

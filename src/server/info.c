@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/machine.h"
 #include "commands/scripts.h"
+#include "commands/tracking.h"
 #include "server/cold.h"
 #include "server/server.h"
 
@@ -53,6 +54,7 @@ static void clients_section(const struct server *server, struct buffer *text)
     add_count(text, "client_recent_max_input_buffer", largest_input);
     add_count(text, "client_recent_max_output_buffer", largest_output);
     add_count(text, "blocked_clients", blocked);
+    add_count(text, "tracking_clients", tracking_usage(instance).clients);
     add_count(text, "pubsub_clients", subscribed);
     add_count(text, "watching_clients", watching);
     add_count(text, "clients_in_timeout_table", instance->timers.count);
@@ -218,6 +220,11 @@ static void stats_section(const struct server *server, struct buffer *text)
     add_count(text, "total_shed_requests", counts->shed);
     add_count(text, "evicted_clients", counts->evicted_clients);
     cron_add_info(&server->cron, text);
+    struct tracking_usage tracking = tracking_usage(&server->instance);
+    add_count(text, "tracking_total_keys", tracking.keys);
+    add_count(text, "tracking_total_items", tracking.items);
+    add_count(text, "tracking_total_prefixes", tracking.prefixes);
+    add_count(text, "migrate_cached_sockets", server->migrate.courier.route.host != NULL);
     add_count(text, "total_error_replies", counts->errors);
     add_count(text, "total_reads_processed", counts->reads);
     add_count(text, "total_writes_processed", counts->writes);

@@ -5,6 +5,7 @@
 #include "commands/overload.h"
 #include "commands/pubsub.h"
 #include "commands/scripts.h"
+#include "commands/tracking.h"
 #include "server/batch.h"
 #include "server/busy.h"
 #include "server/clients.h"
@@ -78,7 +79,7 @@ static bool prepare_to_sleep(struct server *server)
     const struct instance *instance = &server->instance;
     bool may_unblock = server->log_advanced && instance->store->stirred_lines.first;
     if (instance->ready.first || instance->sending.first || instance->loading || may_unblock ||
-        instance->store->waste.count > 0)
+        server->tracking_has_work || instance->store->waste.count > 0)
         return false;
     int64_t next_us = MIN(server->next_tick_us, MIN(server->next_upkeep_us, server->next_keeper_us));
     next_us = MIN(MIN(next_us, server->next_replication_us), blocking_next_us(instance));
@@ -283,8 +284,10 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
         send_replies(server);
         server->log_advanced = false;
         cold_begin_turn(server);
-        if (!server->stopping)
+        if (!server->stopping) {
+            migrate_advance(&batch->call);
             blocking_advance(&batch->call);
+        }
         serve(server, batch);
         if (server->cut_short)
             break;
@@ -295,6 +298,7 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
         overload_evict(instance);
         cron_advance(&batch->call);
         work_in_background(server, start_us);
+        server->tracking_has_work = tracking_advance(instance);
         server->next_spill_us = start_us + cold_end_turn(server);
     }
     return ENGINE_STOPS;
@@ -309,6 +313,7 @@ void loop_find_commands(struct server *server, struct registry *registry)
     registry_init(registry, &server->instance.command_stats);
     for (size_t i = 0; i < COUNT_OF(families); i++)
         registry_add(registry, families[i], &server->instance.command_stats);
+    registry_add(registry, &migrate_commands, &server->instance.command_stats);
     registry_add(registry, &acl_commands, &server->instance.command_stats);
     for (size_t i = 0; i < access->renamings.count; i++)
         registry_rename(registry, access->renamings.items[i].from, access->renamings.items[i].to);

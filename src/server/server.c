@@ -170,6 +170,7 @@ static bool close_server(void *state)
     cron_close(&server->cron);
     upgrade_close();
     sharding_close(server);
+    migrate_close(server);
     replication_close(server);
     cold_close(server);
     export_close(&server->export);
@@ -243,6 +244,9 @@ static void run_job(enum worker worker, void *job)
     case WORKER_COLD_READ:
     case WORKER_COLD_SCAN:
         read_job_run(job);
+        break;
+    case WORKER_MIGRATE:
+        courier_run(job);
         break;
     case WORKER_TRAIN:
         training_job_run(job);

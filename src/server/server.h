@@ -11,6 +11,7 @@
 #include "server/forecast.h"
 #include "server/inheritance.h"
 #include "server/metrics_port.h"
+#include "server/migrate.h"
 #include "server/reload.h"
 #include "server/replication.h"
 #include "server/sharding.h"
@@ -43,12 +44,14 @@ struct server {
     struct dialer dialer;
     bool reroutes;
     uint64_t routed_version; /* of the share */
+    struct migrate migrate;
     struct listeners listeners;
     struct tls_port tls;
     int epoll_fd, signal_fd, timer_fd;
     int cold_lock; /* the folder that `cold` links to, or 0 */
     bool stopping, wrote_pidfile;
-    bool cut_short;    /* it stopped in the middle of a script, so memory is ahead of the log for good */
+    bool cut_short; /* it stopped in the middle of a script, so memory is ahead of the log for good */
+    bool tracking_has_work;
     bool log_advanced; /* since blocked clients were last looked at */
 
     struct config_saver config;

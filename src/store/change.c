@@ -147,11 +147,19 @@ void change_announce_unwatched(struct store *store, struct key *key, enum event 
     change_queue_event(store, key, event);
 }
 
+static NEVER_INLINE void tell_watchers(struct store *store, struct key *key, enum event event)
+{
+    watch_touch(store, key);
+    bool is_asked_for = store->writing && event != EVENT_EXPIRED && event != EVENT_EVICTED;
+    if (store->notes.wanted)
+        change_notes_add(&store->notes, (struct change_note){key->name, is_asked_for});
+}
+
 void change_announce(struct store *store, struct key *key, enum event event)
 {
     change_announce_unwatched(store, key, event);
     if (UNLIKELY(store->watched_count > 0))
-        watch_touch(store, key);
+        tell_watchers(store, key, event);
 }
 
 void change_announce_all(struct store *store)

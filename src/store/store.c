@@ -164,6 +164,8 @@ void store_transfer(struct store *store, struct key *from, struct key *to, enum 
 static void replace_database(struct store *store, unsigned index)
 {
     struct database *old = store->databases[index];
+    /* That a key is missing can be cached too. */
+    store->notes.all_changed = store->notes.wanted;
     if (database_size(old) == 0 && old->catalog.tables.count == 0)
         return;
     watch_touch_existing(store, index, false);

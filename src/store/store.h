@@ -16,6 +16,7 @@
 #include "store/event.h"
 #include "store/jobs.h"
 #include "store/libraries.h"
+#include "store/notes.h"
 #include "store/share.h"
 #include "store/source.h"
 #include "table/detector.h"
@@ -59,6 +60,7 @@ struct store {
     struct dict *watched;
     uint64_t watched_count, line_count, group_line_count;
     struct chain stirred_lines;
+    struct change_notes notes;
 
     /* The events that someone listens to, and those that have happened, for store_take_event. */
     bool wanted_events[EVENT_COUNT];

@@ -51,6 +51,14 @@ void watch_stop(struct store *store, unsigned database, struct bytes name)
     }
 }
 
+void watch_note_changes(struct store *store, bool wanted)
+{
+    store->watched_count += (uint64_t)wanted - store->notes.wanted;
+    store->notes.wanted = wanted;
+    if (!wanted)
+        change_notes_clear(&store->notes);
+}
+
 struct waiting_line *watch_hold_line(struct store *store, unsigned database, struct bytes name)
 {
     const struct entry *entry = dict_get(&store->watched[database], name);
@@ -96,6 +104,7 @@ void watch_stir(struct store *store, struct key *key)
 
 void watch_touch_existing(struct store *store, unsigned database, bool arrived)
 {
+    store->notes.all_changed = store->notes.wanted;
     struct entry *entries[DICT_STEP_SLOTS];
     for (struct cursor cursor = {0}; !cursor.done;) {
         size_t count = dict_next_entries(&store->watched[database], &cursor, DICT_STEP_WANTED, entries);

@@ -13,6 +13,9 @@ void watch_stop(struct store *store, unsigned database, struct bytes name);
 /* Of a watched key. Reaching its deadline counts as a change. */
 uint64_t watch_version(struct store *store, unsigned database, struct bytes name);
 
+/* Turns the store's `notes` on or off. They count as a watch, so that they cost nothing while off. */
+void watch_note_changes(struct store *store, bool wanted);
+
 /* Those who wait for a key to hold a value. When the key changes, its line joins the store's `stirred_lines`.
  */
 struct waiting_line {

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from support.cold import cold, freeze
 from support.replication import follow, wait_in_step
 from support.resp import Error, encode
 from support.scripts import is_error, start_endless, wait_until_busy
@@ -251,3 +252,13 @@ def test_answering_others_does_not_end_the_group(server, client, run_tool):
     assert other("UNWATCH") == client.read() == "OK"
     server.stop()
     assert [line.split()[3] for line in run_tool("log", server.dir).stdout.splitlines()] == ["[", "]"]
+
+
+def test_declared_cold_rows_are_loaded_first_and_others_on_the_spot(client):
+    client.load([("TABLE", "CREATE", "n:*"), *(("SET", f"n:{n}", n) for n in range(5000))])
+    freeze(client)
+    assert client("EVAL", "return redis.call('incr', KEYS[1])", 1, "n:4000") == 4001
+    assert cold(client, "blocking_reads") == 0
+    total = "local sum = 0 for n = 0, 4999, 50 do sum = sum + redis.call('incr', 'n:' .. n) end return sum"
+    assert client("EVAL", total, 0) == sum(range(1, 5000, 50)) + 1
+    assert cold(client, "blocking_reads") > 0
