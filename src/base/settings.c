@@ -170,7 +170,7 @@ static const struct setting SETTINGS[] = {
      INT64_MAX, .alias = "zset-max-ziplist-entries"},
     {"zset-max-listpack-value", SETTING_SIZE, AT(zset_max_listpack_value), "64", SETTING_NO_EFFECT, 0,
      INT64_MAX, .alias = "zset-max-ziplist-value"},
-    {"hll-sparse-max-bytes", SETTING_SIZE, AT(hll_sparse_max_bytes), "3000", SETTING_NO_EFFECT, 0, INT64_MAX},
+    {"hll-sparse-max-bytes", SETTING_SIZE, AT(hll_sparse_max_bytes), "3000", 0, 0, INT64_MAX},
     {"stream-node-max-bytes", SETTING_SIZE, AT(stream_node_max_bytes), "4096", 0, 0, INT64_MAX},
     {"stream-node-max-entries", SETTING_INTEGER, AT(stream_node_max_entries), "100", 0, 0, INT64_MAX},
 };

@@ -88,7 +88,7 @@ struct settings {
         SUPERVISED_AUTO
     } supervised;
     int64_t databases, table_threshold, engine_swap_every;
-    int64_t stream_node_max_bytes, stream_node_max_entries;
+    int64_t stream_node_max_bytes, stream_node_max_entries, hll_sparse_max_bytes;
     char *foreign[MAX_FOREIGN_SETTINGS];
     char *engine, *engine_dir, *engine_swap_with;
 
@@ -122,7 +122,7 @@ struct settings {
     /* Redis's encoding knobs, which are only kept to be shown. */
     int64_t hash_max_listpack_entries, hash_max_listpack_value, list_max_listpack_size, list_compress_depth,
         set_max_intset_entries, set_max_listpack_entries, set_max_listpack_value, zset_max_listpack_entries,
-        zset_max_listpack_value, hll_sparse_max_bytes;
+        zset_max_listpack_value;
 };
 
 enum setting_type {

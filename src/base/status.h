@@ -23,6 +23,8 @@
     X(FIELD_NOT_INTEGER, "ERR hash value is not an integer")                                                 \
     X(FIELD_NOT_FLOAT, "ERR hash value is not a float")                                                      \
     X(STRING_TOO_LONG, "ERR string exceeds maximum allowed size (proto-max-bulk-len)")                       \
+    X(NOT_SKETCH, "WRONGTYPE Key is not a valid HyperLogLog string value.")                                  \
+    X(DAMAGED_SKETCH, "INVALIDOBJ Corrupted HLL object detected")                                            \
     X(BAD_DATABASE, "ERR DB index is out of range")                                                          \
     X(SAME_OBJECT, "ERR source and destination objects are the same")                                        \
     X(BAD_STREAM_ID, "ERR Invalid stream ID specified as stream command argument")                           \

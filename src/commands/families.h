@@ -16,6 +16,8 @@
     X(stream_group_commands) \
     X(stream_info_commands)  \
     X(bitmap_commands)       \
+    X(hll_commands)          \
+    X(geo_commands)          \
     X(sort_commands)         \
     X(key_commands)          \
     X(dump_commands)         \

@@ -56,7 +56,10 @@ static enum status settle_trim(struct call *call, bool is_needed, struct trim_op
                            "ERR syntax error, LIMIT cannot be used without specifying a trimming strategy");
     if (!options->given && is_needed)
         return reply_error(call->reply, "ERR syntax error, XTRIM must be called with a trimming strategy");
-    if (options->has_limit && !options->rule.whole_sheaves)
+    /* A Redis that is being followed sends a rough trim as an exact one, but leaves its LIMIT in. */
+    if (call->store->keeps_expired)
+        options->rule.limit = 0;
+    else if (options->has_limit && !options->rule.whole_sheaves)
         return reply_error(call->reply,
                            "ERR syntax error, LIMIT cannot be used without the special ~ option");
     if (options->rule.whole_sheaves && !options->has_limit) {

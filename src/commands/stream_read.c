@@ -23,6 +23,9 @@ static enum status read_option(struct call *call, size_t *at, struct read_reques
 {
     size_t following = call->count - *at - 1;
     if (following >= 1 && call_is(call, *at, "block")) {
+        if (call->in_script)
+            return reply_error(call->reply, "ERR %.*s command is not allowed with BLOCK option from scripts",
+                               SHOWN(call->args[0]));
         request->blocks = true;
         return call_timeout_ms(call, ++*at, &request->timeout_ms);
     }

@@ -21,15 +21,16 @@ static const char ALSO_LOGGED[] = " client|kill client|pause client|unpause clie
 static const char *const NAMINGS[NAMING_KINDS] = {
     [NAMING_GLANCES] =
         (" exists touch type watch strlen hexists hlen hstrlen llen scard sismember zcard object "
-         " memory|usage "),
+         " memory|usage xlen "),
     [NAMING_WRITES] =
         (" del unlink expire pexpire expireat pexpireat persist restore setnx setex psetex mset "
          " msetnx append setrange hset hmset hsetnx hdel lpush rpush lpushx rpushx linsert lset "
          " lrem ltrim sadd srem zadd zrem zremrangebyrank zremrangebyscore zremrangebylex "
-         " xadd xdel xtrim xsetid xack xgroup "),
+         " xadd xdel xtrim xsetid xack xgroup xclaim xautoclaim pfadd geoadd "),
     [NAMING_STORES] = (" bitop sinterstore sunionstore sdiffstore zinterstore zunionstore zdiffstore "
-                       " zrangestore "),
-    [NAMING_COPIES] = " copy ",
+                       " zrangestore geosearchstore "),
+    [NAMING_COPIES] = " copy georadius georadiusbymember ",
+    [NAMING_MERGES] = " pfmerge ",
     [NAMING_MOVES] = " rename renamenx lmove blmove rpoplpush brpoplpush smove ",
     [NAMING_SCRIPT] = " eval evalsha fcall ",
     [NAMING_SET] = " set ",
@@ -178,7 +179,8 @@ struct named_keys request_keys(const struct known_command *known, const struct b
     static const enum key_right rights[NAMING_KINDS][2] = {
         [NAMING_WRITES] = {KEY_WRITE, KEY_WRITE}, [NAMING_STORES] = {KEY_WRITE, KEY_READ},
         [NAMING_COPIES] = {KEY_READ, KEY_WRITE},  [NAMING_MOVES] = {KEY_BOTH, KEY_WRITE},
-        [NAMING_SORT] = {KEY_READ, KEY_WRITE},    [NAMING_SCRIPT] = {KEY_BOTH, KEY_BOTH},
+        [NAMING_MERGES] = {KEY_BOTH, KEY_READ},   [NAMING_SORT] = {KEY_READ, KEY_WRITE},
+        [NAMING_SCRIPT] = {KEY_BOTH, KEY_BOTH},
     };
     const struct command *command = &known->command;
     enum naming naming = known->traits.naming;

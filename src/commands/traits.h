@@ -19,6 +19,7 @@ enum naming {
     NAMING_WRITES,  /* it tells nothing of what they held */
     NAMING_STORES,  /* it writes the first, and reads the rest */
     NAMING_COPIES,  /* it reads the first, and writes the rest */
+    NAMING_MERGES,  /* it reads and writes the first, and reads the rest */
     NAMING_MOVES,   /* it reads and writes the first, and writes the rest */
     NAMING_SCRIPT,  /* it may do anything to them */
     NAMING_SET,     /* these three depend on their options */

@@ -34,6 +34,8 @@ enum record_scope {
     X(COUNTER, 4, SCOPE_KEY, 1, 0)                                                                          \
     /* offset; bytes */                                                                                     \
     X(STRING_RANGE, 5, SCOPE_KEY, 1, 1)                                                                     \
+    /* the digest of the string that it applies to, offset, bytes removed; bytes added. See store/hll.c. */ \
+    X(STRING_SPLICE, 58, SCOPE_KEY, 3, 1)                                                                   \
     /* fields and values */                                                                                 \
     X(HASH_SET, 6, SCOPE_HASH, 0, -2)                                                                       \
     /* fields */                                                                                            \

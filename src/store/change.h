@@ -27,6 +27,14 @@ enum value_type key_peek(struct store *store, struct key *key);
 /* Whether its id is one that its sheet's grid lacks, and its shelf may have. */
 bool key_may_be_cold(struct store *store, struct key *key);
 
+/* Whether a key that is being read may be changed in passing. A write has been admitted already; a read goes
+ * on when the log cannot. */
+static inline bool change_is_possible(struct store *store, const struct key *key)
+{
+    return store->writing ||
+           (!store->paused && !store->following && log_admit(store->log, key->name.length) == STATUS_OK);
+}
+
 /* Memory only. */
 
 /* Stores a new entry, which has no deadline or one that is yet to be counted, for a key that does not exist.

@@ -30,6 +30,9 @@
     X(HINCRBY, "hincrby", 'h')                                               \
     X(HINCRBYFLOAT, "hincrbyfloat", 'h')                                     \
     X(SETBIT, "setbit", '$')                                                 \
+    X(PFADD, "pfadd", '$')                                                   \
+    X(GEORADIUSSTORE, "georadiusstore", 'z')                                 \
+    X(GEOSEARCHSTORE, "geosearchstore", 'z')                                 \
     X(SORTSTORE, "sortstore", 'l')                                           \
     X(LPUSH, "lpush", 'l')                                                   \
     X(RPUSH, "rpush", 'l')                                                   \

@@ -189,9 +189,7 @@ static NEVER_INLINE void expire_if_due(struct store *store, struct key *key)
     if (deadline_ms == DEADLINE_NONE || deadline_ms >= store->now_ms || !store_expires_keys(store) ||
         share_hides(&store->share, key->name))
         return;
-    /* A write has been admitted already. A read goes on when the log cannot, and only hides the key. */
-    if (!store->writing &&
-        (store->paused || store->following || log_admit(store->log, key->name.length) != STATUS_OK)) {
+    if (!change_is_possible(store, key)) {
         key->type = TYPE_NONE;
         return;
     }

@@ -3,6 +3,7 @@
 #include "store/change.h"
 #include "store/cold.h"
 #include "store/collection.h"
+#include "store/hll.h"
 #include "store/indexing.h"
 #include "store/string.h"
 #include "store/tables.h"
@@ -30,6 +31,8 @@ static bool apply_to_key(struct store *store, struct key *key, const struct reco
         return true;
     case RECORD_STRING_RANGE:
         return store_set_range(store, key, (uint64_t)number, items[0], EVENT_SETRANGE, &ignored) == STATUS_OK;
+    case RECORD_STRING_SPLICE:
+        return store_apply_splice(store, key, head, items[0]);
     default:
         return false;
     }

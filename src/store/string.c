@@ -4,6 +4,7 @@
 #include "store/indexing.h"
 #include "store/row.h"
 #include "store/text.h"
+#include "types/hll.h"
 
 struct scalar store_string(const struct key *key)
 {
@@ -202,7 +203,12 @@ enum status store_set_range(struct store *store, struct key *key, uint64_t offse
     indexing_enter(key);
     *length = entry->value_length;
 
-    change_log(store, RECORD_OF(key, STRING_RANGE, (int64_t)offset), &bytes, 1);
+    /* store/hll.c says why. */
+    if (UNLIKELY(hll_is_elastic(entry_value(entry))))
+        change_log(store, RECORD_OF(key, STRING, entry_deadline_ms(entry)),
+                   (struct bytes[]){entry_value(entry)}, 1);
+    else
+        change_log(store, RECORD_OF(key, STRING_RANGE, (int64_t)offset), &bytes, 1);
     change_announce(store, key, event);
     if (text_table_owns(key))
         row_adopt(store, key);

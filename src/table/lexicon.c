@@ -2,6 +2,7 @@
 
 #include "grid/byte_grid.h"
 #include "table/table.h"
+#include "types/hll.h"
 
 enum {
     CODING_COLUMN = 0,
@@ -95,7 +96,7 @@ static void code(const struct lexicon *lexicon, struct bytes text, struct coded_
 
 bool lexicon_code(struct lexicon *lexicon, struct bytes text, struct coded_text *coded)
 {
-    if (text.length > TEXT_MAX_LENGTH)
+    if (text.length > TEXT_MAX_LENGTH || hll_is_sketch(text))
         return false;
     code(lexicon, text, coded);
     if (lexicon->wanted_bytes > 0)

@@ -64,7 +64,7 @@ struct coded_text {
 struct lexicon *lexicon_create(struct coder *coder, struct sheet *sheet);
 void lexicon_free(struct lexicon *lexicon); /* or NULL */
 
-/* False if the text is too long for a row. */
+/* False if the text is too long for a row, or is a HyperLogLog, which changes in place. */
 MUST_USE bool lexicon_code(struct lexicon *lexicon, struct bytes text, struct coded_text *coded);
 
 void lexicon_write(struct lexicon *lexicon, struct grid_place place, const struct coded_text *coded);

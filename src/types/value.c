@@ -3,6 +3,7 @@
 #include "base/cache.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "types/hll.h"
 
 static const char *const TYPE_NAMES[] = {
     [TYPE_NONE] = "none", [TYPE_STRING] = "string", [TYPE_HASH] = "hash",     [TYPE_LIST] = "list",
@@ -83,6 +84,13 @@ bool value_approach(struct approach *approach)
     if (value_is_large(entry)) {
         cache_fetch_range(entry_object(entry), CACHE_LINE_SIZE);
         return true;
+    }
+    /* Of a dense sketch, only the header and one register are read. */
+    if (entry->value_length == HLL_DENSE_SIZE && entry_type(entry) == TYPE_STRING) {
+        cache_fetch(entry_value_data(entry) + HLL_HEADER_SIZE);
+        if (approach->member.data)
+            cache_fetch(entry_value_data(entry) + hll_dense_offset(hll_vote_of(approach->member).index));
+        return false;
     }
     /* The processor follows a longer one by itself. */
     cache_fetch_range(entry, MIN(entry_size(entry), KIB));
