@@ -101,42 +101,68 @@ static uint64_t rows_in_range(const struct query *query, uint64_t rows)
                : MIN(rows, ordinal_number(query->last) - ordinal_number(query->first) + 1);
 }
 
+/* A way to use one index, and the rows that its column's conditions leave. */
+struct choice {
+    struct plan plan;
+    uint64_t matches;
+};
+
+/* False if the column has no index, or one that is of no use. */
+static bool consider(const struct query *query, const struct family *family, unsigned column, size_t depth,
+                     struct choice *choice)
+{
+    const struct index *index = family_index(family, query->columns.items[column]);
+    struct runs runs = runs_of(query, column);
+    if (!index || runs.count > MAX_RUNS || (!runs.narrowed && column != query->sort_column))
+        return false;
+    struct plan *plan = &choice->plan;
+    *plan = (struct plan){PLAN_INDEX, depth * runs.count, column, runs.count, reads_only(query, column)};
+    plan->ordered =
+        column == query->sort_column || (wants_ids_in_order(query) && (runs.among || runs.low == runs.high));
+    /* Nothing could be much better than such a plan, so the estimate is not worth its time. */
+    bool ideal = plan->ordered && plan->covering && plan->rows * ENTRY_COST <= TRIFLING_COST;
+    choice->matches = ideal ? plan->rows : estimate(query, index, column, &runs);
+    plan->rows = plan->ordered ? MIN(plan->rows, choice->matches) : choice->matches;
+    return true;
+}
+
+/* How many of `rows` are read, in order, until enough have passed the conditions that the other choices know
+ * of. */
+static uint64_t rows_until_enough(const struct query *query, const struct choice choices[], size_t count,
+                                  const struct choice *own, uint64_t rows)
+{
+    uint64_t fewest = rows;
+    for (const struct choice *other = choices; other < choices + count; other++)
+        fewest = other == own ? fewest : MIN(fewest, other->matches);
+    return rows / MAX(fewest / MAX(query->wanted, 1), 1);
+}
+
 struct plan plan_choose(const struct query *query, const struct family *family, size_t depth)
 {
+    bool by_id = wants_ids_in_order(query);
     if (query->has_ids)
-        return (struct plan){PLAN_IDS, query->ids.count, .ordered = wants_ids_in_order(query)};
+        return (struct plan){PLAN_IDS, query->ids.count, .ordered = by_id};
+    struct choice choices[QUERY_MAX_COLUMNS];
+    size_t count = 0;
+    for (unsigned column = 0; depth > 0 && column < query->columns.count; column++)
+        count += consider(query, family, column, depth, &choices[count]);
 
-    uint64_t rows = rows_in_range(query, family->table ? family->table->rows : 0),
-             strays = rows_in_range(query, family->roster->strays.rows);
-    struct plan best = {PLAN_SCAN};
-    uint64_t best_cost = UINT64_MAX, fewest_matches = rows + strays;
-    for (unsigned column = 0; depth > 0 && column < query->columns.count; column++) {
-        const struct index *index = family_index(family, query->columns.items[column]);
-        struct runs runs = runs_of(query, column);
-        if (!index || runs.count > MAX_RUNS || (!runs.narrowed && column != query->sort_column))
-            continue;
-        struct plan plan = {PLAN_INDEX, depth * runs.count, column, runs.count, reads_only(query, column)};
-        plan.ordered = column == query->sort_column ||
-                       (wants_ids_in_order(query) && (runs.among || runs.low == runs.high));
-        /* Nothing could be much better, so the estimate is not worth its time. */
-        if (plan.ordered && plan.covering && plan.rows * ENTRY_COST <= TRIFLING_COST)
-            return plan;
-
-        uint64_t matches = estimate(query, index, column, &runs);
-        fewest_matches = MIN(fewest_matches, matches);
-        plan.rows = plan.ordered ? MIN(plan.rows, matches) : matches;
-        uint64_t cost = plan.rows * (plan.covering ? ENTRY_COST : lookup_cost(family->table));
-        if (plan.rows <= MAX_CANDIDATES && cost < best_cost) {
-            best = plan;
+    uint64_t strays = family->roster->strays.rows, rows = strays + (family->table ? family->table->rows : 0);
+    struct plan best = {PLAN_SCAN, rows_in_range(query, rows), .ordered = by_id};
+    uint64_t scanned =
+        by_id ? MIN(best.rows, rows_until_enough(query, choices, count, NULL, rows)) : best.rows;
+    uint64_t best_cost = MAX(scanned * (1 + LOOKUP_COST * strays / MAX(rows, 1)), TRIFLING_COST) + 1;
+    for (const struct choice *choice = choices; choice < choices + count; choice++) {
+        const struct plan *plan = &choice->plan;
+        uint64_t expected = MIN(rows_until_enough(query, choices, count, choice, rows), choice->matches);
+        uint64_t cost =
+            MAX(plan->rows, expected) * (plan->covering ? ENTRY_COST : lookup_cost(family->table));
+        if (plan->rows <= MAX_CANDIDATES && cost < best_cost) {
+            best = *plan;
             best_cost = cost;
         }
     }
-
-    /* A scan in the order of the ids ends once it has enough. */
-    uint64_t share = wants_ids_in_order(query) ? MAX(fewest_matches / query->wanted, 1) : 1;
-    if (best_cost <= MAX((rows + strays * LOOKUP_COST) / share, TRIFLING_COST))
-        return best;
-    return (struct plan){PLAN_SCAN, rows + strays, .ordered = wants_ids_in_order(query)};
+    return best;
 }
 
 static bool is_in_range(const struct query *query, uint64_t ordinal)

@@ -7,6 +7,7 @@
 #include "commands/tracking.h"
 #include "server/cold.h"
 #include "server/server.h"
+#include "table/roster.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -278,18 +279,20 @@ static void latencystats_section(const struct server *server, struct buffer *tex
 static void tables_section(const struct server *server, struct buffer *text)
 {
     const struct store *store = server->instance.store;
-    uint64_t tables = 0, rows = 0, bytes = 0;
+    uint64_t tables = 0, rows = 0, bytes = 0, indexes_bytes = 0;
     for (unsigned i = 0; i < store->database_count; i++) {
         const struct catalog *catalog = &store->databases[i]->catalog;
         rows += store->databases[i]->rows;
         for (size_t j = 0; j < catalog->tables.count; j++) {
             tables += !catalog->tables.items[j]->dropped;
             bytes += table_bytes(catalog->tables.items[j]);
+            indexes_bytes += roster_bytes(catalog->tables.items[j]->roster);
         }
     }
     add_count(text, "tables", tables);
     add_count(text, "table_rows", rows);
     add_count(text, "table_bytes", bytes);
+    add_count(text, "table_index_bytes", indexes_bytes);
 }
 
 static void keyspace_section(const struct server *server, struct buffer *text)

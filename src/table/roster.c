@@ -9,6 +9,14 @@ struct column_index *roster_index(const struct roster *roster, unsigned column)
     return NULL;
 }
 
+uint64_t roster_bytes(const struct roster *roster)
+{
+    uint64_t bytes = roster ? grid_bytes(&roster->strays) : 0;
+    for (size_t i = 0; roster && i < roster->indexes.count; i++)
+        bytes += index_bytes(&roster->indexes.items[i].index);
+    return bytes;
+}
+
 void roster_add_stray(struct roster *roster, uint64_t id)
 {
     struct grid_place place;

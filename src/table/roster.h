@@ -26,6 +26,9 @@ struct roster {
 /* NULL if the column has none. The roster may be NULL. */
 struct column_index *roster_index(const struct roster *roster, unsigned column);
 
+/* The roster may be NULL. */
+uint64_t roster_bytes(const struct roster *roster);
+
 void roster_add_stray(struct roster *roster, uint64_t id);
 void roster_remove_stray(struct roster *roster, uint64_t id);
 

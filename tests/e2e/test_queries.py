@@ -110,6 +110,7 @@ def test_queries_choose_indexes_by_themselves(client):
     for clauses, expected in [
         (top, (b"likes", 1, 1)), ("MAX likes", (b"likes", 1, 1)), (f"WHERE time > 9 {top}", (b"likes", 1, 0)),
         (f"WHERE time > 19995 {top}", (b"time", 0, 0)), ("WHERE author = 7 SUM likes", (b"author", 0, 0)),
+        (f"WHERE author = 7 {top}", (b"author", 0, 0)),
         ("WHERE author IN 2 7 8 DESC LIMIT 0 20", (b"author", 1, 1)),
         ("WHERE likes > 5 SUM time", (None, 0, 0)),
     ]:
@@ -151,6 +152,8 @@ def test_an_index_is_built_while_its_rows_change(client):
         write_all(client, changes)
         values |= changes
 
+    size = indexes(client, "n:*")["value"]["bytes"]
+    assert int(client.info("tables")["table_index_bytes"]) >= size > 60_000
     integers = [value for value in values.values() if value != "text"]
     totals = "WHERE", "value", "<", 9, "COUNT", "SUM", "value"
     assert plan(client, "n:*", *totals)["covering"] and indexes(client,
