@@ -123,10 +123,8 @@ static redisReply *ask(redisContext *connection, const char *verb, const struct 
         VECTOR_PUSH(&words, invocation->operands[i]);
     for (; *extra; extra++)
         VECTOR_PUSH(&words, *extra);
-    redisReply *reply = redisCommandArgv(connection, (int)words.count, words.items, NULL);
+    redisReply *reply = connection_try_words(connection, words.items, words.count);
     VECTOR_FREE(&words);
-    if (!reply)
-        fail("lost the connection to the server: %s", connection->errstr);
     if (reply->type == REDIS_REPLY_ERROR)
         fail("the server refused the query: %s", reply->str);
     return reply;

@@ -175,6 +175,28 @@ size_t answer_bounds(const struct answer *answer, struct column_bounds bounds[QU
     return count;
 }
 
+/* A tally's least and most are only bounds. */
+bool answer_takes_tallies(const struct answer *answer)
+{
+    const struct query *query = answer->query;
+    bool takes = query->totals.count > 0 && !answer->checks_deadlines;
+    for (size_t i = 0; i < query->totals.count; i++)
+        takes &= query->totals.items[i].kind == TOTAL_COUNT || query->totals.items[i].kind == TOTAL_SUM;
+    for (size_t i = 0; i < query->conditions.count; i++)
+        takes &= !query->conditions.items[i].negated && query->conditions.items[i].among.count <= 1;
+    return takes;
+}
+
+void answer_take_tallies(const struct answer *answer, const struct extent *extent)
+{
+    for (size_t i = 0; i < answer->query->totals.count; i++) {
+        struct total *total = &answer->query->totals.items[i];
+        total->value += total->kind == TOTAL_COUNT
+                            ? (__int128)family_rows_in_file(answer->family->table, extent)
+                            : (__int128)extent_tally(extent, answer->places[total->column]).sum;
+    }
+}
+
 /* Those whose value in the sort column could earn a place. Soon that is hardly any, so this is asked first.
  */
 static ALWAYS_INLINE uint64_t rows_in_contention(const struct answer *answer, const struct block *block,

@@ -20,6 +20,10 @@ void answer_open(struct answer *answer, struct query *query, struct shortlist *s
 /* What a row now needs in order to count. Returns how many there are. */
 size_t answer_bounds(const struct answer *answer, struct column_bounds bounds[QUERY_MAX_CONDITIONS + 1]);
 
+/* Whether a cold file whose rows are all within those need not be read; and taking one such. */
+bool answer_takes_tallies(const struct answer *answer);
+void answer_take_tallies(const struct answer *answer, const struct extent *extent);
+
 /* Rows of the table, whose ids are in the query's range and all have the same width. */
 void answer_take_rows(const struct answer *answer, const struct row_batch batches[], size_t count);
 

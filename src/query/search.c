@@ -223,11 +223,17 @@ static enum status scan_some(struct slice *slice)
     struct column_bounds bounds[QUERY_MAX_CONDITIONS + 1];
     /* A first page is often found in the first block. */
     size_t blocks = search->plan.ordered ? MIN(search->steps, FAMILY_STEP_BLOCKS) : FAMILY_STEP_BLOCKS;
-    struct family_walk walk = {search->span,    query->descending,
-                               slice->may_wait, blocks,
-                               bounds,          answer_bounds(&slice->answer, bounds)};
+    struct family_walk walk = {search->span,
+                               query->descending,
+                               slice->may_wait,
+                               blocks,
+                               bounds,
+                               answer_bounds(&slice->answer, bounds),
+                               answer_takes_tallies(&slice->answer)};
     struct stretch stretch;
     TRY(family_step(slice->family, &walk, &stretch));
+    if (stretch.tallied)
+        answer_take_tallies(&slice->answer, stretch.tallied);
     answer_take_rows(&slice->answer, stretch.batches, stretch.batch_count);
     /* These have to be seen at the same moment as the rows. At most a foreigner has yet to be read. */
     TRY(take_members(slice, stretch.ids, stretch.id_count, false));

@@ -144,31 +144,47 @@ static void list_others(const struct family *family, struct id_span *span, bool 
         stretch->ids[stretch->id_count++] = nearest;
 }
 
-static bool may_be_of_use(const struct extent *extent, const struct family_walk *walk)
+uint64_t family_rows_in_file(const struct table *table, const struct extent *extent)
 {
-    bool possible = extent->rows > 0;
-    for (size_t i = 0; i < walk->bounds_count; i++) {
-        struct column_tally tally = extent_tally(extent, walk->bounds[i].column);
-        possible &=
-            tally.cells > 0 && tally.least <= walk->bounds[i].high && tally.most >= walk->bounds[i].low;
-    }
-    return possible || extent->outdated;
+    return table->type == TYPE_HASH ? extent->rows : extent_tally(extent, table->value_column).cells;
 }
 
-/* Cuts the span to the cold file at its start, or to the gap before the next. Returns whether a file is to be
- * read. */
-static bool narrow_to_file(const struct shelf *shelf, const struct family_walk *walk, struct id_span *span)
+enum overlap {
+    OVERLAP_NONE,
+    OVERLAP_SOME,
+    OVERLAP_ALL,
+};
+
+/* How many of a file's rows are within the walk's bounds. */
+static enum overlap overlap_of(const struct table *table, const struct extent *extent,
+                               const struct family_walk *walk)
 {
-    uint64_t id = walk->backward ? span->last : span->first;
+    if (extent->outdated || table->sheet->lexicon)
+        return OVERLAP_SOME;
+    uint64_t rows = family_rows_in_file(table, extent);
+    bool some = rows > 0, all = true;
+    for (size_t i = 0; i < walk->bounds_count; i++) {
+        const struct column_bounds *bounds = &walk->bounds[i];
+        struct column_tally tally = extent_tally(extent, bounds->column);
+        some &= tally.cells > 0 && tally.least <= bounds->high && tally.most >= bounds->low;
+        all &= tally.cells == rows && tally.least >= bounds->low && tally.most <= bounds->high;
+    }
+    return !some ? OVERLAP_NONE : all ? OVERLAP_ALL : OVERLAP_SOME;
+}
+
+/* Cuts the span to the cold file where the walk stands, or else to the gap between two, and returns NULL. */
+static const struct extent *narrow_to_file(const struct shelf *shelf, struct id_span *span, bool backward)
+{
+    uint64_t id = backward ? span->last : span->first;
     size_t index = shelf_index_from(shelf, id);
     const struct extent *next = index < shelf->extents.count ? shelf->extents.items[index] : NULL;
     if (next && next->first_id <= id) {
         span_narrow(span, next->first_id, next->last_id);
-        return shelf->sheet->lexicon || may_be_of_use(next, walk);
+        return next;
     }
     span_narrow(span, index > 0 ? shelf->extents.items[index - 1]->last_id + 1 : 0,
                 next ? next->first_id - 1 : UINT64_MAX);
-    return false;
+    return NULL;
 }
 
 /* Lists the first few rows of the span, and cuts it to where the list is whole. */
@@ -176,15 +192,25 @@ static enum status list_rows(const struct table *table, const struct family_walk
                              struct stretch *stretch)
 {
     const struct sheet *sheet = table->sheet;
-    bool reads_file = sheet->shelf && narrow_to_file(sheet->shelf, walk, span);
-    size_t blocks = sheet->lexicon ? 1 : walk->step_blocks;
+    const struct extent *file = sheet->shelf ? narrow_to_file(sheet->shelf, span, walk->backward) : NULL;
+    enum overlap overlap = file ? overlap_of(table, file, walk) : OVERLAP_NONE;
+    bool may_tally = overlap == OVERLAP_ALL && walk->takes_tallies && span->first == file->first_id &&
+                     span->last == file->last_id;
+
     struct id_span rest = *span;
-    if (reads_file)
+    if (overlap == OVERLAP_NONE || may_tally)
+        stretch->batch_count = take_blocks(&sheet->grid, &rest, walk->backward, stretch->batches,
+                                           sheet->lexicon ? 1 : walk->step_blocks);
+    /* The hot rows among a file's have to be seen at the same moment. */
+    if (may_tally && rest.done) {
+        stretch->tallied = file;
+    } else if (overlap != OVERLAP_NONE) {
+        rest = *span;
         TRY(sheet_next_rows(sheet, &rest, walk->backward, walk->may_wait, stretch->batches));
-    stretch->batch_count = reads_file
-                               ? stretch->batches[0].rows != 0
-                               : take_blocks(&sheet->grid, &rest, walk->backward, stretch->batches, blocks);
+        stretch->batch_count = stretch->batches[0].rows != 0;
+    }
     keep_covered(span, rest, walk->backward);
+
     for (size_t i = 0; i < stretch->batch_count; i++)
         stretch->batches[i].rows &= table_rows_in(table, stretch->batches[i].block);
     if (sheet->lexicon && stretch->batch_count > 0)
@@ -195,6 +221,7 @@ static enum status list_rows(const struct table *table, const struct family_walk
 enum status family_step(const struct family *family, struct family_walk *walk, struct stretch *stretch)
 {
     struct id_span part = walk->span;
+    stretch->tallied = NULL;
     stretch->batch_count = stretch->id_count = 0;
     list_others(family, &part, walk->backward, stretch);
     if (walk->step_blocks > 0 && family->table && family->table->rows > 0)

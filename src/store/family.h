@@ -7,6 +7,7 @@
 #pragma once
 
 #include "store/store.h"
+#include "table/extent.h"
 #include "table/roster.h"
 
 /* A string's only column. */
@@ -59,10 +60,13 @@ struct family_walk {
     size_t step_blocks; /* at most FAMILY_STEP_BLOCKS; with none it leaves out the rows */
     const struct column_bounds *bounds;
     size_t bounds_count;
+    bool takes_tallies; /* every row within the bounds is of use, and only to be counted or added up */
 };
 
 /* All members with ids in some span, expired ones too. Looking up a key ends the use of the blocks. */
 struct stretch {
+    const struct extent
+        *tallied; /* or NULL: a cold file that is not read, since all its rows are within bounds */
     size_t batch_count, id_count;
     struct row_batch batches[FAMILY_STEP_BLOCKS]; /* in the order of the walk */
     uint64_t ids[2 * FAMILY_STEP_KEYS]; /* to be looked up: the others, and the rows of a text table */
@@ -72,6 +76,9 @@ struct stretch {
  * while a read is under way in LANE_BULK. */
 MUST_USE enum status family_step(const struct family *family, struct family_walk *walk,
                                  struct stretch *stretch);
+
+/* The rows of a cold file that are the table's. */
+uint64_t family_rows_in_file(const struct table *table, const struct extent *extent);
 
 /* Keys that are looked up together. Only `count` has to start as zero. */
 struct members {

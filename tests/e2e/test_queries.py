@@ -258,19 +258,31 @@ def cold_numbers(server, client):
     return server.restart().client()
 
 
-def test_cold_files_are_passed_over_by_their_bounds(cold_numbers):
+def test_cold_files_are_passed_over_or_added_up_by_their_tallies(cold_numbers):
     client = cold_numbers
     assert query(client, "n:*", "WHERE", "value", ">=", 20_000, "COUNT") == 0
+    assert query(client, "n:*", "WHERE", "value", ">=", 0, "COUNT", "SUM", "value") == [20_000, 199_990_000]
     assert cold(client, "reads") == 0
+    client.load([("DEL", "n:7"), ("DECRBY", "n:8", 10), ("SET", "n:30000", -5)])
+    assert query(client, "n:*", "COUNT", "SUM", "value") == [20_000, 199_990_000 - 22]
     *_, replies = client.load([("MULTI",), ("INCRBY", "n:5", 10 ** 6), ("TABLE", "TOP", "n:*", "value", 2),
                                ("TABLE", "QUERY", "n:*", "IDS", 3, 4, 5, 6, "SUM", "value"), ("EXEC",)])
     assert replies[1:] == [[b"n:5", b"1000005", b"n:19999", b"19999"], 1_000_015]
 
 
+def test_tallies_hold_for_negative_values_and_absent_cells(client):
+    client("TABLE", "CREATE", "post:*", "HASH", "score", "views")
+    client.load(("HSET", f"post:{n}", "score", -n, *["views", 2] * (n % 2)) for n in range(1000))
+    freeze(client)
+    client("HDEL", "post:1", "views")
+    assert query(client, "post:*", "COUNT", "SUM", "score", "SUM", "views") == [1000, -499_500, 998]
+    assert query(client, "post:*", "WHERE", "views", ">", 0, "COUNT") == 499
+
+
 def test_a_missing_cold_file_is_an_error_until_it_is_back(server, cold_numbers):
     client, file = cold_numbers, cold_files(server.dir)[0]
     away = file.rename(server.dir.parent / "away")
-    for arguments in ("QUERY n:* SUM value", "QUERY n:* IDS 1 5", "TOP n:* value 30000",
+    for arguments in ("QUERY n:* MIN value", "QUERY n:* IDS 1 5", "TOP n:* value 30000",
                       "INDEX n:* ADD value",
                       "QUERY n:* WHERE value < 9"):
         assert file.name in refusal(client("TABLE", *arguments.split())), arguments
