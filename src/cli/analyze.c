@@ -262,7 +262,7 @@ static void run_analyze(const struct invocation *invocation)
     uint64_t top = invocation_count(invocation, FLAG_TOP, DEFAULT_TOP);
     struct rdb_file file = rdb_file_open(invocation->operands[0]);
     struct scratch scratch;
-    scratch_open(&scratch);
+    scratch_open(&scratch, NULL);
     struct analysis analysis = {scratch.store};
     load(&analysis, &file);
     tally_tables(&analysis);

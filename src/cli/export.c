@@ -15,6 +15,7 @@ enum {
     FLAG_CSV,
     FLAG_RDB,
     FLAG_DIR,
+    FLAG_SWAP,
     FLAG_FROM,
     FLAG_TYPE,
     FLAG_TEXT_IDS,
@@ -155,7 +156,7 @@ static void export_rdb(const struct invocation *invocation)
         fail_usage("name a file, as in: suanpan export --rdb dump.rdb");
     output_open(path);
     if (values[FLAG_DIR])
-        rdb_export_folder(values[FLAG_DIR]);
+        rdb_export_folder(values[FLAG_DIR], values[FLAG_SWAP]);
     else
         rdb_export_server(&invocation->server);
     output_publish();
@@ -165,6 +166,8 @@ static void run_export(const struct invocation *invocation)
 {
     if (!invocation->values[FLAG_CSV] == !invocation->values[FLAG_RDB])
         fail_usage("export needs a format: give --csv or --rdb");
+    if (invocation->values[FLAG_SWAP] && !invocation->values[FLAG_DIR])
+        fail_usage("--swap is for --dir only");
     if (invocation->values[FLAG_RDB]) {
         export_rdb(invocation);
         return;
@@ -200,8 +203,8 @@ static void run_export(const struct invocation *invocation)
 
 const struct subcommand export_subcommand = {
     .name = "export",
-    .synopsis =
-        "--csv [--from] PATTERN [FILE] [OPTION...]\n       suanpan export --rdb [FILE] [--dir FOLDER]",
+    .synopsis = "--csv [--from] PATTERN [FILE] [OPTION...]\n       suanpan export --rdb [FILE] [--dir FOLDER "
+                "[--swap FOLDER]]",
     .summary = "Write some keys as CSV, or all as an RDB file, to a file or standard output",
     .uses_server = true,
     .flags =
@@ -209,6 +212,7 @@ const struct subcommand export_subcommand = {
             [FLAG_CSV] = {"csv", NULL, "a table of one pattern's keys, in order of id"},
             [FLAG_RDB] = {"rdb", NULL, "all keys as of one moment, for Redis or Valkey"},
             [FLAG_DIR] = {"dir", "FOLDER", "for --rdb: read a data folder or a backup, not a server"},
+            [FLAG_SWAP] = {"swap", "FOLDER", "for --dir: hold the data in a file there, if memory is short"},
             [FLAG_FROM] = {"from", "PATTERN", "the keys: 'post:*', or a string for each cell: '*.{column}'"},
             [FLAG_TYPE] = {"type", KEY_TYPE_CHOICES,
                            "only keys of this type; default: all must have one type"},

@@ -98,13 +98,13 @@ static bool recover(int folder, struct store *store, int64_t *saved_ms, struct f
     return outcome == RECOVERY_DONE;
 }
 
-void rdb_export_folder(const char *path)
+void rdb_export_folder(const char *path, const char *swap_path)
 {
     int folder, error = disk_open_folder(path, &folder);
     if (error)
         fail("cannot open the folder %s: %s", path, strerror(error));
     struct scratch scratch;
-    scratch_open(&scratch);
+    scratch_open(&scratch, swap_path);
     struct store *store = scratch.store;
     struct failure failure;
     int64_t saved_ms;

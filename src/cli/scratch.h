@@ -9,7 +9,9 @@ struct scratch {
     struct store *store;
 };
 
-void scratch_open(struct scratch *scratch);
+/* With a `swap_path`, the data lies in a nameless file in that folder, and in memory only as far as there is
+ * room. */
+void scratch_open(struct scratch *scratch, const char *swap_path);
 
 /* For just before the process ends. */
 void scratch_close(struct scratch *scratch);

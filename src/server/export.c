@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,7 +24,28 @@ enum {
     IDLE_US = 100 * 1000,
     KEEPALIVE_MS = 1000,
     NICENESS = 10,
+    LOG_ROOM_BYTES = 256 * 1024 * 1024,
 };
+
+static bool lacks_memory(const struct settings *settings)
+{
+    uint64_t limit =
+        MIN(machine_memory_bytes(), settings->maxmemory ? (uint64_t)settings->maxmemory : UINT64_MAX);
+    return machine_resident_bytes() + dump_total_bytes() > limit;
+}
+
+/* NULL if there is none. In a container, the kernel may answer a lack of memory by killing all its processes.
+ */
+static const char *swapping_shortage(const struct keeper *keeper)
+{
+    struct statvfs disk;
+    if (fstatvfs(keeper->folder, &disk) == 0 &&
+        disk.f_bavail * disk.f_frsize < 2 * dump_total_bytes() + LOG_ROOM_BYTES)
+        return "neither memory nor the disk has room";
+    if (machine_resident_bytes() + memory_usage().large_bytes > machine_memory_bytes())
+        return "the values over 1 MB have no room in memory";
+    return NULL;
+}
 
 enum status export_sync(struct call *call)
 {
@@ -37,14 +59,17 @@ enum status export_sync(struct call *call)
     if (server->export.phase != EXPORT_IDLE)
         return reply_error(call->reply, "ERR another client is being sent an RDB file");
 
-    /* In a container, the kernel may answer a lack of memory by killing all its processes. */
-    if (machine_resident_bytes() + dump_total_bytes() > machine_memory_bytes())
-        return reply_error(
-            call->reply, "ERR an RDB file takes as much memory again as the data, which this machine lacks. "
-                         "Run `suanpan export --rdb --dir` on a backup elsewhere");
+    bool swaps = lacks_memory(&call->instance->settings);
+    const char *shortage = swaps ? swapping_shortage(keeper) : NULL;
+    if (shortage)
+        return reply_error(call->reply,
+                           "ERR an RDB file is made from a second copy of the data, for which %s. Run "
+                           "`suanpan export --rdb --dir` on a backup elsewhere",
+                           shortage);
 
     struct export *export = &server->export;
-    *export = (struct export){EXPORT_AWAITS_FILES, log_end(&keeper->log), .sent_ms = clock_steady_ms()};
+    *export =
+        (struct export){EXPORT_AWAITS_FILES, swaps, log_end(&keeper->log), .sent_ms = clock_steady_ms()};
     for (size_t i = 0; i < RDB_MARK_SIZE; i += 8)
         snprintf(export->mark + i, 9, "%08" PRIx32, (uint32_t)random_secret());
     /* Changes have gone unlogged. A snapshot that is running may have ended its walk before some of them. */
@@ -107,7 +132,8 @@ static int spawn(struct export *export, const char *path, int output)
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     posix_spawnattr_setsigmask(&attributes, &(sigset_t){0});
-    char *const arguments[] = {"suanpan", "export", "--rdb", "--dir", ".", NULL};
+    char *const arguments[] = {"suanpan", "export", "--rdb", "--dir", ".", export->swaps ? "--swap=." : NULL,
+                               NULL};
     int error = posix_spawn(&export->tool, path, &files, &attributes, arguments, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);

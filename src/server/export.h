@@ -21,6 +21,7 @@ struct export
         EXPORT_RELAYS,
         EXPORT_REAPS,
     } phase;
+    bool swaps;               /* the tool's copy of the data lies in a file */
     uint64_t position;        /* that the log has to be written to */
     uint64_t awaited_attempt; /* of the keeper's, if it takes a snapshot too */
     pid_t tool;

@@ -127,6 +127,22 @@ def test_cold_rows_are_exported_and_a_damaged_one_fails_it(start_server, run_too
         assert result.returncode == 1 and "cold-" in result.stderr + server.output and not path.exists()
 
 
+def test_a_full_server_has_the_second_copy_made_in_a_file(server, client, tool, loaded_by_redis, tmp_path):
+    client.load([*noise("small", 3000, 5000), *noise("larger", 200, 50_000),
+                 ("CONFIG", "SET", "maxmemory", "30mb")])
+    slow = ask_for_file(server)
+    assert wait_until(lambda: slow.socket.recv(100).strip(), "the file begins").startswith(b"$EOF")
+    child = pathlib.Path(f"/proc/{children(server)[0]}")
+    assert any(str(fd.readlink()).startswith(f"{server.dir}/#") for fd in (child / "fd").iterdir())
+    # Under the sanitizer, all data comes from malloc.
+    if "libasan" not in (child / "maps").read_text():
+        assert int((child / "status").read_text().split("RssAnon:")[1].split()[0]) < 15_000
+    slow.close()
+
+    wait_until(lambda: tool("export", "--rdb", tmp_path / "out.rdb").returncode == 0, "the next has its turn")
+    rdb.assert_same(loaded_by_redis(tmp_path / "out.rdb"), rdb.contents(server))
+
+
 def test_damaged_files_are_named_to_the_client(server, client, tool):
     client("SET", "key", 1)
     next(server.dir.glob("log-*")).rename(server.dir / "elsewhere")
