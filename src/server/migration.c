@@ -14,6 +14,7 @@ enum {
     /* Run together, and logged as one group. */
     GROUP_BYTES = 16 * 1024,
     WINDOW_COMMANDS = 48,
+    KEPT_INPUT_BYTES = 4 * 1024 * 1024,
     KEEPALIVE_MS = 500,
     IDLE_US = 100 * 1000,
     LOG_WAIT_US = 100,
@@ -40,21 +41,25 @@ struct streamed {
 
 static enum role role_of(struct streamed command)
 {
-    struct bytes name = command.args[0];
-    if (!command.known || !command.known->command.handler ||
-        !command_takes(&command.known->command, command.count))
-        return bytes_is(name, "script") ? ROLE_SCRIPT_CACHE : ROLE_UNKNOWN;
+    static const struct {
+        const char *name;
+        enum role role;
+    } others[] = {{"select", ROLE_RUNS},          {"ping", ROLE_RUNS},
+                  {"multi", ROLE_MULTI},          {"exec", ROLE_EXEC},
+                  {"replconf", ROLE_ASKS_OFFSET}, {"publish", ROLE_PUBLISHES},
+                  {"spublish", ROLE_PUBLISHES}};
+
+    const struct known_command *known = command.known;
+    if (!known || !known->command.handler || !command_takes(&known->command, command.count))
+        return ROLE_UNKNOWN;
     /* PFCOUNT reads, and yet is sent, for the count that it leaves in the value. */
-    if (command.known->command.flags & (COMMAND_WRITE | COMMAND_READONLY) || bytes_is(name, "select") ||
-        bytes_is(name, "ping"))
+    if (known->command.flags & (COMMAND_WRITE | COMMAND_READONLY))
         return ROLE_RUNS;
-    if (command.known->command.flags & COMMAND_PUBLISHES)
-        return ROLE_PUBLISHES;
-    return bytes_is(name, "multi")      ? ROLE_MULTI
-           : bytes_is(name, "exec")     ? ROLE_EXEC
-           : bytes_is(name, "replconf") ? ROLE_ASKS_OFFSET
-           : bytes_is(name, "script")   ? ROLE_SCRIPT_CACHE
-                                        : ROLE_UNKNOWN;
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        if (strcmp(known->stats->name, others[i].name) == 0)
+            return others[i].role;
+    }
+    return bytes_is(command.args[0], "script") ? ROLE_SCRIPT_CACHE : ROLE_UNKNOWN;
 }
 
 /* The source need not have the same `rename-command`. */
@@ -111,7 +116,7 @@ static void survey(const struct call *outer)
         enum role role = role_of(command);
         if (role == ROLE_UNKNOWN) {
             if (migration->ready_bytes == 0)
-                halt_at(server, command, offset, BYTES("Suanpan lacks it"));
+                halt_at(server, command, offset, BYTES("Suanpan lacks it, or cannot take it from a primary"));
             return;
         }
         bool in_transaction = migration->surveyed_bytes > migration->ready_bytes;
@@ -124,7 +129,7 @@ static void survey(const struct call *outer)
 static void publish(struct instance *instance, struct streamed command)
 {
     struct buffer payload = {0};
-    buffer_append_byte(&payload, (char)bytes_is(command.args[0], "spublish"));
+    buffer_append_byte(&payload, (char)(strcmp(command.known->command.name, "spublish") == 0));
     buffer_commit(&payload,
                   prefixed_write(buffer_reserve(&payload, prefixed_size(command.args[1])), command.args[1]));
     buffer_append(&payload, command.args[2]);
@@ -221,6 +226,25 @@ static void run_group(const struct call *outer)
     migration->ready_bytes = 0;
 }
 
+/* For when the input holds no whole group. */
+static int64_t receive_more(struct server *server)
+{
+    struct wire_reader *wire = &server->follower.job.wire;
+    size_t held_bytes = wire_unread(wire).length;
+    if (held_bytes > (uint64_t)server->instance.settings.client_query_buffer_limit) {
+        struct failure failure;
+        failure_set(&failure, "what it sends at offset %" PRId64 " is over client-query-buffer-limit",
+                    server->follower.migration.mark.offset);
+        follower_halt(server, "a transaction is too large", &failure);
+        return 0;
+    }
+    if (held_bytes == 0 && wire->input.capacity > KEPT_INPUT_BYTES) {
+        wire_reader_clear(wire);
+        VECTOR_FREE(&server->follower.migration.parser->arguments);
+    }
+    return follower_receive(server) ? 0 : IDLE_US;
+}
+
 int64_t migration_step(const struct call *outer)
 {
     struct server *server = server_of(outer);
@@ -231,7 +255,7 @@ int64_t migration_step(const struct call *outer)
     if (server->follower.phase != FOLLOWER_STREAMS)
         return 0;
     if (migration->ready_bytes == 0 || !outer->instance->upstream)
-        return follower_receive(server) ? 0 : IDLE_US;
+        return receive_more(server);
 
     enum status status = log_admit(log, migration->ready_bytes + migration->ready_bytes / 8 + KIB);
     if (status == STATUS_OK)

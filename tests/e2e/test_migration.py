@@ -256,6 +256,15 @@ def test_guards_renames_and_maxmemory_do_not_hold_the_source_back(source, start_
     assert list(client.info("keyspace")) == ["db0"]
 
 
+def test_a_transaction_over_the_limit_waits_for_a_higher_one(source, start_server, assert_verified):
+    server = migrate(start_server("--client-query-buffer-limit", "1mb"), source)
+    source.client().load([("MULTI",), *noise("key", 60, 100_000), ("EXEC",)])
+    wait_for_reason(server, "over client-query-buffer-limit")
+    assert server.client().load([("DBSIZE",), ("CONFIG", "SET", "client-query-buffer-limit", "1gb")])[0] == 0
+    assert_verified(migrate(server, source))
+    assert count(source, "sync_full") == 1
+
+
 def test_a_command_that_fails_here_stops_it(source, start_server):
     server = migrate(start_server("--databases", 2), source)
     source.client().load([("SELECT", 5), ("SET", "key", 1)])
