@@ -56,6 +56,8 @@ enum status export_sync(struct call *call)
     if (!replica || !replica->takes_mark || replica->endpoint.port)
         return reply_error(call->reply, "ERR SYNC only gives an RDB file, to a client that has sent REPLCONF "
                                         "capa eof, as `redis-cli --rdb` does");
+    if (server->follower.phase != FOLLOWER_OFF && server->follower.phase != FOLLOWER_STREAMS)
+        return reply_error(call->reply, "NOMASTERLINK Can't SYNC while not connected with my master");
     if (server->export.phase != EXPORT_IDLE)
         return reply_error(call->reply, "ERR another client is being sent an RDB file");
 

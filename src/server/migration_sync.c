@@ -74,6 +74,7 @@ static bool take_answer(struct server *server, struct bytes line)
         return true;
     }
     notice(NOTICE_NORMAL, "The primary is a Redis. Waiting for its RDB file");
+    failure_set(&server->follower.trouble, "it is saving its RDB file");
     migration->mark = offered;
     migration->greeting = MIGRATION_AWAITS_FILE;
     return true;
@@ -109,6 +110,7 @@ static bool take_file_heading(struct server *server, struct bytes line)
 
     follower->job.transfer = transfer;
     follower->decision = (struct decision){COURSE_COPY};
+    follower->trouble.message[0] = '\0';
     follower->copied_bytes = 0;
     follower->copy_bytes = transfer.size;
     follower->phase = FOLLOWER_COPIES;

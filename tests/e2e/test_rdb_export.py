@@ -11,7 +11,7 @@ import pytest
 
 from support import rdb
 from support.cold import cold_files, freeze
-from support.replication import follow, noise
+from support.replication import follow, noise, wait_for_reason
 from support.resp import encode
 from support.snapshots import flip_bit
 from support.wait import PATIENCE_SECONDS, wait_until
@@ -52,6 +52,8 @@ def test_redis_loads_what_each_way_gives(server, client, tool, run_tool, start_s
                    timeout=PATIENCE_SECONDS)
     rdb.assert_same(loaded_by_redis(path), expected)
     server.stop()
+    wait_for_reason(replica, "refused")
+    assert "NOMASTERLINK" in run_tool("export", "--rdb", path, "-p", replica.port).stderr
     path.write_bytes(run_tool("export", "--rdb", "--dir", server.dir, text=False).stdout)
     rdb.assert_same(loaded_by_redis(path), expected)
 
