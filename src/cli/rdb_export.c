@@ -10,9 +10,6 @@
 #include "rdb/format.h"
 #include "rdb/writer.h"
 
-#include <errno.h>
-#include <sys/socket.h>
-
 enum {
     RECEIVE_SIZE = 256 * 1024,
     SLICE_US = 20 * 1000,
@@ -22,11 +19,10 @@ enum {
 
 static void receive(redisContext *connection, struct buffer *input)
 {
-    ssize_t count = recv(connection->fd, buffer_reserve(input, RECEIVE_SIZE), RECEIVE_SIZE, 0);
-    if (count <= 0)
-        fail("the server stopped before the end of the file: %s",
-             count < 0 ? strerror(errno) : "its log says why");
-    input->length += (size_t)count;
+    size_t count = connection_read(connection, buffer_reserve(input, RECEIVE_SIZE), RECEIVE_SIZE);
+    if (count == 0)
+        fail("the server stopped before the end of the file; its log says why");
+    input->length += count;
 }
 
 /* Takes the line before the file, which the caller frees. Empty lines are signs of life. */
@@ -51,8 +47,7 @@ void rdb_export_server(const struct address *address)
     redisContext *connection = connection_open(address);
     freeReplyObject(connection_call(connection, "REPLCONF capa eof"));
     freeReplyObject(connection_try(connection, "REPLCONF rdb-only 1"));
-    if (send(connection->fd, "SYNC\r\n", 6, MSG_NOSIGNAL) != 6)
-        fail("lost the connection to the server: %s", strerror(errno));
+    connection_write(connection, BYTES("SYNC\r\n"));
 
     struct buffer input = {0};
     char *heading = take_heading(connection, &input);
