@@ -21,7 +21,7 @@ enum {
 static const struct setting FOREIGN_SETTINGS[] = {
     ONLY("aof-load-truncated", "yes", "a torn end of the log is always cut off, and damage stops the start"),
     ONLY("bind-source-addr", "", "outgoing connections use the address that the system chooses"),
-    ONLY("cluster-enabled", "no", "Suanpan has no Redis Cluster bus"),
+    ONLY("cluster-enabled", "no", "Suanpan forms clusters on etcd: see `cluster-etcd`"),
     ONLY("gopher-enabled", "no", "Suanpan does not speak Gopher"),
     ONLY("hash-seed", "", "the order of SCAN cannot be fixed"),
     ONLY("import-mode", "no", "keys always expire on a primary"),

@@ -152,7 +152,8 @@ static NEVER_INLINE enum status refuse_by_rules(struct call *call, const struct 
         reply_error(call->reply, "ERR %s option of SORT denied due to insufficient ACL permissions.",
                     call_is(call, verdict.at, "by") ? "BY" : "GET");
     else
-        reply_error(call->reply, "NOPERM %s", text.data);
+        reply_error(call->reply, "%s %s", call->in_script ? "ERR ACL failure in script:" : "NOPERM",
+                    text.data);
     buffer_free(&text);
     return STATUS_REPLIED;
 }

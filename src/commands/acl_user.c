@@ -1,6 +1,7 @@
 #include "commands/acl_user.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 
@@ -424,8 +425,8 @@ void acl_describe_channels(const struct acl_selector *selector, struct buffer *t
 
 void acl_describe_hash(const struct acl_hash *hash, struct buffer *text)
 {
-    for (size_t i = 0; i < sizeof hash->bytes; i++)
-        buffer_printf(text, "%02x", hash->bytes[i]);
+    for (size_t i = 0; i < sizeof hash->bytes; i += sizeof(uint64_t))
+        buffer_printf(text, "%016" PRIx64, __builtin_bswap64(load_u64(hash->bytes + i)));
 }
 
 static void describe_selector(const struct acl_selector *selector, struct buffer *text)

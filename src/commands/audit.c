@@ -20,10 +20,16 @@ enum {
     DEFAULT_DENIALS_SHOWN = 10,
 };
 
+enum context {
+    CONTEXT_TOP,
+    CONTEXT_TRANSACTION,
+    CONTEXT_SCRIPT,
+};
+
 struct denial_entry {
     struct link link;
     enum denial denial;
-    bool in_transaction;
+    enum context context;
     int64_t id, count, created_ms, updated_ms;
     struct buffer object, user, client;
 };
@@ -113,8 +119,8 @@ static struct denial_entry *take_similar(struct audit *audit, const struct denia
     for (size_t i = 0; link && i < SIMILAR_AMONG; i++, link = link->previous) {
         struct denial_entry *old = entry_of(link);
         if (old->denial == new->denial &&
-            old->in_transaction == new->in_transaction &&new->created_ms - old->updated_ms <=
-                                       SIMILAR_WITHIN_MS &&bytes_equal(buffer_bytes(&old->object), object) &&
+            old->context == new->context &&new->created_ms - old->updated_ms <=
+                                SIMILAR_WITHIN_MS &&bytes_equal(buffer_bytes(&old->object), object) &&
             bytes_equal(buffer_bytes(&old->user), user)) {
             chain_remove(&audit->denials, link);
             return old;
@@ -126,8 +132,11 @@ static struct denial_entry *take_similar(struct audit *audit, const struct denia
 void audit_denial(const struct call *call, enum denial denial, struct bytes object, struct bytes user)
 {
     struct audit *audit = &call->instance->access.audit;
+    bool in_transaction = call->client->transaction.open || !call->may_wait;
     struct denial_entry new = {.denial = denial,
-                               .in_transaction = call->client->transaction.open || !call->may_wait,
+                               .context = call->in_script  ? CONTEXT_SCRIPT
+                                          : in_transaction ? CONTEXT_TRANSACTION
+                                                           : CONTEXT_TOP,
                                .created_ms = call->store->now_ms};
     object = bytes_head(object, MAX_KEPT_BYTES);
     user = bytes_head(user, MAX_KEPT_BYTES);
@@ -165,6 +174,7 @@ void audit_trim(struct audit *audit, size_t denials)
 
 static void reply_entry(struct reply *reply, const struct denial_entry *entry, int64_t now_ms)
 {
+    static const char *const contexts[] = {"toplevel", "multi", "lua"};
     static const char *const reasons[] = {
 #define X(name, reason, field) reason,
         DENIAL_LIST(X)
@@ -173,7 +183,7 @@ static void reply_entry(struct reply *reply, const struct denial_entry *entry, i
     reply_map(reply, 10);
     reply_named_integer(reply, "count", entry->count);
     reply_named_text(reply, "reason", reasons[entry->denial]);
-    reply_named_text(reply, "context", entry->in_transaction ? "multi" : "toplevel");
+    reply_named_text(reply, "context", contexts[entry->context]);
     reply_text(reply, "object");
     reply_bulk(reply, buffer_bytes(&entry->object));
     reply_text(reply, "username");

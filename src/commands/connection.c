@@ -45,7 +45,7 @@ static enum status reply_hello(struct call *call)
     reply_named_text(reply, "version", REDIS_VERSION);
     reply_named_integer(reply, "proto", reply->resp3 ? 3 : 2);
     reply_named_integer(reply, "id", (int64_t)call->client->id);
-    reply_named_text(reply, "mode", "standalone");
+    reply_named_text(reply, "mode", call->instance->routes.clustered ? "cluster" : "standalone");
     reply_named_text(reply, "role", call->instance->write_gate == STATUS_READ_ONLY ? "replica" : "master");
     reply_text(reply, "modules");
     return reply_array(reply, 0);

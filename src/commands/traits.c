@@ -15,7 +15,7 @@ static const char GUARDED_WITH_ADMIN_PASSWORD[] =
     " cluster|failover shard|take shard|handover shard|adopt shard|purge ";
 
 static const char ALSO_LOGGED[] = " client|kill client|pause client|unpause client|unblock config|resetstat "
-                                  " slowlog|reset latency|reset save bgsave bgrewriteaof ";
+                                  " slowlog|reset latency|reset save bgsave bgrewriteaof migrate ";
 
 /* A command that is not listed needs the most rights that its flags could call for. */
 static const char *const NAMINGS[NAMING_KINDS] = {
@@ -67,19 +67,15 @@ static const struct {
     {"slow"},
     {"blocking", COMMAND_BLOCKING},
     {"dangerous", COMMAND_ADMIN | COMMAND_DANGEROUS},
-    {"connection", 0, " wait waitaof "},
+    {"connection", 0, " wait waitaof asking readonly readwrite "},
     {"transaction"},
     {"scripting"},
 };
 
 static const char OTHER_COMMANDS_OF_REDIS[] =
-    " eval eval_ro evalsha evalsha_ro fcall fcall_ro script function module cluster asking readonly "
-    "readwrite "
-    " migrate dump restore restore-asking sync lolwut latency debug sentinel pfadd pfcount pfmerge pfdebug "
-    " pfselftest geoadd geodist geohash geopos georadius georadius_ro georadiusbymember georadiusbymember_ro "
-    " geosearch geosearchstore xack xadd xautoclaim xclaim xdel xgroup xinfo xlen xpending xrange xread "
-    " xreadgroup xrevrange xsetid xtrim client|caching client|tracking client|trackinginfo memory|doctor "
-    " memory|malloc-stats ";
+    " module debug sentinel restore-asking lolwut pfdebug pfselftest memory|doctor memory|malloc-stats "
+    " function|dump function|restore cluster|bumpepoch cluster|count-failure-reports cluster|delslotsrange "
+    " cluster|flushslots cluster|links cluster|reset cluster|saveconfig cluster|set-config-epoch ";
 
 static bool is_listed(const struct known_command *known, const char *list)
 {

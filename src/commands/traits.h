@@ -49,7 +49,7 @@ const char *category_name(size_t number);
 /* In any case; 0 if there is none. */
 uint32_t category_bit(struct bytes name);
 
-/* Whether Redis has this command, such as "eval" or "client|tracking", though Suanpan may not. Config files
+/* Whether Redis has this command, such as "module" or "memory|doctor", though Suanpan may not. Config files
  * and ACL rules may name those. */
 bool is_command_of_redis(struct bytes name);
 

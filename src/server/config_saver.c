@@ -83,8 +83,9 @@ static void start(struct server *server)
 {
     struct config_saver *saver = &server->config;
     struct config_job *job = &saver->job;
-    *job = (struct config_job){&saver->source, .users = describe_users(&server->instance.access),
-                               .saves_aclfile = saver->aclfile_is_due};
+    *job = (struct config_job){&saver->source, .saves_aclfile = saver->aclfile_is_due};
+    if (job->saves_aclfile || !server->instance.settings.aclfile[0])
+        job->users = describe_users(&server->instance.access);
     if (saver->config_is_due) {
         job->names = saver->unsaved;
         saver->unsaved = (struct buffer){0};

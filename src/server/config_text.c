@@ -69,14 +69,19 @@ static const char *checksum_of(struct bytes text, char room[CHECKSUM_TEXT_SIZE])
     return room;
 }
 
-/* Replaces the text by that of its last unfinished rewrite, if one is whole. */
+/* Replaces the text by that of its last unfinished rewrite that is whole, or else cuts the others off. */
 static void take_unfinished(struct buffer *text)
 {
     struct bytes all = buffer_bytes(text), mark = bytes_of(&UNFINISHED[1]);
     struct buffer found = {0};
+    size_t kept = 0; /* up to the last line that is neither blank nor of a rewrite */
+    bool ends_torn = false;
     for (struct config_line line = {0}; config_text_next_line(all, &line);) {
-        if (!bytes_equal(bytes_head(bytes_slice(all, line.start, line.end), mark.length), mark))
+        if (!bytes_equal(bytes_head(bytes_slice(all, line.start, line.end), mark.length), mark)) {
+            ends_torn &= line.start == line.end;
+            kept = line.start == line.end ? kept : line.next;
             continue;
+        }
         struct config_words words;
         char checksum[CHECKSUM_TEXT_SIZE];
         if (config_words_split(bytes_slice(all, line.start + mark.length, line.end), &words,
@@ -87,10 +92,13 @@ static void take_unfinished(struct buffer *text)
             buffer_append(&found, words.list.items[1]);
         }
         config_words_free(&words);
+        ends_torn = true;
     }
     if (found.data) {
         buffer_free(text);
         *text = found;
+    } else if (ends_torn) {
+        text->length = kept;
     }
 }
 

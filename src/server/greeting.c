@@ -127,6 +127,8 @@ static void take_error(struct server *server, struct bytes text)
         follower->takeover = TAKEOVER_FAILED;
     if (follower->greeting == GREETING_OFFER && unknown)
         migration_begin(server);
+    else if (follower->greeting == GREETING_AUTH && unknown) /* The answer repeats the password. */
+        follower_lose(server, "it has no command AUTH");
     else
         follower_lose(server, "it answers: %.*s", BYTES_ARGS(bytes_head(text, 256)));
 }

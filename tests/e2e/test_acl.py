@@ -23,9 +23,10 @@ def commands_of(client):
     return {each[0].decode(): each for command in client("COMMAND") for each in [command, *command[9]]}
 
 
-def verdict(client, *request):
+def verdicts(client, requests):
     """Redis 7.0 words its objections a little differently."""
-    return str(client("ACL", "DRYRUN", "u", *request)).partition("no permissions")[2]
+    replies = client.pipeline(("ACL", "DRYRUN", "u", *request) for request in requests)
+    return [str(reply).partition("no permissions")[2] for reply in replies]
 
 
 def test_every_command_needs_the_rights_to_keys_that_it_needs_in_redis(client, oracle):
@@ -51,7 +52,10 @@ def test_every_command_needs_the_rights_to_keys_that_it_needs_in_redis(client, o
     # Redis checks nothing of a PFMERGE that has no source.
     requests = [request for request in requests if request[:-1] != ["pfmerge"]]
     assert len(requests) > 1500
-    assert [request for request in requests if verdict(client, *request) != verdict(theirs, *request)] == []
+    differing = {request[0] for request, one, other in
+                 zip(requests, verdicts(client, requests), verdicts(theirs, requests)) if one != other}
+    # They tell entries, which Redis lets a user see who may only write.
+    assert differing <= {"xclaim", "xautoclaim"}
 
 
 def test_categories_are_those_of_redis(client, oracle):
@@ -75,15 +79,15 @@ REQUESTS = ["GET a1", "GET b1", "GET z", "HSET b1 f v", "HGET c f", "CONFIG GET 
             "COPY a1 b1", "KEYS *"]
 
 
-def test_random_rules_allow_what_they_do_in_redis_and_are_listed_without_loss(client, oracle):
+def test_random_rules_mean_what_they_do_in_redis_and_are_listed_whole(client, oracle, scaled):
     theirs = oracle.client()
     dice = random.Random(2)
-    for _ in range(300):
+    requests = [line.split() for line in REQUESTS]
+    for _ in range(scaled(400)):
         rules = dice.choices(RULES, k=dice.randrange(1, 4))
         replies = [each("ACL", "SETUSER", "u", *rules) for each in (client, theirs)]
         assert (replies[0] == "OK") == (replies[1] == "OK"), (rules, replies)
-        for request in map(str.split, dice.sample(REQUESTS, 5)):
-            assert verdict(client, *request) == verdict(theirs, *request), (rules, request)
+        assert verdicts(client, requests) == verdicts(theirs, requests), rules
         for line in client("ACL", "LIST")[1:]:
             assert client("ACL", "SETUSER", "u", "reset", *line.split()[2:]) == "OK"
             assert client("ACL", "LIST")[1] == line
@@ -112,9 +116,10 @@ def test_a_user_is_described(server):
     assert [len(client("ACL", "GENPASS", *bits)) for bits in [(), (5,), (4096,)]] == [64, 2, 1024]
 
 
-def test_rules_may_name_commands_of_redis_that_are_missing_here(client):
-    add_user(client,
-             "sentinel +multi +slaveof +config|rewrite +client|kill +script|kill -module +debug|object")
+def test_rules_may_name_any_command_of_redis_but_no_misspelt_one(client, oracle):
+    client.load(("ACL", "SETUSER", "u", f"-{name}") for name in commands_of(oracle.client()))
+    add_user(client, "u +debug|object")
+    assert client("ACL", "SETUSER", "u", "-script|flsh").code == "ERR"
 
 
 def test_rules_hold_in_pipelines_transactions_and_waits(server, client):
@@ -153,6 +158,16 @@ def test_sort_reads_no_key_that_its_user_may_not(server, client):
     assert user("SORT", "mine", "STORE", "mine", "STORE", "secret:1").code == "NOPERM"
     add_user(client, "u %R~*")
     assert user("SORT", "mine", "GET", "secret:*") == [b"x"]
+
+
+def test_a_query_needs_the_right_to_read_all_keys(server, client):
+    client.load([("TABLE", "CREATE", "mine:*"), ("SET", "mine:1", 1)])
+    add_user(client, "u on nopass +@all ~mine:*")
+    user = log_in(server, "u")
+    for request in ["TABLE TOP mine:* value 1", "TABLE QUERY mine:* COUNT"]:
+        assert "all keys" in str(user(*request.split()))
+    add_user(client, "u %R~*")
+    assert user("TABLE", "TOP", "mine:*", "value", 1)[0] == b"mine:1"
 
 
 def test_connections_end_with_their_user_or_channel(server, client):

@@ -138,6 +138,35 @@ def test_the_mode_and_links_stay_but_a_password_closes_the_file_to_others(start_
     assert not list(tmp_path.glob("*tmp*"))
 
 
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_stalled_disk_holds_up_only_the_caller_and_a_crash_loses_nothing(new_server, build, file, in_place):
+    file.write_text("databases 4\ntimeout 100\n")
+    if in_place:
+        os.link(file, file.with_name("twin.conf"))
+    server = new_server("--engine-swap-every", 0, config_file=file)
+    server.program = build / "suanpan-server-faulty"
+    caller, other = server.start().client(), server.client()
+    stall = server.dir.parent / "stalled-syncs"
+    stall.touch()
+    caller.send(b"CONFIG SET timeout 200\r\n")
+    wait_until(lambda: any("timeout 200" in each.read_text() for each in file.parent.glob("*.conf*")),
+               "the new text is written")
+    assert other.info()["config_save_in_progress"] == "1"
+    server.kill()
+    stall.unlink()
+
+    written = file.read_bytes()
+    # The appended line is cut short; or it is whole, and the start of the file is half overwritten.
+    for text, timeout in [(written[:-9], "100"),
+                          (b"dat\0\0" + written[5:], "200")] if in_place else [(written, "100")]:
+        file.write_bytes(text)
+        client = server.start().client()
+        assert (client.config("databases"), client.config("timeout")) == ("4", timeout)
+        assert client("CONFIG", "SET", "timeout", 300) == "OK"
+        assert file.read_text() == "databases 4\ntimeout 300\n"
+        server.stop()
+
+
 @pytest.mark.parametrize("mode", ["rw", "ro"])
 def test_through_a_bind_mount(new_server, file, tmp_path, mode):
     if subprocess.run(["unshare", "-Urm", "true"], capture_output=True).returncode:

@@ -172,6 +172,26 @@ def test_no_password_is_logged_or_shown(start_server):
     assert admin("CONFIG", "SET", "requirepass", "(redacted)").code == "ERR"
 
 
+def test_a_replica_does_not_log_the_password_that_an_error_repeats(start_server):
+    primary = start_server("--rename-command", "AUTH", "")
+    replica = start_server("--replicaof", primary.host, primary.port, "--masterauth", "sesame")
+    wait_until(lambda: "AUTH" in replica.output, "the replica complains")
+    assert "sesame" not in replica.output + str(replica.client().info())
+
+
+def test_scripts_and_jobs_are_no_way_round(guarded):
+    admin, app = log_in(guarded, ADMIN), log_in(guarded, APP)
+    assert "is guarded" in str(app("EVAL", "return redis.call('flushall')", 0))
+    assert app("CRON", "ADD", "wipe", "@every 1h", "FLUSHALL").code == "NOPERM"
+    admin("CRON", "ADD", "rotate", "@every 1h", "CONFIG", "SET", "masterauth", "new-sesame")
+    assert "sesame" not in str(admin("CRON", "LIST")) + guarded.output
+
+    assert admin("ACL", "SETUSER", "u", "on", "nopass", "+@all", "~mine") == "OK"
+    user = log_in(guarded, "u", "any")
+    assert "ACL failure in script" in str(user("EVAL", "return redis.call('get', 'other')", 0))
+    assert as_dict(admin("ACL", "LOG", 1)[0])[b"context"] == b"lua"
+
+
 def test_a_renamed_command_keeps_its_guard_and_its_name_in_rules(start_node):
     long_name = "b840fc02d524045429941cc15f59e41cb7be6c52" * 2
     server = start_node(f"rename-command CONFIG {long_name}", 'rename-command flushall ""',

@@ -8,6 +8,7 @@ import types
 
 import pytest
 
+from support.cluster import slot_of
 from support.resp import Client, Error, encode
 from support.sentinel import NAME
 from support.server import reserve_port
@@ -209,6 +210,31 @@ def test_sentinel_fails_over_by_tls(start_secure, start_sentinels, files):
     assert sentinels("SENTINEL", "FAILOVER", NAME) == "OK"
     sentinels.wait_for_primary(types.SimpleNamespace(port=heir.tls_port))
     assert heir.client()("INCR", "n") == 1
+
+
+def test_a_cluster_with_passwords_forms_moves_slots_and_publishes_by_tls(new_cluster, free_port, files,
+                                                                         connect):
+    cluster = new_cluster(*tls_options(files), "--tls-replication", "yes", "--admin-password", "sesame",
+                          "--masterauth", "sesame")
+    cluster.flags += ["--tls", "--cacert", files.ca.cert, "--cert", files.two.cert, "--key", files.two.key]
+    ports = [free_port() for _ in range(3)]
+    first = cluster.add("a", "--tls-port", ports[0]).client()
+    cluster.succeed("rebalance", "-a", "sesame")
+    first.load(("INCRBY", f"views:{number}", number) for number in range(300))
+    cluster.add("b", "--tls-port", ports[1])
+    cluster.add("b", "--tls-port", ports[2])
+    cluster.succeed("rebalance", "-a", "sesame")
+
+    clients = [connect(port) for port in ports]
+    assert clients[0]("HELLO", 3)[b"mode"] == b"cluster"
+    wait_until(lambda: sum(client("DBSIZE") for client in clients[:2]) == 300, "the keys are shared out")
+    assert clients[0]("GET", "views:2") == Error(f"MOVED {slot_of('views:2')} 127.0.0.1:{ports[1]}")
+    assert clients[1]("GET", "views:2") == b"2"
+    for client in clients[1:]:
+        client("SUBSCRIBE", "news")
+    for text in [b"first", os.urandom(100_000)]:
+        clients[0]("PUBLISH", "news", text)
+        assert [client.read()[2] == text for client in clients[1:]] == [True, True]
 
 
 def test_the_tool_and_redis_cli_take_the_same_options(start_secure, run_tool, files, tmp_path, monkeypatch):
