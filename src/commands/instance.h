@@ -96,6 +96,7 @@ struct client {
         uint64_t since, ticket; /* by the depot's clock, and in the lane */
         unsigned lane;
         unsigned rounds; /* that its command has waited */
+        size_t farthest; /* among its keys, if they do not all fit in the cache */
     } cold;
     struct transaction transaction;
     struct listing *listing; /* of its unfinished KEYS */

@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -46,6 +47,20 @@ static bool has_cold_files(const char *path)
     return found;
 }
 
+static int make_folder(const char *path)
+{
+    if (mkdir(path, 0750) != 0)
+        return errno == EEXIST ? 0 : errno;
+    char above[PATH_MAX];
+    snprintf(above, sizeof above, "%s/..", path);
+    int parent, error = disk_open_folder(above, &parent);
+    if (error)
+        return error;
+    error = disk_sync_folder(parent);
+    disk_close(parent);
+    return error;
+}
+
 /* The server's working folder is the data folder. */
 static bool link_folder(int home, const char *path, struct failure *failure)
 {
@@ -58,12 +73,13 @@ static bool link_folder(int home, const char *path, struct failure *failure)
     if (lstat(COLD_FOLDER, &old) != 0 && has_cold_files(path))
         return failure_set(
             failure, "cold-dir %s holds the cold files of another data folder; name an empty one", path);
-    if (mkdir(path, 0750) != 0 && errno != EEXIST)
-        return failure_set_errno(failure, errno, "cold-dir %s cannot be created", path);
+    int error = make_folder(path);
+    if (error)
+        return failure_set_errno(failure, error, "cold-dir %s cannot be created", path);
     if (is_same_folder(path, COLD_FOLDER))
         return true;
 
-    int error = disk_remove_subfolder(home, COLD_FOLDER);
+    error = disk_remove_subfolder(home, COLD_FOLDER);
     error = error && error != ENOENT && error != ENOTDIR ? error : set_link(home, COLD_FOLDER, path);
     return !error || failure_set_errno(failure, error,
                                        "the data folder's `" COLD_FOLDER "` cannot be linked to %s", path);

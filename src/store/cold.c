@@ -39,6 +39,12 @@ enum status store_reach_in(struct store *store, struct key *key, enum read_lane 
     return status_allow_missing(status);
 }
 
+void store_pin(struct store *store, struct key *key)
+{
+    if (key_may_be_cold(store, key) && !cold_find(store, key, true) && key->table && !key->has_row)
+        shelf_mask_absent(key->table->sheet->shelf, key->id);
+}
+
 static enum status reach_all(struct store *store, struct key keys[], size_t count, enum read_lane lane)
 {
     enum status worst = STATUS_OK;
@@ -75,6 +81,9 @@ NEVER_INLINE bool cold_find(struct store *store, struct key *key, bool may_chang
     while ((status = shelf_find(sheet->shelf, key->id, LANE_SPOT, &row)) == STATUS_NOT_YET)
         depot_read_now(store->depot);
     store->depot->counts.changed += may_change && row.extent;
+    /* So that it cannot become a second row with the id of one that is unreadable. */
+    if (status == STATUS_COLD_FAILED && may_change)
+        key->table = NULL;
     if (status != STATUS_OK)
         return false;
 

@@ -19,7 +19,10 @@ MUST_USE enum status store_reach_in(struct store *store, struct key *key, enum r
 /* The same for some keys together: in LANE_BULK, or on the spot. At most STORE_PREFETCH_KEYS. */
 MUST_USE enum status store_reach(struct store *store, struct key keys[], size_t count, bool may_wait);
 
-/* The same only to have them at hand later. */
+/* Makes a key that has just been reached need the cache no more, until it spills again. */
+void store_pin(struct store *store, struct key *key);
+
+/* Reaches for keys only to have them at hand later. */
 void store_read_ahead(struct store *store, struct key keys[], size_t count, enum read_lane lane);
 
 /* The rest is private to the store. */

@@ -44,15 +44,15 @@ static size_t piece_bytes(const struct piece *piece)
 }
 
 /* The pieces of a page share a bucket. */
-static struct piece **bucket_of(const struct depot *depot, uint64_t file_id, size_t page)
+static struct piece **bucket_of(const struct depot *depot, uint64_t serial, size_t page)
 {
-    uint64_t mixed = (file_id * 0xff51afd7ed558ccdU + page) * 0x9e3779b97f4a7c15U;
+    uint64_t mixed = (serial * 0xff51afd7ed558ccdU + page) * 0x9e3779b97f4a7c15U;
     return &depot->buckets[(uint128_t)mixed * depot->bucket_count >> 64];
 }
 
 static void index_piece(struct depot *depot, struct piece *piece)
 {
-    struct piece **bucket = bucket_of(depot, piece->file_id, piece->page);
+    struct piece **bucket = bucket_of(depot, piece->serial, piece->page);
     piece->next = *bucket;
     *bucket = piece;
 }
@@ -96,7 +96,7 @@ static void leave_cache(struct depot *depot, struct piece *piece)
 
 static void discard(struct depot *depot, struct piece *piece)
 {
-    struct piece **place = bucket_of(depot, piece->file_id, piece->page);
+    struct piece **place = bucket_of(depot, piece->serial, piece->page);
     while (*place != piece)
         place = &(*place)->next;
     *place = piece->next;
@@ -106,12 +106,12 @@ static void discard(struct depot *depot, struct piece *piece)
 }
 
 /* One that has been read if there is any, else one that the lane is to read, else NULL. */
-static struct piece *look_up(const struct depot *depot, uint64_t file_id, size_t page, uint64_t id,
+static struct piece *look_up(const struct depot *depot, uint64_t serial, size_t page, uint64_t id,
                              enum read_lane lane)
 {
     struct piece *awaited = NULL;
-    for (struct piece *piece = *bucket_of(depot, file_id, page); piece; piece = piece->next) {
-        if (piece->file_id != file_id || id < piece->first_id || id > piece->last_id)
+    for (struct piece *piece = *bucket_of(depot, serial, page); piece; piece = piece->next) {
+        if (piece->serial != serial || id < piece->first_id || id > piece->last_id)
             continue;
         if (!is_awaited(piece))
             return piece;
@@ -128,8 +128,8 @@ static void ask(struct depot *depot, const struct extent *extent, struct piece w
     const struct cold_page *page = &extent->pages.items[piece->page];
     struct lane_state *lane = &depot->lanes[piece->lane];
     VECTOR_PUSH(&lane->queue,
-                (struct page_read){piece, page->first_id, extent_page_last_id(extent, piece->page),
-                                   extent->columns, page->offset,
+                (struct page_read){piece, extent->file.id, page->first_id,
+                                   extent_page_last_id(extent, piece->page), extent->columns, page->offset,
                                    (uint32_t)extent_page_size(extent, piece->page)});
     lane->asked++;
 }
@@ -140,9 +140,9 @@ static void ask_for_pages(struct depot *depot, const struct extent *extent, size
     for (size_t bytes = 0; page < extent->pages.count && bytes < READ_AHEAD_BYTES;
          page += onward ? 1 : SIZE_MAX) {
         uint64_t first_id = extent->pages.items[page].first_id;
-        if (bytes == 0 || !look_up(depot, extent->file.id, page, first_id, lane))
+        if (bytes == 0 || !look_up(depot, extent->serial, page, first_id, lane))
             ask(depot, extent,
-                (struct piece){NULL, extent->file.id, first_id, extent_page_last_id(extent, page),
+                (struct piece){NULL, extent->serial, first_id, extent_page_last_id(extent, page),
                                (uint32_t)page, .lane = (uint8_t)lane, .passing = true});
         bytes += extent_page_size(extent, page);
     }
@@ -169,7 +169,7 @@ enum status depot_fetch(struct depot *depot, const struct extent *extent, uint64
         return fail(depot);
     }
     fit_buckets(depot);
-    struct piece *piece = *found = look_up(depot, extent->file.id, page, id, lane);
+    struct piece *piece = *found = look_up(depot, extent->serial, page, id, lane);
     if (piece && piece->block) {
         if (fetch == FETCH_BLOCK) {
             leave_cache(depot, piece);
@@ -178,7 +178,7 @@ enum status depot_fetch(struct depot *depot, const struct extent *extent, uint64
         return STATUS_OK;
     }
     if (piece && piece->error && clock_steady_ms() - (int64_t)piece->stamp < ERROR_MS) {
-        cold_file_failure(&depot->fault, piece->file_id, piece->error);
+        cold_file_failure(&depot->fault, extent->file.id, piece->error);
         depot->counts.read_errors++;
         return fail(depot);
     }
@@ -190,7 +190,7 @@ enum status depot_fetch(struct depot *depot, const struct extent *extent, uint64
 
     if (fetch == FETCH_BLOCK)
         ask(depot, extent,
-            (struct piece){NULL, extent->file.id, id, id, (uint32_t)page, .lane = (uint8_t)lane});
+            (struct piece){NULL, extent->serial, id, id, (uint32_t)page, .lane = (uint8_t)lane});
     else
         ask_for_pages(depot, extent, page, lane, fetch == FETCH_ONWARD);
     return STATUS_NOT_YET;
@@ -221,7 +221,7 @@ static void take_in(struct depot *depot, struct lane_state *lane)
         for (struct piece *piece = read->pieces, *next; piece; piece = next) {
             next = piece->next;
             const struct piece *known =
-                look_up(depot, piece->file_id, piece->page, piece->first_id, READ_LANES);
+                look_up(depot, piece->serial, piece->page, piece->first_id, READ_LANES);
             if (known && known->block && piece->block) {
                 memory_free(piece);
                 continue;
@@ -269,6 +269,12 @@ void depot_dispatch(struct depot *depot)
 static struct piece *oldest(const struct cache *cache)
 {
     return LINK_OWNER(cache->pieces.first, struct piece, link);
+}
+
+size_t depot_room_for_reads(const struct depot *depot)
+{
+    size_t piece_size = (depot->kept.bytes + BYTES_PER_BUCKET) / (depot->kept.pieces.length + 1);
+    return MAX(OVERFLOW_FACTOR / 2 * depot->cache_limit_bytes / piece_size, LEAST_KEPT_PIECES / 2);
 }
 
 void depot_trim(struct depot *depot)

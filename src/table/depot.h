@@ -45,6 +45,7 @@ struct depot {
     struct depot_counts counts;
 
     struct chain shelves;
+    uint64_t serials; /* of extents */
     uint64_t next_file_id;
     uint64_t unsettled_file_id; /* files from this one on may be in the making */
     cold_file_vector doomed;    /* files that nothing refers to any more */
@@ -87,6 +88,9 @@ bool depot_collect(struct depot *depot, enum read_lane lane);
 
 /* Gives idle workers what has been asked for. */
 void depot_dispatch(struct depot *depot);
+
+/* About how many blocks one command can have read, and count on finding. */
+size_t depot_room_for_reads(const struct depot *depot);
 
 void depot_trim(struct depot *depot);
 

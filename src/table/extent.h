@@ -19,6 +19,7 @@ struct column_tally {
 
 struct extent {
     struct cold_file file;
+    uint64_t serial; /* for the cache: a file that is loaded again may have other columns that count */
     uint64_t first_id, last_id;
     uint64_t columns; /* those that count; the file may have others, which a snapshot did not define */
     uint64_t file_rows;

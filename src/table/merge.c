@@ -76,7 +76,7 @@ static void start_file(struct merge *merge, uint64_t first_id)
     struct merge_job *job = merge->job;
     merge->extent = memory_allocate(sizeof *merge->extent);
     *merge->extent = (struct extent){{job->first_file_id + job->extents.count},
-                                     job->extents.count ? first_id : job->first_id,
+                                     .first_id = job->extents.count ? first_id : job->first_id,
                                      .columns = BLOCK_ALL_COLUMNS};
     VECTOR_PUSH(&job->extents, merge->extent);
     cold_image_start(&merge->image);

@@ -23,7 +23,7 @@ struct reader {
 
 static bool is_same_page(const struct page_read *read, const struct page_read *other)
 {
-    return read->wanted->file_id == other->wanted->file_id && read->offset == other->offset;
+    return read->file_id == other->file_id && read->offset == other->offset;
 }
 
 /* Returns the first read that is left out. */
@@ -38,7 +38,7 @@ static struct page_read *gather(struct group *group, struct page_read *first, co
             break;
         size_t lead = read->offset % DISK_ALIGNMENT, size = lead + read->size;
         size += -size % DISK_ALIGNMENT;
-        group->paths[group->count] = cold_file_path(read->wanted->file_id);
+        group->paths[group->count] = cold_file_path(read->file_id);
         group->requests[group->count] =
             (struct disk_request){group->paths[group->count].text, read->offset - lead, size};
         group->count++;
@@ -62,14 +62,13 @@ static int open_page(struct reader *reader, const struct disk_request *request, 
     if (request->error || request->got < lead + read->size)
         return request->error ? request->error : EBADMSG;
     struct bytes page = {request->to + lead, read->size};
-    return cold_page_open(page, read->wanted->file_id, read->offset, &reader->run) == read->size ? 0
-                                                                                                 : EBADMSG;
+    return cold_page_open(page, read->file_id, read->offset, &reader->run) == read->size ? 0 : EBADMSG;
 }
 
 static struct piece *add_piece(struct page_read *read, uint64_t first_id, uint64_t last_id, size_t extra)
 {
     struct piece *piece = memory_allocate(sizeof *piece + extra);
-    *piece = (struct piece){read->pieces, read->wanted->file_id, first_id, last_id, read->wanted->page};
+    *piece = (struct piece){read->pieces, read->wanted->serial, first_id, last_id, read->wanted->page};
     return read->pieces = piece;
 }
 

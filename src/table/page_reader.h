@@ -7,7 +7,8 @@
 /* What is known of a range of ids in one page: a block, or an error, or only that it has been asked for. */
 struct piece {
     struct piece *next;
-    uint64_t file_id, first_id, last_id;
+    uint64_t serial; /* of its extent */
+    uint64_t first_id, last_id;
     uint32_t page;
     int error;
     struct block *block; /* NULL, or it follows the piece */
@@ -20,7 +21,8 @@ struct piece {
 };
 
 struct page_read {
-    struct piece *wanted; /* its ids are one, or all of the page's; only they and its file are looked at */
+    struct piece *wanted; /* its ids are one, or all of the page's; the depot alone changes it */
+    uint64_t file_id;
     uint64_t first_id, last_id; /* of the page */
     uint64_t columns;
     uint32_t offset, size;

@@ -44,6 +44,7 @@ static void insert_extent(struct shelf *shelf, size_t index, struct extent *exte
     struct extent **place = shelf->extents.items + index;
     memmove(place + 1, place, (shelf->extents.count++ - index) * sizeof(struct extent *));
     *place = extent;
+    extent->serial = ++shelf->depot->serials;
     count_extent(shelf, extent, 1);
 }
 
@@ -137,6 +138,13 @@ void shelf_warm(struct shelf *shelf, const struct cold_row *row)
     grid_add_row(&shelf->sheet->grid, block, row->row);
     if (span_has(shelf->merging, block_id(block, row->row)))
         grid_add_row(&shelf->moved, block, row->row);
+}
+
+void shelf_mask_absent(struct shelf *shelf, uint64_t id)
+{
+    struct grid_place place;
+    if (shelf_extent(shelf, id) && !grid_find(&shelf->masks, id, &place))
+        grid_insert(&shelf->masks, place, id);
 }
 
 static enum status fetch_page(const struct shelf *shelf, const struct extent *extent, uint64_t id,

@@ -64,6 +64,9 @@ MUST_USE enum status shelf_find(const struct shelf *shelf, uint64_t id, enum rea
 /* Moves a row that was just found to the grid. */
 void shelf_warm(struct shelf *shelf, const struct cold_row *row);
 
+/* Notes that an id which was just not found needs no reading again. */
+void shelf_mask_absent(struct shelf *shelf, uint64_t id);
+
 /* The next rows from one end of a span that is not done, hot or cold, which are taken off it. There may be
  * none. With STATUS_NOT_YET the span is unchanged, and a read is under way in LANE_BULK. With
  * STATUS_COLD_FAILED it has lost the unreadable ids. The block lasts until the next change, or the next call.

@@ -69,6 +69,7 @@ def test_a_row_that_is_read_often_comes_back(client):
 def test_the_oldest_rows_go_first_unless_they_are_in_use(client):
     values = counters("likes:*", steady_ids(100_000))
     keys = list(values)
+    assert client("TABLE", "CREATE", "likes:*") == "OK"
     write_all(client, values)
     used, old, new = keys[20_000:20_200], keys[:200], keys[-200:]
     for key in used * 3:
@@ -252,6 +253,30 @@ def test_a_replica_changes_cold_rows_without_blocking(start_server):
 
     assert_holds(replica.client(), values | changed)
     assert cold(replica.client(), "blocking_reads") == 0
+
+
+def test_a_command_with_more_keys_than_the_cache_holds_does_not_block(client):
+    values = cold_counters(client)
+    assert client("CONFIG", "SET", "maxmemory", field(client, "capacity_used") + 8_000_000) == "OK"
+    wanted = [key[:-1] + b"0" for key in values]
+
+    assert client("MGET", *wanted, *values) == [*map(values.get, wanted), *values.values()]
+    assert cold(client, "blocking_reads") == 0 < cold(client, "warmed_rows")
+    assert client("DBSIZE") == len(values)
+
+
+def test_an_ordinary_key_beside_a_damaged_sibling_stays_ordinary(server, client):
+    values = cold_counters(client, 100, "*.like")
+    key = next(iter(values)).replace(b"like", b"view")
+    assert client("SET", key, 7) == client("SAVE") == "OK"
+    file, = cold_files(server.dir)
+    aside = file.rename(server.dir / "aside")
+    client = server.restart().client()
+    assert client("TABLE", "CREATE", "*.view") == "OK"
+
+    aside.rename(file)
+    wait_until(lambda: client("GET", key) == b"7", "the file is read again")
+    assert_holds(client, values)
 
 
 def test_a_slow_disk_parks_only_those_who_need_it(new_server, build):
