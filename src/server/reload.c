@@ -107,9 +107,9 @@ bool reload_some(struct server *server)
     if (server->inheritance.staging)
         return inheritance_advance(server, SLICE_US);
     struct failure failure;
-    spill_catch_up(server->instance.store);
+    int64_t slice_us = spill_catch_up(server->instance.store) ? SLICE_US / 8 : SLICE_US;
     enum recovery_outcome outcome = keeper->recovery || open_source(server, &failure)
-                                        ? recovery_run(keeper->recovery, SLICE_US, &failure)
+                                        ? recovery_run(keeper->recovery, slice_us, &failure)
                                         : RECOVERY_FAILED;
     bool was_staged = server->reload.from_stage;
     if (was_staged && outcome != RECOVERY_GOES_ON)

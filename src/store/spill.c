@@ -249,12 +249,13 @@ int64_t spill_advance(struct store *store)
     return (watches ? MIN(spill->next_try_us, spill->next_tidy_us) : spill->next_tidy_us) - now_us;
 }
 
-void spill_catch_up(struct store *store)
+bool spill_catch_up(struct store *store)
 {
-    while (spill_is_behind(store)) {
+    while (is_short_of_memory(store) && spill_outlook(store) == SPILL_POSSIBLE) {
         worker_await(WORKER_SPILL);
         spill_advance(store);
     }
+    return capacity_room_bytes(&store->capacity) < (int64_t)(16 * MIB);
 }
 
 void spill_stop(struct store *store)

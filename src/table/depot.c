@@ -230,7 +230,7 @@ static void take_in(struct depot *depot, struct lane_state *lane)
             enter_cache(depot, piece, passing || piece->error);
         }
     }
-    depot->counts.reads += lane->job.reads.count;
+    depot->counts.reads += lane->job.page_count;
     lane->done += lane->job.reads.count;
     lane->job.reads.count = 0;
 }
@@ -242,7 +242,7 @@ void depot_read_now(struct depot *depot)
     while (lane->done < lane->asked) {
         fill_job(depot, lane);
         read_job_run(&lane->job);
-        depot->counts.spot_reads += lane->job.reads.count;
+        depot->counts.spot_reads += lane->job.page_count;
         take_in(depot, lane);
     }
 }

@@ -104,17 +104,25 @@ void read_job_run(struct read_job *job)
 {
     struct reader reader = {0};
     struct group group;
+    job->page_count = 0;
     for (struct page_read *read = job->reads.items, *end = read + job->reads.count; read < end;) {
         struct page_read *first = read, *group_end = gather(&group, first, end);
         read_group(&reader, &group, job->home);
         const struct disk_request *request = group.requests;
+        const struct piece *last = NULL; /* which often has the next id too */
+        job->page_count += group.count;
         for (int error = 0; read < group_end; read++) {
-            if (read == first || !is_same_page(read, read - 1))
+            if (read == first || !is_same_page(read, read - 1)) {
                 error = open_page(&reader, request++, read);
+                last = NULL;
+            }
+            if (last && last->first_id <= read->wanted->first_id && read->wanted->last_id <= last->last_id)
+                continue;
             if (error)
                 add_piece(read, read->first_id, read->last_id, 0)->error = error;
             else
                 cut_pieces(&reader, read);
+            last = read->pieces;
         }
     }
     buffer_free(&reader.pages);

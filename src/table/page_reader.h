@@ -26,12 +26,14 @@ struct page_read {
     uint64_t first_id, last_id; /* of the page */
     uint64_t columns;
     uint32_t offset, size;
-    struct piece *pieces; /* the result, by `next`: the blocks with those ids, or an error for the page */
+    struct piece *pieces; /* the result, by `next`: the blocks with those ids, or an error for the page; none
+                             if the read before has them */
 };
 
 struct read_job {
     int home;
     VECTOR(struct page_read) reads;
+    size_t page_count; /* that they took */
 };
 
 void read_job_run(struct read_job *job);

@@ -281,6 +281,8 @@ void shelf_begin_merge(struct shelf *shelf, struct id_span span, size_t hot_byte
     shelf->merging = span;
     job->first_id = span.first;
     job->last_id = span.last;
+    /* Growing it step by step would leave each step to the allocator. */
+    buffer_reserve(&job->hot, MIN(hot_bytes / 2, shelf->sheet->grid.block_bytes) * 9 / 8);
     copy_blocks(&shelf->sheet->grid, span, hot_bytes, &job->hot);
     if (old && old->rows > 0) {
         job->old = old->file;

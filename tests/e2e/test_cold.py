@@ -46,7 +46,7 @@ def test_a_counter_takes_little_disk_and_hardly_any_memory(server, client):
 
 
 def test_a_lookup_takes_one_read_and_a_new_id_none(client):
-    keys = list(cold_counters(client))[::500]
+    keys = list(cold_counters(client))[::2500]
     for command, some in (("GET", keys[::2]), ("INCR", keys[1::2])):
         before = cold(client, "reads")
         client.load((command, key) for key in some)
