@@ -23,6 +23,8 @@ static void reach_range(struct call *call, struct key_range range, struct reach 
 {
     for (size_t i = 0; i < range.count && reach->room > 0; i++, reach->reached++) {
         struct key *key = call_key(call, range.first + i * range.step);
+        if (store_is_surely_hot(call->store, key))
+            continue;
         enum status status = store_reach_in(call->store, key, reach->lane);
         if (status == STATUS_OK && reach->pins)
             store_pin(call->store, key);
@@ -93,7 +95,7 @@ static void begin_wait(struct call *call, uint64_t since, enum read_lane lane)
 
 /* A command with more rows than the cache can keep takes them a part at a time, and pins each part. A round
  * that gets further than any before does not count. */
-static enum status reach_later(struct call *call)
+static NEVER_INLINE enum status reach_later(struct call *call)
 {
     struct cold_wait *wait = &call->client->cold;
     const struct depot *depot = call->store->depot;
@@ -120,6 +122,10 @@ static enum status reach_later(struct call *call)
 
 enum status cold_gate(struct call *call)
 {
+    const struct key_spec *spec = &call->known->command.keys;
+    if (spec->last == 1 && !spec->count_at && call->count > 1 &&
+        store_is_surely_hot(call->store, call_key(call, 1)))
+        return STATUS_OK;
     enum status status = call_may_await_cold(call, COLD_FEW_ROUNDS) ? reach_later(call) : reach_now(call);
     if (status == STATUS_COLD_FAILED)
         call->client->cold = (struct cold_wait){0};

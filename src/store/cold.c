@@ -49,7 +49,8 @@ static enum status reach_all(struct store *store, struct key keys[], size_t coun
 {
     enum status worst = STATUS_OK;
     for (size_t i = 0; i < count; i++) {
-        enum status status = store_reach_in(store, &keys[i], lane);
+        enum status status =
+            store_is_surely_hot(store, &keys[i]) ? STATUS_OK : store_reach_in(store, &keys[i], lane);
         worst = status == STATUS_OK || worst == STATUS_NOT_YET ? worst : status;
     }
     return worst;

@@ -13,6 +13,17 @@ static inline bool store_has_cold_rows(const struct store *store)
     return store->depot->shelves.first;
 }
 
+/* A short cut, for a key that has been prefetched. False tells nothing. */
+static inline bool store_is_surely_hot(const struct store *store, const struct key *key)
+{
+    if (key->epoch != store->epoch)
+        return false;
+    const struct sheet *sheet = key->table ? key->table->sheet : NULL;
+    return !sheet || !sheet->shelf ||
+           (key->place.slot && key->has_row && key->tree_version == sheet->grid.tree.version &&
+            key->row_version == sheet->grid.row_version);
+}
+
 /* Has what it takes to look the key up read in that lane. STATUS_OK, STATUS_NOT_YET or STATUS_COLD_FAILED. */
 MUST_USE enum status store_reach_in(struct store *store, struct key *key, enum read_lane lane);
 
