@@ -53,6 +53,7 @@ EXPORTED struct bulk_waste bulk_waste(void);
 
 /* What is in use, for those who ask with every command. Only the allocator writes them. */
 EXPORTED extern size_t bulk_live_bytes;
+EXPORTED extern size_t bulk_resident_bytes; /* with the gaps, and the pages that are yet to go back */
 EXPORTED extern atomic_size_t memory_general_bytes;
 
 struct memory_usage {

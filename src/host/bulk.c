@@ -56,7 +56,7 @@ static struct chain absent_slabs; /* never touched, or given back */
 static size_t held_bytes, rack_bytes, large_bytes, moved_bytes;
 static size_t ration_bytes = SIZE_MAX;
 static bool ration_fell_short;
-size_t bulk_live_bytes;
+size_t bulk_live_bytes, bulk_resident_bytes;
 
 /* Sizes step by 8 up to 256, and from there by a sixteenth of the power of two below. */
 static unsigned step_bits(size_t size)
@@ -120,6 +120,7 @@ static NEVER_INLINE void open_slab(struct tier *tier, size_t slot_size)
         if (!absent_slabs.first)
             map_chunk();
         slab = LINK_OWNER(chain_pop(&absent_slabs), struct slab, link);
+        bulk_resident_bytes += SLAB_SIZE;
         if (--chunk_of(slab)->absent_slabs == 0)
             madvise(chunk_of(slab), CHUNK_SIZE, MADV_HUGEPAGE);
     }
@@ -147,6 +148,7 @@ static void count_outside(size_t size, int sign)
     size_t change = (size_t)sign * bulk_footprint(size);
     *(in_rack(size) ? &rack_bytes : &large_bytes) += change;
     bulk_live_bytes += change;
+    bulk_resident_bytes += in_rack(size) ? 0 : change;
 }
 
 static NEVER_INLINE void *allocate_outside(size_t size, bool growing)
@@ -285,6 +287,7 @@ static void release_slab(struct slab *slab)
 {
     struct chunk *chunk = chunk_of(slab);
     chain_append(&absent_slabs, &slab->link);
+    bulk_resident_bytes -= SLAB_SIZE;
     if (++chunk->absent_slabs < CHUNK_SLABS - 1) {
         /* Or the kernel would fill the hole again, to make a huge page of it. */
         madvise(chunk, CHUNK_SIZE, MADV_NOHUGEPAGE);

@@ -74,6 +74,11 @@ static inline uint64_t log_end(const struct log *log)
     return log->handed + log->records.output.length;
 }
 
+static inline size_t log_buffer_bytes(const struct log *log)
+{
+    return log->records.output.capacity + log->write_job.batch.capacity;
+}
+
 /* 0, or why memory holds changes that the log could not take. */
 static inline int log_error(const struct log *log)
 {

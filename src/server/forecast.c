@@ -75,7 +75,7 @@ static void tell_state(const struct forecast *forecast, const struct capacity *c
     size_t unit = 0;
     while (unit + 1 < COUNT_OF(units) && left < 2 * units[unit].seconds)
         unit++;
-    if (left > 0)
+    if (left > 1)
         snprintf(outlook, sizeof outlook, "; growing by %.1f MB an hour, which leaves about %" PRId64 " %s",
                  (double)forecast->growth_rate * 3600 / MIB, left / units[unit].seconds, units[unit].name);
     notice(forecast->state == CAPACITY_FINE ? NOTICE_NORMAL : NOTICE_WARNING,

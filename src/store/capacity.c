@@ -1,6 +1,7 @@
 #include "store/capacity.h"
 
 #include "base/machine.h"
+#include "base/worker.h"
 
 static int64_t measure_overhead(int64_t waste_bytes)
 {
@@ -23,6 +24,9 @@ void capacity_measure(struct capacity *capacity)
 {
     struct bulk_waste waste = bulk_waste();
     capacity->waste_bytes = (int64_t)(waste.scattered_bytes + waste.spare_bytes);
+    /* zstd takes some MB for that moment, which would count as if they stayed. */
+    if (worker_is_busy(WORKER_TRAIN))
+        return;
     capacity->overhead_samples[capacity->measurements++ % CAPACITY_OVERHEAD_SAMPLES] =
         measure_overhead(capacity->waste_bytes);
     int64_t least = INT64_MAX;

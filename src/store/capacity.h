@@ -47,7 +47,14 @@ static inline int64_t capacity_room_bytes(const struct capacity *capacity)
     return capacity->settings->maxmemory ? capacity->allowed_bytes - capacity_allocated_bytes() : INT64_MAX;
 }
 
+/* At least what is resident of the allocator's memory. */
+static ALWAYS_INLINE int64_t capacity_held_bytes(void)
+{
+    return (int64_t)(bulk_resident_bytes + atomic_load_explicit(&memory_general_bytes, memory_order_relaxed));
+}
+
+/* Whether memory is above the limit, if only until it is compacted. Then a write needs eviction_make_room. */
 static ALWAYS_INLINE bool capacity_is_exceeded(const struct capacity *capacity)
 {
-    return capacity_allocated_bytes() > capacity->allowed_bytes;
+    return capacity_held_bytes() > capacity->allowed_bytes;
 }

@@ -68,6 +68,11 @@ bool upkeep_is_compacting(const struct store *store)
     return store->upkeep->compaction.running;
 }
 
+bool upkeep_compaction_is_due(struct store *store)
+{
+    return compaction_is_due(&store->upkeep->compaction);
+}
+
 bool upkeep_free_some(struct store *store)
 {
     if (store->dead_values.count > 0) {

@@ -20,6 +20,9 @@ void upkeep_set_expiring(struct store *store, bool expiring);
 void upkeep_compact(struct store *store);
 bool upkeep_is_compacting(const struct store *store);
 
+/* Starts one if it is worthwhile, and tells whether one is running. */
+bool upkeep_compaction_is_due(struct store *store);
+
 /* Frees some of what has been deleted. Returns whether any is left. */
 bool upkeep_free_some(struct store *store);
 

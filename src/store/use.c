@@ -11,6 +11,7 @@ enum {
 enum {
     /* One key in 17,000 of a billion shares its record with another. */
     ID_BITS = 44,
+    TYPICAL_BLOCK_SIZE = 384,
     TIME_UNIT_MS = 100,
     /* Above the lowest, so that a new key has time to be used again. */
     NEW_FREQUENCY = 5,
@@ -77,6 +78,18 @@ struct use use_of(struct key *key)
     struct grid_place place;
     bool found = grid_find(grid_of(key, key->slot), id_of(key), &place);
     return read_record(key->database->uses, found ? &place : NULL);
+}
+
+void use_prefetch(struct key keys[], size_t count)
+{
+    if (count < 2 || !keys->database->uses || grid_of(keys, true)->rows == 0)
+        return;
+    struct tree_probe probes[STORE_PREFETCH_KEYS];
+    for (size_t i = 0; i < count; i++)
+        probes[i] = (struct tree_probe){&grid_of(keys, true)->tree, id_of(&keys[i])};
+    tree_probe(probes, count);
+    for (size_t i = 0; i < count; i++)
+        cache_fetch_range(*probes[i].slot, TYPICAL_BLOCK_SIZE);
 }
 
 static void forget_oldest(struct grid *grid, struct block **slot)

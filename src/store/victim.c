@@ -1,11 +1,12 @@
 #include "store/victim.h"
 
+#include "base/cache.h"
 #include "base/random.h"
 #include "store/change.h"
 #include "store/use.h"
 
 enum {
-    /* A pick is one of this many neighbours, which evens out the gaps between their hashes. */
+    /* Picks are among this many neighbours, which evens out the gaps between their hashes. */
     PICK_SLOTS = 8,
     IDLE_BITS = 48,
 };
@@ -89,61 +90,69 @@ static void start_walk(struct store *store, struct victim_search *search)
     }
 }
 
-/* These two return NULL data if this step meets no eligible key. */
-static struct bytes pick_row(struct store *store, const struct table *table, struct walk *walk,
-                             char room[PATTERN_KEY_SIZE])
+/* These two resolve the eligible keys that a step meets, up to `most`, and return how many. */
+
+/* Only one, since neighbouring rows tend to be used alike. */
+static size_t pick_row(struct store *store, const struct table *table, struct victim_search *search,
+                       struct key *key, char room[PATTERN_KEY_SIZE])
 {
-    struct row_batch batch = walk_rows(table, walk, BLOCK_ROWS);
+    struct row_batch batch = walk_rows(table, &search->walk, BLOCK_ROWS);
     if (batch.rows && only_volatile(store))
         batch.rows &= block_rows_with(batch.block, (uint64_t)1 << table->deadline_column);
     if (!batch.rows)
-        return (struct bytes){0};
+        return 0;
     unsigned row =
         bits_select(batch.rows, (unsigned)random_below(&store->random_state, bits_count(batch.rows)));
-    return pattern_key(&table->pattern, block_id(batch.block, row), room);
+    store_resolve(store, search->database, pattern_key(&table->pattern, block_id(batch.block, row), room),
+                  key);
+    return 1;
 }
 
-static struct bytes pick_entry(struct store *store, const struct database *database, struct walk *walk)
+static size_t pick_entries(struct store *store, struct victim_search *search, struct key keys[], size_t most)
 {
+    const struct database *database = store->databases[search->database];
     dict_slot *slots[DICT_STEP_SLOTS];
     bool needs_deadline = only_volatile(store),
-         are_rare = database->keys.count / PICK_SLOTS > database->deadlines.count;
-    size_t count = dict_next(&database->keys, &walk->cursor,
-                             needs_deadline && are_rare ? DICT_STEP_WANTED : PICK_SLOTS, slots),
+         are_few = needs_deadline && database->keys.count / 2 > database->deadlines.count;
+    size_t count = dict_next(&database->keys, &search->walk.cursor, are_few ? DICT_STEP_WANTED : PICK_SLOTS,
+                             slots),
            eligible = 0;
     for (size_t i = 0; i < count; i++) {
         if (!needs_deadline || dict_has_deadline(slots[i]))
             slots[eligible++] = slots[i];
     }
-    return eligible ? entry_key(dict_entry(slots[random_below(&store->random_state, eligible)]))
-                    : (struct bytes){0};
+
+    count = MIN(eligible, most);
+    dict_slot *const *picked = slots + random_below(&store->random_state, eligible - count + 1);
+    for (size_t i = 0; i < count; i++)
+        cache_fetch(dict_entry(picked[i]));
+    for (size_t i = 0; i < count; i++)
+        store_resolve(store, search->database, entry_key(dict_entry(picked[i])), &keys[i]);
+    return count;
 }
 
-static struct bytes pick(struct store *store, struct victim_search *search, char room[PATTERN_KEY_SIZE])
+static size_t pick(struct store *store, struct victim_search *search, struct key keys[], size_t most,
+                   char room[PATTERN_KEY_SIZE])
 {
     if (!search->walking)
         start_walk(store, search);
     const struct database *database = store->databases[search->database];
     const struct table *table = walk_table(database, &search->walk);
-    struct bytes name = {0};
+    size_t count = 0;
     search->walking = (table ? eligible_rows(store, table) : eligible_entries(store, database)) > 0;
     if (search->walking)
-        name =
-            table ? pick_row(store, table, &search->walk, room) : pick_entry(store, database, &search->walk);
+        count = table ? pick_row(store, table, search, keys, room) : pick_entries(store, search, keys, most);
     if (search->walk.cursor.done)
         search->walk.cursor = (struct cursor){0};
-    search->walking &= !name.data;
-    return name;
+    search->walking &= count == 0;
+    return count;
 }
 
 /* Finds the key. False if it is gone, or no longer eligible. */
-static bool judge(struct store *store, unsigned database, struct bytes name, struct key *key, uint64_t *score)
+static bool judge(struct store *store, struct key *key, uint64_t *score)
 {
-    if (share_hides(&store->share, name))
-        return false;
-    store_resolve(store, database, name, key);
     /* The ordinary keys first, so that the disk is not read. */
-    key->slot = dict_find(&key->database->keys, name, key_hash(key));
+    key->slot = dict_find(&key->database->keys, key->name, key_hash(key));
     key->type = key->slot ? entry_type(key_entry(key)) : TYPE_NONE;
     bool exists = key->slot || (!has_spilled(key->table) && key_find(store, key) != TYPE_NONE);
     if (!exists || (only_volatile(store) && store_deadline_ms(key) == DEADLINE_NONE))
@@ -180,7 +189,8 @@ static struct entry *take_best(struct store *store, struct victim_search *search
     while (search->count > 0) {
         struct candidate best = search->pool[--search->count];
         uint64_t score;
-        if (judge(store, best.database, entry_key(best.stand_in), key, &score) && score >= best.score)
+        store_resolve(store, best.database, entry_key(best.stand_in), key);
+        if (judge(store, key, &score) && score >= best.score)
             return best.stand_in;
         entry_free(best.stand_in);
     }
@@ -189,15 +199,20 @@ static struct entry *take_best(struct store *store, struct victim_search *search
 
 struct entry *victim_search_step(struct store *store, struct victim_search *search, struct key *key)
 {
-    char room[PATTERN_KEY_SIZE];
-    struct bytes name = pick(store, search, room);
-    uint64_t score;
-    if (!name.data || !judge(store, search->database, name, key, &score))
-        return NULL;
-    add_candidate(search, name, score);
     const struct settings *settings = store->settings;
-    if (++search->picks < settings->maxmemory_samples &&
-        policy_order(settings->maxmemory_policy) != EVICT_RANDOM)
+    size_t wanted =
+        policy_order(settings->maxmemory_policy) == EVICT_RANDOM ? 1 : (size_t)settings->maxmemory_samples;
+    char room[PATTERN_KEY_SIZE];
+    struct key keys[PICK_SLOTS];
+    size_t count = pick(store, search, keys, MIN(wanted - search->picks, PICK_SLOTS), room);
+    use_prefetch(keys, count);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t score;
+        if (judge(store, &keys[i], &score))
+            add_candidate(search, keys[i].name, score);
+    }
+    search->picks += count;
+    if (search->picks < wanted)
         return NULL;
     search->picks = 0;
     return take_best(store, search, key);

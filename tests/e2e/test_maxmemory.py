@@ -2,6 +2,8 @@
 
 import os
 import random
+import re
+from pathlib import Path
 
 import pytest
 
@@ -73,6 +75,12 @@ def test_a_write_that_follows_a_flush_waits_for_its_memory(client):
     client.load(("SET", f"a-{number}", VALUE) for number in range(1500))
     leave_room(client, -5 * MB)
     assert client.pipeline([("SET", "a", 1), ("FLUSHALL",), ("SET", "a", 1)]) == [Error(OOM), "OK", "OK"]
+
+
+def test_a_burst_that_swells_the_log_waits_and_is_not_refused(client):
+    client("SETRANGE", "large", 3 * MB, "x")
+    leave_room(client, 10 * MB)
+    client.load([("COPY", "large", "copy", "REPLACE")] * 12)
 
 
 def test_transactions_at_the_limit_answer_as_redis_does(server, oracle):
@@ -229,11 +237,13 @@ def test_tracking_takes_memory_only_while_it_is_wanted(client):
 def test_resident_memory_stays_near_the_limit_as_sizes_shift(start_server, pytestconfig):
     if pytestconfig.getoption("swap_engine"):
         pytest.skip("the sanitizer's memory is not the server's")
-    client = start_server("--maxmemory", "100mb", "--maxmemory-policy", "allkeys-random",
-                          "--appendonly", "no", "--save", "").client()
-    dice = random.Random(1)
-    for size in (1000, 30_000, 3000):
-        for batch in range(100):
-            client.load(("SET", f"{size}-{batch}-{number}", b"x" * dice.randrange(size, 2 * size))
+    server = start_server("--maxmemory", "100mb", "--maxmemory-policy", "allkeys-random",
+                          "--appendonly", "no", "--save", "")
+    client, dice = server.client(), random.Random(1)
+    for size in (2000, 30_000, 4000):
+        for batch in range(130):
+            client.load(("SET", f"{size}-{batch}-{number}", b"x" * dice.randrange(size, size * 5 // 4))
                         for number in range(700_000 // size))
         wait_until(lambda: 90 * MB < figure(client, "used_memory_rss") < 105 * MB, "it is near the limit")
+    peak_kb = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]
+    assert int(peak_kb) * 1024 < 115 * MB
