@@ -1,222 +1,285 @@
-/* suanpan query: runs TABLE QUERY or TABLE TOP, and prints the reply as a table or as CSV. */
+/* suanpan query: asks one server, or each shard of a cluster, for its PARTIAL reply to TABLE QUERY, and
+ * prints what they come to together. */
+#include "base/clock.h"
 #include "base/number.h"
-#include "base/vector.h"
-#include "cli/cell.h"
-#include "cli/connection.h"
-#include "cli/csv_table.h"
 #include "cli/output.h"
+#include "cli/printer.h"
+#include "cli/registrar.h"
 #include "cli/report.h"
+#include "cli/shard_facts.h"
 #include "cli/subcommand.h"
 
 #include <locale.h>
-#include <wchar.h>
+#include <stdlib.h>
 
 enum {
     FLAG_CSV,
     FLAG_ALL,
 };
 
+enum {
+    PATIENCE_MS = 20 * 1000,
+    /* With --all: where the cursor is among the command's words. */
+    CURSOR_WORD = 5,
+};
+
 #define PAGE_ROWS "100000"
 
-struct printed_cell {
-    size_t end; /* in the printer's text */
-    size_t width;
-    bool is_text;
+/* The values of a PARTIAL reply's map. */
+enum part {
+    PART_VERSION,
+    PART_UNKNOWN,
+    PART_COLUMNS,
+    PART_DESCENDING,
+    PART_OFFSET,
+    PART_END,
+    PART_PAGED,
+    PART_RESULT,
+    PARTS,
 };
 
-/* Gathers the cells of one page, row after row. */
-struct printer {
-    bool as_csv;
-    size_t columns;
-    struct buffer text;
-    VECTOR(struct printed_cell) cells;
+struct query_job {
+    VECTOR(const char *) words;
+    redisContext *server; /* or NULL, for a cluster */
+    struct registrar registrar;
+    VECTOR(redisReply *) replies;
+    struct printer printer;
+    struct buffer cursor; /* of the next page */
 };
 
-/* Escapes what a terminal would obey, or could not show. Returns the width on a terminal. */
-static size_t append_visibly(struct buffer *text, struct bytes value)
+static const redisReply *part_of(const redisReply *reply, enum part part)
 {
-    size_t width = 0;
-    for (size_t at = 0, length; at < value.length; at += length) {
-        wchar_t character;
-        length = mbrtowc(&character, value.data + at, value.length - at, &(mbstate_t){0});
-        if (length > 0 && length <= value.length - at && wcwidth(character) >= 0) {
-            buffer_append(text, bytes_slice(value, at, at + length));
-            width += (size_t)wcwidth(character);
-        } else {
-            buffer_printf(text, "\\x%02x", (unsigned char)value.data[at]);
-            width += strlen("\\x00");
-            length = 1;
-        }
-    }
-    return width;
+    return reply->element[2 * part + 1];
 }
 
-/* NULL data for an empty cell. */
-static void add_cell(struct printer *printer, struct bytes value)
+static bool has_name(const redisReply *map, size_t pair, const char *name)
 {
-    struct printed_cell cell = {.is_text = value.data && !bytes_to_i64(value, &(int64_t){0})};
-    if (value.data && printer->as_csv)
-        csv_append_cell(&printer->text, value, cell.is_text && value_needs_mark(value, false));
-    else if (value.data)
-        cell.width = append_visibly(&printer->text, value);
-    cell.end = printer->text.length;
-    VECTOR_PUSH(&printer->cells, cell);
+    return 2 * pair + 1 < map->elements && bytes_equal(reply_bytes(map->element[2 * pair]), bytes_of(name));
 }
 
-/* However they are nested. */
-static void add_cells(struct printer *printer, const redisReply *reply)
+static void forget_replies(struct query_job *job)
 {
-    char room[INTEGER_TEXT_SIZE];
-    for (size_t i = 0; i < reply->elements; i++)
-        add_cells(printer, reply->element[i]);
-    if (reply->type != REDIS_REPLY_ARRAY)
-        add_cell(printer, reply->type == REDIS_REPLY_INTEGER ? i64_to_bytes(room, reply->integer)
-                                                             : reply_bytes(reply));
+    while (job->replies.count > 0)
+        freeReplyObject(job->replies.items[--job->replies.count]);
 }
 
-/* In a table, columns of numbers are aligned on the right. */
-static void print_page(struct printer *printer, bool has_header)
+static const redisReply *ask(struct query_job *job, redisContext *connection)
 {
-    ASSERT(printer->columns > 0);
-    struct printed_cell *columns = memory_allocate_zeroed(printer->columns * sizeof *columns);
-    for (size_t i = 0; i < printer->cells.count; i++) {
-        struct printed_cell *column = &columns[i % printer->columns];
-        column->width = MAX(column->width, printer->cells.items[i].width);
-        column->is_text |= printer->cells.items[i].is_text && !(has_header && i < printer->columns);
-    }
-
-    struct buffer line = {0};
-    for (size_t i = 0, start = 0, spaces = 0; i < printer->cells.count;
-         start = printer->cells.items[i++].end) {
-        const struct printed_cell *cell = &printer->cells.items[i], *column = &columns[i % printer->columns];
-        spaces += column->is_text ? 0 : column->width - cell->width;
-        if (cell->end > start) {
-            buffer_printf(&line, "%*s", (int)spaces, "");
-            buffer_append(&line, bytes_slice(buffer_bytes(&printer->text), start, cell->end));
-            spaces = 0;
-        }
-        spaces += column->is_text ? column->width - cell->width : 0;
-        if ((i + 1) % printer->columns == 0) {
-            buffer_append_byte(&line, '\n');
-            output_write(buffer_bytes(&line));
-            line.length = spaces = 0;
-        } else if (printer->as_csv) {
-            buffer_append_byte(&line, ',');
-        } else {
-            spaces += 2;
-        }
-    }
-    buffer_free(&line);
-    memory_free(columns);
-    printer->text.length = printer->cells.count = 0;
-}
-
-/* Sends TABLE, the verb, the operands but for `skipped` after the first, and `extra`, which ends with NULL.
- */
-static redisReply *ask(redisContext *connection, const char *verb, const struct invocation *invocation,
-                       size_t skipped, const char *const extra[])
-{
-    VECTOR(const char *) words = {0};
-    VECTOR_PUSH(&words, "TABLE");
-    VECTOR_PUSH(&words, verb);
-    for (size_t i = 0; i < invocation->operand_count; i += i == 0 ? 1 + skipped : 1)
-        VECTOR_PUSH(&words, invocation->operands[i]);
-    for (; *extra; extra++)
-        VECTOR_PUSH(&words, *extra);
-    redisReply *reply = connection_try_words(connection, words.items, words.count);
-    VECTOR_FREE(&words);
+    redisReply *reply = connection_try_words(connection, job->words.items, job->words.count);
     if (reply->type == REDIS_REPLY_ERROR)
         fail("the server refused the query: %s", reply->str);
+    if (!has_name(reply, 0, "plan") && !has_name(reply, PART_RESULT, "rows") &&
+        !has_name(reply, PART_RESULT, "totals"))
+        fail("the server's answer is not that of TABLE QUERY with PARTIAL");
+    VECTOR_PUSH(&job->replies, reply);
     return reply;
 }
 
-static void print_top(struct printer *printer, redisContext *connection, const struct invocation *invocation)
+/* Each key is met once only if all shards answer by the same map. Returns whether they did. */
+static bool ask_shards(struct query_job *job)
 {
-    if (invocation->operand_count != 4 || invocation->values[FLAG_ALL])
-        fail_usage("TOP takes a column and a count, and nothing else");
-    redisReply *reply = ask(connection, "TOP", invocation, 1, (const char *[]){NULL});
-    printer->columns = 2;
-    add_cell(printer, BYTES("key"));
-    add_cell(printer, bytes_of(invocation->operands[2]));
-    add_cells(printer, reply);
-    print_page(printer, true);
-    freeReplyObject(reply);
+    const struct view *view = job->registrar.view;
+    if (view->version == 0)
+        fail("no shard has slots yet; see suanpan cluster rebalance");
+    FOR_EACH_SHARD (shard, view) {
+        if (slot_set_count(&shard->slots) == 0)
+            continue;
+        redisContext *connection = registrar_connect_primary(&job->registrar, shard);
+        const redisReply *reply = ask(job, connection);
+        connection_close(connection);
+        if (!has_name(reply, 0, "plan") && (uint64_t)part_of(reply, PART_VERSION)->integer != view->version)
+            return false;
+    }
+    return true;
 }
 
-/* No key is a word without digits. */
-static bool is_plan(const redisReply *reply)
+static void ask_all(struct query_job *job)
 {
-    return reply->elements >= 2 && bytes_equal(reply_bytes(reply->element[0]), BYTES("plan"));
+    forget_replies(job);
+    if (job->server) {
+        ask(job, job->server);
+        return;
+    }
+    for (int64_t end_ms = 0; !ask_shards(job); registrar_refresh(&job->registrar)) {
+        end_ms = end_ms ? end_ms : clock_steady_ms() + PATIENCE_MS;
+        if (clock_steady_ms() > end_ms)
+            fail("the shards do not agree on who holds which slots; see suanpan cluster status");
+        forget_replies(job);
+        pause_briefly();
+    }
 }
 
-/* The plan ends with the names of the reply's columns. */
-static void add_header(struct printer *printer, redisContext *connection, const struct invocation *invocation)
+static void add_cell(struct printer *printer, const redisReply *reply)
 {
-    redisReply *plan = ask(connection, "QUERY", invocation, 0, (const char *[]){"EXPLAIN", NULL});
-    if (!is_plan(plan) || plan->element[plan->elements - 1]->elements == 0)
-        fail("the server's answer to EXPLAIN is not a plan");
-    add_cells(printer, plan->element[plan->elements - 1]);
-    printer->columns = printer->cells.count;
-    freeReplyObject(plan);
+    char room[INTEGER_TEXT_SIZE];
+    printer_add(printer,
+                reply->type == REDIS_REPLY_INTEGER ? i64_to_bytes(room, reply->integer) : reply_bytes(reply));
 }
 
-static void add_plan(struct printer *printer, const redisReply *plan)
+static void add_cells(struct printer *printer, const redisReply *array, size_t first, size_t step)
 {
-    printer->text.length = printer->cells.count = 0;
-    printer->columns = plan->elements / 2 - 1;
-    for (size_t i = 0; i < 2 * printer->columns; i++)
-        add_cells(printer, plan->element[i < printer->columns ? 2 * i : 2 * (i - printer->columns) + 1]);
+    for (size_t i = first; i < array->elements; i += step)
+        add_cell(printer, array->element[i]);
 }
 
-static void print_query(struct printer *printer, redisContext *connection,
-                        const struct invocation *invocation)
+/* A name is unknown only if it is so to every shard. */
+static void check_names(const struct query_job *job)
 {
-    bool wants_all = invocation->values[FLAG_ALL];
-    struct buffer cursor = {0};
-    buffer_printf(&cursor, "0");
-    redisReply *reply = NULL;
-    do {
-        const char *paging[] = {"LIMIT", "0", PAGE_ROWS, "CURSOR", cursor.data, NULL};
-        bool is_first = !reply;
-        freeReplyObject(reply);
-        reply = ask(connection, "QUERY", invocation, 0, wants_all ? paging : (const char *[]){NULL});
-        bool is_page = reply->elements == 2 && reply->element[0]->type == REDIS_REPLY_STRING &&
-                       reply->element[1]->type == REDIS_REPLY_ARRAY;
-        cursor.length = 0;
-        buffer_printf(&cursor, "%s", is_page ? reply->element[0]->str : "0");
-        if (is_first)
-            add_header(printer, connection, invocation);
-        if (is_plan(reply))
-            add_plan(printer, reply);
-        else
-            add_cells(printer, is_page ? reply->element[1] : reply);
-        print_page(printer, is_first);
-    } while (wants_all && strcmp(cursor.data, "0") != 0);
+    const redisReply *complaints = part_of(job->replies.items[0], PART_UNKNOWN);
+    for (size_t i = 0; i < complaints->elements; i++) {
+        size_t shards = 0;
+        VECTOR_FOR_EACH (reply, &job->replies) {
+            const redisReply *theirs = part_of(*reply, PART_UNKNOWN);
+            for (size_t j = 0; j < theirs->elements; j++)
+                shards += strcmp(theirs->element[j]->str, complaints->element[i]->str) == 0;
+        }
+        if (shards >= job->replies.count)
+            fail("the server refused the query: %s", complaints->element[i]->str);
+    }
+}
 
-    if (strcmp(cursor.data, "0") != 0)
-        note("the next page is at CURSOR %s", cursor.data);
-    freeReplyObject(reply);
-    buffer_free(&cursor);
+static void add_total(struct query_job *job, size_t at)
+{
+    bool has_value = false;
+    __int128 all = 0;
+    VECTOR_FOR_EACH (reply, &job->replies) {
+        const redisReply *total = part_of(*reply, PART_RESULT)->element[at];
+        if (total->elements < 3)
+            continue;
+        __int128 value =
+            total->element[1]->integer * ((__int128)1 << 64) + (uint64_t)total->element[2]->integer;
+        const char *kind = total->element[0]->str;
+        all = !has_value                 ? value
+              : strcmp(kind, "min") == 0 ? MIN(all, value)
+              : strcmp(kind, "max") == 0 ? MAX(all, value)
+                                         : all + value;
+        has_value = true;
+    }
+    if (all != (int64_t)all)
+        fail("%s overflows a 64-bit integer",
+             show(reply_bytes(part_of(job->replies.items[0], PART_COLUMNS)->element[at])).text);
+    char room[INTEGER_TEXT_SIZE];
+    printer_add(&job->printer, has_value ? i64_to_bytes(room, (int64_t)all) : (struct bytes){0});
+}
+
+/* A row starts with its cursor, which is its place in the order. */
+struct ranked_row {
+    __int128 rank;
+    const redisReply *cells;
+};
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct ranked_row *a = left, *b = right;
+    return (a->rank > b->rank) - (a->rank < b->rank);
+}
+
+static void add_rows(struct query_job *job)
+{
+    const redisReply *first = job->replies.items[0];
+    VECTOR(struct ranked_row) rows = {0};
+    VECTOR_RESERVE(&rows, 1);
+    VECTOR_FOR_EACH (reply, &job->replies) {
+        const redisReply *theirs = part_of(*reply, PART_RESULT);
+        for (size_t i = 0; i < theirs->elements; i++) {
+            char *colon;
+            __int128 rank = strtoll(theirs->element[i]->element[0]->str, &colon, 10) * ((__int128)1 << 64);
+            rank += strtoull(colon + 1, NULL, 10);
+            VECTOR_PUSH(&rows, (struct ranked_row){part_of(first, PART_DESCENDING)->integer ? ~rank : rank,
+                                                   theirs->element[i]});
+        }
+    }
+    qsort(rows.items, rows.count, sizeof *rows.items, compare_rows);
+
+    size_t end = (size_t)part_of(first, PART_END)->integer;
+    bool is_full = end > 0 && rows.count >= end;
+    for (size_t i = (size_t)part_of(first, PART_OFFSET)->integer; i < (is_full ? end : rows.count); i++)
+        add_cells(&job->printer, rows.items[i].cells, 1, 1);
+    if (is_full && part_of(first, PART_PAGED)->integer)
+        buffer_printf(&job->cursor, "%s", rows.items[end - 1].cells->element[0]->str);
+    VECTOR_FREE(&rows);
+}
+
+/* Leaves the cursor empty if it is the last. */
+static void print_page(struct query_job *job)
+{
+    ask_all(job);
+    job->cursor.length = 0;
+    const redisReply *first = job->replies.items[0];
+    bool is_plan = has_name(first, 0, "plan");
+    if (!job->printer.has_printed) {
+        add_cells(&job->printer, is_plan ? first : part_of(first, PART_COLUMNS), 0, is_plan ? 2 : 1);
+        printer_end_header(&job->printer);
+    }
+    if (is_plan) {
+        VECTOR_FOR_EACH (reply, &job->replies)
+            add_cells(&job->printer, *reply, 1, 2);
+    } else {
+        check_names(job);
+        if (has_name(first, PART_RESULT, "rows"))
+            add_rows(job);
+        for (size_t i = 0; has_name(first, PART_RESULT, "totals") && i < job->printer.columns; i++)
+            add_total(job, i);
+    }
+    printer_print_page(&job->printer);
+}
+
+static void add_words(struct query_job *job, const char *const words[], size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        VECTOR_PUSH(&job->words, words[i]);
+}
+
+static void read_operands(struct query_job *job, const struct invocation *invocation)
+{
+    const char *const *operands = (const char *const *)invocation->operands;
+    size_t count = invocation->operand_count;
+    if (count == 0)
+        fail_usage("query needs a pattern, as in 'post:*'");
+    for (size_t i = 1; i < count; i++) {
+        if (strncmp(operands[i], "--", 2) == 0)
+            fail_usage("options come before the pattern, so that a query can hold negative numbers");
+    }
+    add_words(job, (const char *[]){"TABLE", "QUERY", operands[0], "PARTIAL"}, 4);
+    if (invocation->values[FLAG_ALL])
+        add_words(job, (const char *[]){"CURSOR", "0", "LIMIT", "0", PAGE_ROWS}, 5);
+    if (count == 1 || !bytes_is(bytes_of(operands[1]), "top"))
+        add_words(job, operands + 1, count - 1);
+    else if (count == 4 && operands[3][0] != '-')
+        add_words(job,
+                  (const char *[]){"SORTBY", operands[2], "DESC", "LIMIT", "0", operands[3], "RETURN", "1",
+                                   operands[2]},
+                  9);
+    else
+        fail_usage("TOP takes a column and a count of 0 or more, and nothing else");
 }
 
 static void run_query(const struct invocation *invocation)
 {
-    if (invocation->operand_count == 0)
-        fail_usage("query needs a pattern, as in 'post:*'");
-    for (size_t i = 1; i < invocation->operand_count; i++) {
-        if (strcmp(invocation->operands[i], "--csv") == 0 || strcmp(invocation->operands[i], "--all") == 0)
-            fail_usage("options come before the pattern, so that a query can hold negative numbers");
-    }
+    struct query_job job = {.printer.as_csv = invocation->values[FLAG_CSV]};
+    read_operands(&job, invocation);
     setlocale(LC_CTYPE, "C.UTF-8");
-    struct printer printer = {.as_csv = invocation->values[FLAG_CSV]};
-    redisContext *connection = connection_open(&invocation->server);
+    if (invocation->cluster.given)
+        registrar_open(&job.registrar, &invocation->cluster, &invocation->server);
+    else
+        job.server = connection_open(&invocation->server);
+
     output_open(NULL);
-    bool is_top = invocation->operand_count > 1 && bytes_is(bytes_of(invocation->operands[1]), "top");
-    (is_top ? print_top : print_query)(&printer, connection, invocation);
+    for (print_page(&job); job.cursor.length > 0 && invocation->values[FLAG_ALL]; print_page(&job))
+        job.words.items[CURSOR_WORD] = job.cursor.data;
     output_publish();
-    connection_close(connection);
-    buffer_free(&printer.text);
-    VECTOR_FREE(&printer.cells);
+    if (job.cursor.length > 0)
+        note("the next page is at CURSOR %s", job.cursor.data);
+
+    if (job.server)
+        connection_close(job.server);
+    else
+        registrar_close(&job.registrar);
+    forget_replies(&job);
+    VECTOR_FREE(&job.replies);
+    VECTOR_FREE(&job.words);
+    buffer_free(&job.cursor);
+    printer_free(&job.printer);
 }
 
 const struct subcommand query_subcommand = {
@@ -224,6 +287,7 @@ const struct subcommand query_subcommand = {
     .synopsis = "[OPTION...] PATTERN [CLAUSE... | TOP COLUMN COUNT]",
     .summary = "Print the result of TABLE QUERY or TABLE TOP as a table or as CSV",
     .uses_server = true,
+    .uses_cluster = true,
     .options_first = true,
     .flags =
         {

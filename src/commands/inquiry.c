@@ -2,8 +2,7 @@
 
 #include "base/clock.h"
 #include "commands/blocking.h"
-#include "commands/inquiry_syntax.h"
-#include "query/search.h"
+#include "commands/inquiry_summary.h"
 #include "table/depot.h"
 
 enum {
@@ -48,16 +47,29 @@ void inquiry_end(struct store *store, struct client *client)
     client->inquiry = NULL;
 }
 
+/* Which rows an offset skips is known only once all shards' are merged. */
+static size_t first_row(const struct inquiry *inquiry)
+{
+    return inquiry->layout.partial ? 0 : inquiry->layout.offset;
+}
+
 static void forget_rows(struct store *store, struct inquiry *inquiry)
 {
     discard_output(store, &inquiry->parts);
     inquiry->rest.buffer.length = inquiry->rows_written = 0;
-    inquiry->next_row = inquiry->layout.offset;
+    inquiry->next_row = first_row(inquiry);
 }
 
 static index_entry entry_at(const struct search *search, size_t row)
 {
     return query_flip(&search->query, search->shortlist.ranks.items[row]);
+}
+
+static void start_row(const struct inquiry *inquiry, struct reply *reply, index_entry entry, size_t cells)
+{
+    reply_array(reply, inquiry->layout.partial + cells);
+    if (inquiry->layout.partial)
+        reply_query_cursor(reply, entry);
 }
 
 /* All names are made before any is copied, which would have to wait for the stores that made it. */
@@ -71,6 +83,8 @@ static HOT_PATH void write_keys(struct inquiry *inquiry, struct reply *reply, si
         names[i] = pattern_key(&search->query.pattern, id, rooms[i]);
     }
     for (size_t i = 0; i < count; i++) {
+        if (UNLIKELY(inquiry->layout.partial))
+            start_row(inquiry, reply, entry_at(search, inquiry->next_row + i), 1);
         reply_bulk(reply, names[i]);
         if (inquiry->layout.kind == LAYOUT_TOP)
             reply_bulk_integer(reply, index_entry_value(entry_at(search, inquiry->next_row + i)));
@@ -86,8 +100,8 @@ struct page {
     struct bytes fields[FAMILY_STEP_KEYS]; /* of each pattern's fetch_source */
 };
 
-static enum status find_page(const struct call *call, const struct inquiry *inquiry,
-                             const struct family *family, struct page *page)
+static enum status find_page(struct call *call, const struct inquiry *inquiry, const struct family *family,
+                             struct page *page)
 {
     const struct layout *layout = &inquiry->layout;
     for (size_t i = 0; i <= layout->fetches.count; i++) {
@@ -99,6 +113,8 @@ static enum status find_page(const struct call *call, const struct inquiry *inqu
             members_add(&page->members, family, &source.pattern,
                         ordinal_id((uint64_t)entry_at(&inquiry->search, inquiry->next_row + row)));
     }
+    for (size_t i = page->rows; i < page->members.count; i++)
+        TRY(call_check_shard(call, page->members.keys[i].name));
     return members_find(&page->members, family, may_await_reads(call, inquiry));
 }
 
@@ -118,10 +134,13 @@ static bool write_row(struct inquiry *inquiry, const struct store *store, const 
     const struct key *key = &page->members.keys[row];
     struct reply *reply = &inquiry->rest;
     index_entry entry = entry_at(&inquiry->search, inquiry->next_row++);
-    if (!query_admits(query, store, key))
+    bool matches = query_admits(query, store, key);
+    if (matches || layout->partial) {
+        inquiry->rows_written++;
+        start_row(inquiry, reply, entry, matches ? 1 + layout->columns.count + layout->fetches.count : 0);
+    }
+    if (!matches)
         return true;
-    inquiry->rows_written++;
-    reply_array(reply, 1 + layout->columns.count + layout->fetches.count);
     reply_bulk(reply, key->name);
 
     for (size_t i = 0; i < layout->columns.count + layout->fetches.count; i++) {
@@ -157,10 +176,13 @@ static enum status write_rows(struct call *call, struct inquiry *inquiry, const 
     return STATUS_OK;
 }
 
-static void start_rows(struct reply *reply, const struct inquiry *inquiry, size_t rows)
+static void start_rows(const struct call *call, const struct inquiry *inquiry, size_t rows)
 {
     const struct search *search = &inquiry->search;
-    if (inquiry->layout.has_cursor) {
+    struct reply *reply = call->reply;
+    if (inquiry->layout.partial) {
+        summary_start_partial(call, search, &inquiry->layout);
+    } else if (inquiry->layout.has_cursor) {
         reply_array(reply, 2);
         if (shortlist_is_full(&search->shortlist))
             reply_query_cursor(reply, entry_at(search, search->shortlist.ranks.count - 1));
@@ -173,9 +195,9 @@ static void start_rows(struct reply *reply, const struct inquiry *inquiry, size_
 static enum status reply_rows(struct call *call, struct inquiry *inquiry, const struct family *family,
                               int64_t end_us)
 {
-    size_t count = MAX(inquiry->search.shortlist.ranks.count, inquiry->layout.offset);
-    if (inquiry->layout.kind != LAYOUT_ROWS && count - inquiry->layout.offset <= STEP_KEYS) {
-        start_rows(call->reply, inquiry, count - inquiry->next_row);
+    size_t count = MAX(inquiry->search.shortlist.ranks.count, first_row(inquiry));
+    if (inquiry->layout.kind != LAYOUT_ROWS && count - first_row(inquiry) <= STEP_KEYS) {
+        start_rows(call, inquiry, count - inquiry->next_row);
         write_keys(inquiry, call->reply, count - inquiry->next_row);
         return STATUS_OK;
     }
@@ -190,97 +212,10 @@ static enum status reply_rows(struct call *call, struct inquiry *inquiry, const 
         if (inquiry->next_row < count && clock_steady_us() >= end_us)
             return call_yield(call);
     }
-    start_rows(call->reply, inquiry, inquiry->rows_written);
+    start_rows(call, inquiry, inquiry->rows_written);
     if (inquiry->parts.bytes > 0 && !client_is_muted(call->client))
         connection_add_parts(&call->client->connection, &inquiry->parts);
     return reply_raw(call->reply, buffer_bytes(&inquiry->rest.buffer));
-}
-
-static enum status reply_totals(struct reply *reply, const struct query *query)
-{
-    const struct total *totals = query->totals.items;
-    for (size_t i = 0; i < query->totals.count; i++) {
-        if (totals[i].value != (int64_t)totals[i].value)
-            return reply_error(reply, "ERR the sum of '%.*s' overflows a 64-bit integer",
-                               SHOWN(query->columns.items[totals[i].column]));
-    }
-    if (query->totals.count > 1)
-        reply_array(reply, query->totals.count);
-    for (size_t i = 0; i < query->totals.count; i++) {
-        if (totals[i].has_value || totals[i].kind == TOTAL_COUNT || totals[i].kind == TOTAL_SUM)
-            reply_integer(reply, (int64_t)totals[i].value);
-        else
-            reply_null(reply);
-    }
-    return STATUS_OK;
-}
-
-static enum status reply_column_names(const struct call *call, const struct inquiry *inquiry)
-{
-    static const char *const words[] = {
-        [TOTAL_COUNT] = "count", [TOTAL_SUM] = "sum", [TOTAL_MIN] = "min", [TOTAL_MAX] = "max"};
-    const struct query *query = &inquiry->search.query;
-    const struct layout *layout = &inquiry->layout;
-    if (layout->kind != LAYOUT_TOTALS && layout->kind != LAYOUT_EXTREME) {
-        reply_array(call->reply, 1 + layout->columns.count + layout->fetches.count);
-        reply_text(call->reply, "key");
-        for (size_t i = 0; i < layout->columns.count; i++)
-            reply_bulk(call->reply, query->columns.items[layout->columns.items[i]]);
-        for (size_t i = 0; i < layout->fetches.count; i++)
-            reply_bulk(call->reply, call->args[layout->fetches.items[i]]);
-        return STATUS_OK;
-    }
-
-    struct total extreme = {query->descending ? TOTAL_MAX : TOTAL_MIN, query->sort_column};
-    size_t count = MAX(query->totals.count, 1);
-    reply_array(call->reply, count);
-    for (size_t i = 0; i < count; i++) {
-        const struct total *total = layout->kind == LAYOUT_EXTREME ? &extreme : &query->totals.items[i];
-        struct buffer name = {0};
-        buffer_printf(&name, "%s", words[total->kind]);
-        if (total->kind != TOTAL_COUNT)
-            buffer_printf(&name, "(%.*s)", BYTES_ARGS(query->columns.items[total->column]));
-        reply_bulk(call->reply, buffer_bytes(&name));
-        buffer_free(&name);
-    }
-    return STATUS_OK;
-}
-
-static enum status reply_plan(const struct call *call, const struct inquiry *inquiry,
-                              const struct family *family)
-{
-    struct reply *reply = call->reply;
-    const struct search *search = &inquiry->search;
-    static const char *const names[] = {[PLAN_SCAN] = "scan", [PLAN_IDS] = "ids", [PLAN_INDEX] = "index"};
-    const struct plan *plan = &search->plan;
-    reply_map(reply, 7);
-    reply_named_text(reply, "plan", names[plan->kind]);
-    reply_text(reply, "index");
-    if (plan->kind == PLAN_INDEX)
-        reply_bulk(reply, search->query.columns.items[plan->column]);
-    else
-        reply_null(reply);
-    reply_named_integer(reply, "rows", (int64_t)plan->rows);
-    reply_named_integer(reply, "ordered", plan->ordered);
-    reply_named_integer(reply, "covering", plan->covering);
-    bool surveys = plan->kind == PLAN_SCAN && (!family->table || !family->roster->survey.done);
-    reply_named_integer(reply, "ordinary_keys", surveys ? (int64_t)family->database->keys.count : 0);
-    reply_text(reply, "columns");
-    return reply_column_names(call, inquiry);
-}
-
-static enum status check_names(struct reply *reply, const struct search *search)
-{
-    const struct query *query = &search->query;
-    if (!search->knows_pattern)
-        return reply_error(reply,
-                           "ERR unknown pattern '%.*s': no table has it, and no string or hash fits it",
-                           SHOWN(query->text));
-    if (search->unknown_columns)
-        return reply_error(reply, "ERR unknown column '%.*s': no key like '%.*s' has it",
-                           SHOWN(query->columns.items[bits_lowest(search->unknown_columns)]),
-                           SHOWN(query->text));
-    return STATUS_OK;
 }
 
 /* If this has to wait, but has not yielded, it is for rows from disk. */
@@ -300,16 +235,14 @@ static enum status work(struct call *call, struct inquiry *inquiry, int64_t slic
     if (search->phase != SEARCH_DONE)
         return call_yield(call);
 
-    TRY(check_names(call->reply, search));
-    if (inquiry->layout.explains)
-        return reply_plan(call, inquiry, &family);
-    if (inquiry->layout.kind == LAYOUT_TOTALS)
-        return reply_totals(call->reply, &search->query);
-    if (inquiry->layout.kind != LAYOUT_EXTREME)
-        return reply_rows(call, inquiry, &family, end_us);
-    if (search->shortlist.ranks.count == 0)
-        return reply_null(call->reply);
-    return reply_integer(call->reply, index_entry_value(entry_at(search, 0)));
+    const struct layout *layout = &inquiry->layout;
+    if (!layout->partial)
+        TRY(summary_check_names(call->reply, search));
+    if (layout->explains)
+        return summary_reply_plan(call->reply, search, &family);
+    if (layout->kind == LAYOUT_TOTALS || layout->kind == LAYOUT_EXTREME)
+        return summary_reply_totals(call, search, layout);
+    return reply_rows(call, inquiry, &family, end_us);
 }
 
 static enum status advance(struct call *call, struct inquiry *inquiry, int64_t slice_us)

@@ -20,7 +20,7 @@ enum clause {
     CLAUSE_CURSOR = 1 << 5,
     CLAUSE_RETURN = 1 << 6,
     /* These may be repeated. */
-    CLAUSE_EXPLAIN = 1 << 7,
+    CLAUSE_MODE = 1 << 7,
     CLAUSE_WHERE = 1 << 8,
     CLAUSE_FETCH = 1 << 9,
     CLAUSE_TOTAL = 1 << 10,
@@ -100,6 +100,14 @@ static enum status check_clauses(const struct parser *parser, size_t count, cons
     return STATUS_OK;
 }
 
+enum status call_check_shard(struct call *call, struct bytes key)
+{
+    if (route_holds(call, key))
+        return STATUS_OK;
+    return reply_error(call->reply, "WRONGSHARD the query reads '%.*s', which another shard holds",
+                       SHOWN(key));
+}
+
 /* Lists of ids, and of values. */
 
 static enum status make_room(struct parser *parser, struct number_set *numbers, size_t count)
@@ -175,6 +183,7 @@ static enum status take_collection(struct parser *parser, struct number_set *num
     struct bytes name;
     struct key key;
     TRY(take(parser, "a key", &name));
+    TRY(call_check_shard(call, name));
     store_resolve(call->store, call->client->database, name, &key);
     enum value_type type = store_read(call->store, &key);
     if (type != TYPE_NONE && type != TYPE_SET && type != TYPE_LIST && type != TYPE_ZSET)
@@ -410,9 +419,9 @@ static enum status read_total(struct parser *parser)
     return STATUS_OK;
 }
 
-static enum status read_explain(struct parser *parser)
+static enum status read_mode(struct parser *parser)
 {
-    parser->layout->explains = true;
+    *(bytes_is(parser->keyword, "explain") ? &parser->layout->explains : &parser->layout->partial) = true;
     return STATUS_OK;
 }
 
@@ -438,14 +447,15 @@ static enum status read_clause(struct parser *parser)
         {"sum", read_total, CLAUSE_TOTAL},
         {"min", read_total, CLAUSE_TOTAL},
         {"max", read_total, CLAUSE_TOTAL},
-        {"explain", read_explain, CLAUSE_EXPLAIN},
+        {"explain", read_mode, CLAUSE_MODE},
+        {"partial", read_mode, CLAUSE_MODE},
     };
     struct reply *reply = parser->call->reply;
     parser->keyword = parser->call->args[parser->at++];
     for (size_t i = 0; i < COUNT_OF(clauses); i++) {
         if (!bytes_is(parser->keyword, clauses[i].keyword))
             continue;
-        if (clauses[i].clause < CLAUSE_EXPLAIN && parser->clauses & clauses[i].clause)
+        if (clauses[i].clause < CLAUSE_MODE && parser->clauses & clauses[i].clause)
             return reply_error(reply, "ERR syntax error: %.*s repeats or contradicts an earlier clause",
                                SHOWN(parser->keyword));
         parser->clauses |= clauses[i].clause;

@@ -16,6 +16,7 @@ enum layout_kind {
 struct layout {
     enum layout_kind kind;
     bool explains, has_cursor;
+    bool partial; /* it is to be merged with those of other shards */
     size_t offset;
     VECTOR(unsigned) columns;
     VECTOR(size_t) fetches; /* which arguments are their patterns */
@@ -34,6 +35,9 @@ MUST_USE bool fetch_parse(struct bytes text, struct fetch_source *source);
 /* Both are zeroed, and are to be freed whatever comes of it. */
 MUST_USE enum status call_top(struct call *call, struct query *query, struct layout *layout);
 MUST_USE enum status call_query(struct call *call, struct query *query, struct layout *layout);
+
+/* Refuses a key that is read without being named as one, and that another shard holds. */
+MUST_USE enum status call_check_shard(struct call *call, struct bytes key);
 
 /* The cursor for the rows that come after this one. */
 void reply_query_cursor(struct reply *reply, index_entry last);

@@ -17,13 +17,25 @@ struct survey {
     bool crosses, is_fenced;
 };
 
+static ALWAYS_INLINE bool holds_slot(const struct call *call, unsigned slot)
+{
+    const struct share *share = &call->store->share;
+    /* A shard that is started by itself, as from a backup, takes any key that it does not hide. */
+    bool owns_the_rest = !call->instance->routes.clustered && share->modulus == BY_CHECKSUM;
+    return owns_the_rest ? !slot_set_has(&share->strays, slot) : slot_set_has(&share->owned, slot);
+}
+
+bool route_holds(const struct call *call, struct bytes key)
+{
+    return !(call->instance->concerns & CONCERN_ROUTES) ||
+           holds_slot(call, key_slot(key, call->store->share.modulus));
+}
+
 static ALWAYS_INLINE void survey_keys(const struct call *call, const struct known_command *known,
                                       const struct bytes arguments[], size_t count, struct survey *survey)
 {
     const struct routes *routes = &call->instance->routes;
     const struct share *share = &call->store->share;
-    /* A shard that is started by itself, as from a backup, takes any key that it does not hide. */
-    bool owns_the_rest = !routes->clustered && share->modulus == BY_CHECKSUM;
     struct named_keys keys = request_keys(known, arguments, count);
     for (const struct key_range *range = keys.ranges; range < keys.ranges + COUNT_OF(keys.ranges); range++) {
         for (size_t i = 0; i < range->count; i++) {
@@ -31,7 +43,7 @@ static ALWAYS_INLINE void survey_keys(const struct call *call, const struct know
             unsigned slot = key_slot(key, share->modulus);
             survey->slot = survey->slot == NO_SLOT ? slot : survey->slot;
             survey->crosses |= slot != survey->slot;
-            if (owns_the_rest ? slot_set_has(&share->strays, slot) : !slot_set_has(&share->owned, slot))
+            if (!holds_slot(call, slot))
                 survey->foreign = slot;
             survey->is_fenced |= UNLIKELY(routes->is_fenced) && key_filter_passes(&routes->fenced, key);
         }

@@ -31,3 +31,6 @@ struct routes {
 /* While CONCERN_ROUTES applies. STATUS_NOT_YET, for which the client is to wait in WAIT_RETRY, comes only if
  * the call may wait. */
 MUST_USE enum status route_check(struct call *call);
+
+/* For a key that a command reads without naming it as one. */
+bool route_holds(const struct call *call, struct bytes key);

@@ -10,6 +10,7 @@ void answer_open(struct answer *answer, struct query *query, struct shortlist *s
                  const struct family *family)
 {
     *answer = (struct answer){query, shortlist, family, .checks_deadlines = family_may_have_expired(family)};
+    answer->all_are_live = !answer->checks_deadlines && !family->store->share.has_strays;
     for (size_t i = 0; i < query->columns.count; i++)
         answer->places[i] = (uint8_t)family_column(family->table, query->columns.items[i]);
 }
@@ -91,6 +92,20 @@ static ALWAYS_INLINE uint64_t rows_meeting(const struct block *block, unsigned p
                                                 : within;
 }
 
+static NEVER_INLINE uint64_t rows_live(const struct answer *answer, const struct block *block, uint64_t rows)
+{
+    const struct family *family = answer->family;
+    if (answer->checks_deadlines)
+        rows &=
+            ~sieve_between(block, family->table->deadline_column, rows, INT64_MIN, family->store->now_ms - 1);
+    for (uint64_t rest = family->store->share.has_strays ? rows : 0; rest; rest &= rest - 1) {
+        char room[PATTERN_KEY_SIZE];
+        struct bytes name = pattern_key(family->pattern, block_id(block, bits_lowest(rest)), room);
+        rows ^= (uint64_t)share_hides(&family->store->share, name) << bits_lowest(rest);
+    }
+    return rows;
+}
+
 static ALWAYS_INLINE uint64_t rows_admitted(const struct answer *answer, const struct block *block,
                                             uint64_t rows)
 {
@@ -99,10 +114,7 @@ static ALWAYS_INLINE uint64_t rows_admitted(const struct answer *answer, const s
         const struct condition *condition = &query->conditions.items[i];
         rows = rows_meeting(block, answer->places[condition->column], rows, condition);
     }
-    if (answer->checks_deadlines && rows)
-        rows &= ~sieve_between(block, answer->family->table->deadline_column, rows, INT64_MIN,
-                               answer->family->store->now_ms - 1);
-    return rows;
+    return answer->all_are_live || !rows ? rows : rows_live(answer, block, rows);
 }
 
 static ALWAYS_INLINE uint64_t rows_beyond(const struct total *total, const struct block *block,
@@ -179,7 +191,7 @@ size_t answer_bounds(const struct answer *answer, struct column_bounds bounds[QU
 bool answer_takes_tallies(const struct answer *answer)
 {
     const struct query *query = answer->query;
-    bool takes = query->totals.count > 0 && !answer->checks_deadlines;
+    bool takes = query->totals.count > 0 && answer->all_are_live;
     for (size_t i = 0; i < query->totals.count; i++)
         takes &= query->totals.items[i].kind == TOTAL_COUNT || query->totals.items[i].kind == TOTAL_SUM;
     for (size_t i = 0; i < query->conditions.count; i++)

@@ -12,6 +12,7 @@ struct answer {
     const struct family *family;
     uint8_t places[QUERY_MAX_COLUMNS]; /* each column's family_column */
     bool checks_deadlines;
+    bool all_are_live; /* none has expired, and none is another server's */
 };
 
 void answer_open(struct answer *answer, struct query *query, struct shortlist *shortlist,

@@ -147,11 +147,12 @@ struct plan plan_choose(const struct query *query, const struct family *family, 
     for (unsigned column = 0; depth > 0 && column < query->columns.count; column++)
         count += consider(query, family, column, depth, &choices[count]);
 
-    uint64_t strays = family->roster->strays.rows, rows = strays + (family->table ? family->table->rows : 0);
+    uint64_t stragglers = family->roster->stragglers.rows,
+             rows = stragglers + (family->table ? family->table->rows : 0);
     struct plan best = {PLAN_SCAN, rows_in_range(query, rows), .ordered = by_id};
     uint64_t scanned =
         by_id ? MIN(best.rows, rows_until_enough(query, choices, count, NULL, rows)) : best.rows;
-    uint64_t best_cost = MAX(scanned * (1 + LOOKUP_COST * strays / MAX(rows, 1)), TRIFLING_COST) + 1;
+    uint64_t best_cost = MAX(scanned * (1 + LOOKUP_COST * stragglers / MAX(rows, 1)), TRIFLING_COST) + 1;
     for (const struct choice *choice = choices; choice < choices + count; choice++) {
         const struct plan *plan = &choice->plan;
         uint64_t expected = MIN(rows_until_enough(query, choices, count, choice, rows), choice->matches);

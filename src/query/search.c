@@ -65,7 +65,10 @@ static uint64_t digest_owners(const struct family *family)
     uint64_t digest = family->table ? family->table->serial : 0, id;
     for (size_t at = 0; family_next_foreigner(family, &at, &id);)
         digest = digest_plain((struct bytes){(const char *)&id, sizeof id}, digest);
-    return digest;
+    const struct share *share = &family->store->share;
+    return share->is_set
+               ? digest_plain((struct bytes){(const char *)&share->owned, sizeof share->owned}, digest)
+               : digest;
 }
 
 struct family search_resume(struct search *search, struct store *store, unsigned database_index)
@@ -78,7 +81,7 @@ struct family search_resume(struct search *search, struct store *store, unsigned
         table ? family_of_table(store, database, table) : (struct family){store, database, &query->pattern};
 
     uint64_t owners = digest_owners(&family);
-    if (!followed || (owners != search->owners && search->phase < SEARCH_SORTING)) {
+    if (!followed || owners != search->owners) {
         drop_own_roster(search, store);
         search->database_serial = database->serial;
         search->owners = owners;
@@ -191,7 +194,7 @@ static enum status look_up_some(struct slice *slice)
     size_t at = search->looked_up, end = MIN(all, at + STEP_CANDIDATES),
            foreigners = search->candidates.foreigners;
 
-    if (search->plan.covering && !slice->answer.checks_deadlines && at >= foreigners) {
+    if (search->plan.covering && slice->answer.all_are_live && at >= foreigners) {
         answer_take_entries(&slice->answer, search->candidates.entries.items, at, end);
         at = end;
     } else {

@@ -31,7 +31,7 @@ struct search {
     enum search_phase phase;
     size_t steps; /* that it has completed */
     uint64_t database_serial;
-    uint64_t owners;           /* a digest of which tables own the keys */
+    uint64_t owners;           /* a digest of which tables, and which server, own the keys */
     struct roster *own_roster; /* for a family without a table */
     size_t depth;
     struct candidates candidates;

@@ -40,7 +40,7 @@ void family_survey(const struct family *family)
         uint64_t id;
         if (pattern_match(family->pattern, name, &id) &&
             catalog_owner(&database->catalog, name, &(uint64_t){0}) == family->table)
-            roster_add_stray(family->roster, id);
+            roster_add_straggler(family->roster, id);
     }
 }
 
@@ -48,7 +48,7 @@ bool family_may_have_expired(const struct family *family)
 {
     const struct table *table = family->table;
     const struct deadlines *deadlines = &family->database->deadlines;
-    if (table && table->deadlines == 0 && family->roster->strays.rows == 0)
+    if (table && table->deadlines == 0 && family->roster->stragglers.rows == 0)
         return false;
     /* The earliest deadline leaves out those of cold rows. */
     return deadlines->count > 0 && (deadlines->earliest_ms < family->store->now_ms ||
@@ -122,7 +122,7 @@ static void list_ids(struct stretch *stretch, struct row_batch batch)
         stretch->ids[stretch->id_count++] = block_id(batch.block, bits_lowest(rows));
 }
 
-/* Lists the first few strays and foreigners of the span, and cuts it to where the list is whole. */
+/* Lists the first few stragglers and foreigners of the span, and cuts it to where the list is whole. */
 static void list_others(const struct family *family, struct id_span *span, bool backward,
                         struct stretch *stretch)
 {
@@ -136,7 +136,7 @@ static void list_others(const struct family *family, struct id_span *span, bool 
     }
 
     struct id_span rest = *span;
-    struct row_batch batch = grid_take_rows(&family->roster->strays, &rest, backward);
+    struct row_batch batch = grid_take_rows(&family->roster->stragglers, &rest, backward);
     list_ids(stretch, batch);
     if (batch.rows)
         keep_covered(span, rest, backward);

@@ -1,9 +1,9 @@
 /* Reading all keys that fit a pattern, in whatever form they are. Command thread only. It changes no key.
  *
  * A member of a family is a string or a hash, and is in one of three places: it is a row of the pattern's
- * table; a stray, which is an ordinary key; or a foreigner, the one key that an older table also fits, and
- * owns. Each step of a walk takes all three for its ids at once, so that a key which changes its form between
- * steps is still met exactly once. */
+ * table; a straggler, which is an ordinary key; or a foreigner, the one key that an older table also fits,
+ * and owns. Each step of a walk takes all three for its ids at once, so that a key which changes its form
+ * between steps is still met exactly once. */
 #pragma once
 
 #include "store/store.h"
@@ -35,7 +35,7 @@ struct family family_of_table(struct store *store, struct database *database, st
 unsigned family_column(const struct table *table, struct bytes name);
 struct bytes family_column_name(const struct table *table, unsigned column);
 
-/* Looks for strays among a few more ordinary keys. A walk needs that to be done. */
+/* Looks for stragglers among a few more ordinary keys. A walk needs that to be done. */
 void family_survey(const struct family *family);
 
 /* False if no member can be past its deadline. */
@@ -101,10 +101,11 @@ MUST_USE enum status family_find(const struct family *family, const uint64_t ids
 
 bool member_has_expired(const struct store *store, const struct key *key);
 
-/* Whether a key that was found is a string or a hash that has not expired. */
+/* Whether a key that was found is a string or a hash that has not expired, and is not another server's. */
 static inline bool member_is_live(const struct store *store, const struct key *key)
 {
-    return (key->type == TYPE_STRING || key->type == TYPE_HASH) && !member_has_expired(store, key);
+    return (key->type == TYPE_STRING || key->type == TYPE_HASH) && !member_has_expired(store, key) &&
+           !share_hides(&store->share, key->name);
 }
 
 /* False if the key, which may have any type, has nothing in that column; or, for the second, no integer. */

@@ -142,9 +142,9 @@ NEVER_INLINE void indexing_note_values(const struct key *key, bool present)
     }
 }
 
-NEVER_INLINE void indexing_note_stray(const struct key *key, bool present)
+NEVER_INLINE void indexing_note_straggler(const struct key *key, bool present)
 {
-    (present ? roster_add_stray : roster_remove_stray)(key->table->roster, key->id);
+    (present ? roster_add_straggler : roster_remove_straggler)(key->table->roster, key->id);
     indexing_note_values(key, present);
 }
 
@@ -184,14 +184,14 @@ static enum status build_some(const struct family *family, struct column_index *
         add_rows(index, stretch.batches[i]);
 
     /* A foreigner's writes go by another roster, so queries look it up by themselves. */
-    size_t strays = 0;
+    size_t stragglers = 0;
     for (size_t i = 0; i < stretch.id_count; i++) {
-        stretch.ids[strays] = stretch.ids[i];
-        strays += grid_find(&family->roster->strays, stretch.ids[i], &(struct grid_place){0});
+        stretch.ids[stragglers] = stretch.ids[i];
+        stragglers += grid_find(&family->roster->stragglers, stretch.ids[i], &(struct grid_place){0});
     }
     struct members members;
-    TRY(family_find(family, stretch.ids, strays, false, &members));
-    for (const struct key *key = members.keys; key < members.keys + strays; key++) {
+    TRY(family_find(family, stretch.ids, stragglers, false, &members));
+    for (const struct key *key = members.keys; key < members.keys + stragglers; key++) {
         int64_t value;
         if (read_value(key, index->column, &value))
             index_change(&index->index, index_entry_of(value, ordinal_of_id(key->id)), true);

@@ -41,7 +41,7 @@ void indexing_forget(struct store *store, struct database *database, struct tabl
 void indexing_carry_over(struct table *to, const struct table *from);
 
 void indexing_note_values(const struct key *key, bool present);
-void indexing_note_stray(const struct key *key, bool present);
+void indexing_note_straggler(const struct key *key, bool present);
 void indexing_note_cell(const struct key *key, unsigned column, int64_t value);
 
 /* Before and after any change to what an existing key holds. */
@@ -68,11 +68,11 @@ static ALWAYS_INLINE void indexing_set_cell(const struct key *key, unsigned colu
 static ALWAYS_INLINE void indexing_arrive(const struct key *key)
 {
     if (key->table && UNLIKELY(key->table->roster))
-        indexing_note_stray(key, true);
+        indexing_note_straggler(key, true);
 }
 
 static ALWAYS_INLINE void indexing_depart(const struct key *key)
 {
     if (key->table && UNLIKELY(key->table->roster))
-        indexing_note_stray(key, false);
+        indexing_note_straggler(key, false);
 }

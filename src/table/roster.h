@@ -1,5 +1,5 @@
-/* What queries know of a family besides its table's rows: its strays, which are the ordinary keys that fit
- * the pattern, and its indexes. Command thread only.
+/* What queries know of a family besides its table's rows: its stragglers, which are the ordinary keys that
+ * fit the pattern, and its indexes. Command thread only.
  *
  * A table gets a roster with its first query or index, so the others pay nothing for one. store/indexing.h
  * keeps it in step with the keys. None of it is ever written to a file, but for which columns have an index.
@@ -12,14 +12,14 @@
 struct column_index {
     struct index index;
     unsigned column;
-    struct cursor built; /* it has the keys whose ids are below this, rows and strays alike */
+    struct cursor built; /* it has the keys whose ids are below this, rows and stragglers alike */
     bool stalled;        /* the next rows could not be read, and are tried again now and then */
 };
 
 /* A zeroed roster knows nothing yet. */
 struct roster {
-    struct grid strays;   /* their ids */
-    struct cursor survey; /* over the ordinary keys: until it is done, some strays may be missing */
+    struct grid stragglers; /* their ids */
+    struct cursor survey;   /* over the ordinary keys: until it is done, some stragglers may be missing */
     VECTOR(struct column_index) indexes;
 };
 
@@ -29,8 +29,8 @@ struct column_index *roster_index(const struct roster *roster, unsigned column);
 /* The roster may be NULL. */
 uint64_t roster_bytes(const struct roster *roster);
 
-void roster_add_stray(struct roster *roster, uint64_t id);
-void roster_remove_stray(struct roster *roster, uint64_t id);
+void roster_add_straggler(struct roster *roster, uint64_t id);
+void roster_remove_straggler(struct roster *roster, uint64_t id);
 
 /* Lets the allocator move a part. Returns whether there is more. `part` and `cursor` start as zero. */
 bool roster_compact(struct roster *roster, size_t *part, struct cursor *cursor);

@@ -173,14 +173,14 @@ def test_a_transaction_sees_its_own_writes(client, posts):
     assert replies[:5] == [104, [b"post:1", b"104"], 1, "OK", [b"post:2"]] and "liks" in refusal(replies[5])
 
 
-STRAYS = 30_000
+STRAGGLERS = 30_000
 
 
 @pytest.fixture
 def slow_family(client):
     """Queries about n:* take many slices, since its keys are ordinary ones. Those with even ids hold 1."""
     client("TABLE", "CREATE", "n:*")
-    write_all(client, {f"n:{number}": "text" if number % 2 else 1 for number in range(2 * STRAYS)})
+    write_all(client, {f"n:{number}": "text" if number % 2 else 1 for number in range(2 * STRAGGLERS)})
 
 
 @pytest.mark.parametrize("indexed", [False, True])
@@ -209,9 +209,9 @@ def test_keys_that_change_form_or_value_in_mid_query_are_met_once(server, client
 
 
 @pytest.mark.parametrize("action, counts", [
-    ([("SWAPDB", 0, 1)], {STRAYS}), ([("FLUSHALL",), ("SET", "n:1", 1)], {1, STRAYS}),
-    ([("TABLE", "DROP", "n:*")], {STRAYS}),
-    ([("TABLE", "INDEX", "n:*", "ADD", "value"), ("TABLE", "INDEX", "n:*", "DROP", "value")], {STRAYS})])
+    ([("SWAPDB", 0, 1)], {STRAGGLERS}), ([("FLUSHALL",), ("SET", "n:1", 1)], {1, STRAGGLERS}),
+    ([("TABLE", "DROP", "n:*")], {STRAGGLERS}),
+    ([("TABLE", "INDEX", "n:*", "ADD", "value"), ("TABLE", "INDEX", "n:*", "DROP", "value")], {STRAGGLERS})])
 def test_changes_to_everything_in_mid_query(server, client, slow_family, action, counts):
     other = server.client()
     client.send(encode("ECHO", "begun") + encode("TABLE", "QUERY", "n:*", "WHERE", "value", "=", 1, "COUNT"))
@@ -223,11 +223,11 @@ def test_changes_to_everything_in_mid_query(server, client, slow_family, action,
 def test_a_family_that_becomes_a_table_in_mid_query(start_server):
     server = start_server("--table-threshold", 0)
     client, other = server.client(), server.client()
-    write_all(client, {f"n:{number}": 1 for number in range(STRAYS)})
+    write_all(client, {f"n:{number}": 1 for number in range(STRAGGLERS)})
     client.send(encode("ECHO", "begun") + encode("TABLE", "QUERY", "n:*", "SUM", "value"))
     assert client.read() == b"begun"
     assert other("TABLE", "CREATE", "n:*") == "OK"
-    assert client.read() == STRAYS
+    assert client.read() == STRAGGLERS
 
 
 def test_a_client_that_leaves_or_a_replica_that_reloads_in_mid_query(start_server, server, client,
@@ -243,7 +243,7 @@ def test_a_client_that_leaves_or_a_replica_that_reloads_in_mid_query(start_serve
         client.send(encode("TABLE", "QUERY", "n:*", "COUNT"))
         point(server, primary)
         reply = client.read()
-        assert reply in (2 * STRAYS, 1) or reply.code == "LOADING"
+        assert reply in (2 * STRAGGLERS, 1) or reply.code == "LOADING"
         return reply == 1
     wait_until(count_is_the_primarys, "the replica has reloaded")
 
