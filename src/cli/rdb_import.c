@@ -6,6 +6,7 @@
 #include "cli/connection.h"
 #include "cli/packed.h"
 #include "cli/rdb_file.h"
+#include "cli/rdb_stream_import.h"
 #include "cli/report.h"
 #include "rdb/format.h"
 #include "store/libraries.h"
@@ -224,6 +225,10 @@ static void write_member(struct rdb_import *import)
     char room[SCORE_TEXT_SIZE];
     if (import->skips)
         return;
+    if (reader->type == TYPE_STREAM) {
+        rdb_stream_send(&import->pipeline, reader);
+        return;
+    }
     if (import->chunk_count >= CHUNK_ARGUMENTS || import->chunk.length >= CHUNK_BYTES)
         send_chunk(import);
     if (reader->type == TYPE_ZSET)
@@ -232,6 +237,14 @@ static void write_member(struct rdb_import *import)
     add_argument(import, reader->member.text);
     if (reader->type == TYPE_HASH)
         add_argument(import, reader->member.value);
+    if (reader->member.deadline_ms != DEADLINE_NONE) {
+        send_chunk(import);
+        pipeline_command(&import->pipeline, BYTES("HPEXPIREAT"), reader->key, 4);
+        pipeline_argument(&import->pipeline, i64_to_bytes(room, reader->member.deadline_ms));
+        pipeline_argument(&import->pipeline, BYTES("FIELDS"));
+        pipeline_argument(&import->pipeline, BYTES("1"));
+        pipeline_argument(&import->pipeline, scalar_bytes(reader->member.text, room));
+    }
 }
 
 /* A collection gets its deadline last, or it might expire half-way and be made again without one. */

@@ -4,6 +4,8 @@
 #include "base/digest.h"
 #include "base/number.h"
 #include "base/vector.h"
+#include "cli/packed.h"
+#include "cli/reading_stream.h"
 #include "cli/report.h"
 
 #include <stdlib.h>
@@ -27,7 +29,8 @@ static const struct {
     [READING_ZSET] = {"zset", "ZRANGE"}, /* ZSCAN rounds scores */
     [READING_HASH] = {"hash", "HSCAN", "HLEN"},
     [READING_SET] = {"set", "SSCAN", "SCARD"},
-    [READING_OTHER] = {"stream or a module's type"},
+    [READING_STREAM] = {"stream", "XRANGE"},
+    [READING_OTHER] = {"a module's type"},
 };
 
 /* The commands that one server has been sent, in the order of their replies. */
@@ -71,11 +74,16 @@ void reader_select(struct reader *reader, int database)
     freeReplyObject(reply);
 }
 
+static void refuse_answer(const struct round *round, struct bytes key, const redisReply *reply)
+{
+    fail("%s does not give the key %s: %s", round->reader->peer->name, show(key).text,
+         reply->type == REDIS_REPLY_ERROR ? reply->str : "its answer has the wrong form");
+}
+
 static void check_answer(const struct round *round, struct bytes key, const redisReply *reply, int type)
 {
     if (reply->type != type)
-        fail("%s does not give the key %s: %s", round->reader->peer->name, show(key).text,
-             reply->type == REDIS_REPLY_ERROR ? reply->str : "its answer has the wrong form");
+        refuse_answer(round, key, reply);
 }
 
 /* Each key gets two replies: its type, and its deadline. */
@@ -141,7 +149,7 @@ static size_t take_members(struct reading *reading, const redisReply *members)
     return members->elements / width;
 }
 
-static void take_page(struct reading *reading, const redisReply *page)
+static void take_page(struct reading *reading, const redisReply *page, bool with_deadlines)
 {
     bool is_first = reading->cursor == 0;
     if (page->elements != 2 || !digits_to_u64(reply_bytes(page->element[0]), &reading->cursor))
@@ -149,6 +157,24 @@ static void take_page(struct reading *reading, const redisReply *page)
     take_members(reading, page->element[1]);
     if (reading->cursor == 0)
         reading->state = is_first ? READING_WHOLE : READING_TO_COUNT;
+    const redisReply *pairs = page->element[1];
+    for (size_t i = 0; with_deadlines && i < pairs->elements; i += 2, reading->field_count++) {
+        packed_append(&reading->fields, reply_bytes(pairs->element[i]));
+        reading->state = READING_TO_TIME;
+    }
+}
+
+/* A server that lacks the command has no deadlines. */
+static void take_deadlines(struct reading *reading, const redisReply *reply)
+{
+    struct bytes rest = buffer_bytes(&reading->fields);
+    reading->state = reading->cursor ? READING_STARTED : READING_TO_COUNT;
+    for (size_t i = 0; i < MIN(reply->elements, reading->field_count); i++) {
+        struct bytes field = packed_take(&rest);
+        if (reply->element[i]->integer > 0)
+            add_member(reading, field, (uint64_t)reply->element[i]->integer);
+    }
+    reading->fields.length = reading->field_count = 0;
 }
 
 static void on_piece(void *context, struct bytes key, const redisReply *reply)
@@ -157,6 +183,13 @@ static void on_piece(void *context, struct bytes key, const redisReply *reply)
     struct reading *reading = round->readings.items[round->answered++];
     if (reply->type == REDIS_REPLY_ERROR && strstr(reply->str, "WRONGTYPE")) {
         reading->state = READING_TORN;
+    } else if (reading->type == READING_STREAM) {
+        if (!reading_take_stream(reading, reply))
+            refuse_answer(round, key, reply);
+    } else if (reading->state == READING_TO_TIME) {
+        if (reply->type != REDIS_REPLY_ERROR || !strstr(reply->str, "unknown command"))
+            check_answer(round, key, reply, REDIS_REPLY_ARRAY);
+        take_deadlines(reading, reply);
     } else if (reading->state == READING_TO_COUNT) {
         check_answer(round, key, reply, REDIS_REPLY_INTEGER);
         reading->state = (uint64_t)reply->integer == reading->length ? READING_WHOLE : READING_TORN;
@@ -166,7 +199,7 @@ static void on_piece(void *context, struct bytes key, const redisReply *reply)
     } else {
         check_answer(round, key, reply, REDIS_REPLY_ARRAY);
         if (types[reading->type].count)
-            take_page(reading, reply);
+            take_page(reading, reply, reading->type == READING_HASH && round->reader->reads_field_deadlines);
         else if (take_members(reading, reply) < reading->asked)
             reading->state = READING_WHOLE;
     }
@@ -194,6 +227,19 @@ static uint64_t ask_piece(struct round *round, struct bytes key, struct reading 
 {
     struct pipeline *pipeline = &round->pipeline;
     VECTOR_PUSH(&round->readings, reading);
+    if (reading->type == READING_STREAM) {
+        uint64_t expected_bytes = size_piece(reading);
+        reading_ask_stream(pipeline, key, reading);
+        return expected_bytes;
+    }
+    if (reading->state == READING_TO_TIME) {
+        pipeline_command(pipeline, BYTES("HPEXPIRETIME"), key, 2 + reading->field_count);
+        pipeline_argument(pipeline, BYTES("FIELDS"));
+        add_number(pipeline, reading->field_count);
+        for (struct bytes rest = buffer_bytes(&reading->fields); rest.length > 0;)
+            pipeline_argument(pipeline, packed_take(&rest));
+        return reading->fields.length;
+    }
     if (reading->state == READING_TO_COUNT) {
         pipeline_command(pipeline, bytes_of(types[reading->type].count), key, 0);
         return 1;
@@ -260,6 +306,8 @@ void readings_take(struct reader readers[2], struct reading_pair *pairs, size_t 
         }
         end_round(rounds);
     }
+    for (size_t i = 0; i < 2 * count; i++)
+        buffer_free(&pairs[i / 2].sides[i % 2].fields);
     for (size_t side = 0; side < 2; side++)
         VECTOR_FREE(&rounds[side].readings);
 }

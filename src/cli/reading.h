@@ -2,7 +2,9 @@
  * pieces, by commands that every Redis has, so it takes little memory and holds no server up. */
 #pragma once
 
+#include "base/buffer.h"
 #include "cli/peer.h"
+#include "types/stream_id.h"
 
 enum reading_type {
     READING_NONE,
@@ -11,11 +13,13 @@ enum reading_type {
     READING_ZSET,
     READING_HASH,
     READING_SET,
+    READING_STREAM,
     READING_OTHER, /* its value is not read */
 };
 
 enum reading_state {
     READING_STARTED,
+    READING_TO_TIME,  /* the deadlines of the fields that were just read */
     READING_TO_COUNT, /* a scan may repeat members, which the collection's length reveals */
     READING_WHOLE,
     READING_TORN, /* it was seen to change while it was read */
@@ -29,6 +33,9 @@ struct reading {
     uint64_t digest;
 
     uint64_t cursor, bytes_read, asked;
+    stream_id next_id;
+    struct buffer fields; /* packed, while their deadlines are asked for */
+    size_t field_count;
 };
 
 /* One key, on each of two servers. */
@@ -39,7 +46,8 @@ struct reading_pair {
 
 struct reader {
     struct peer *peer;
-    bool lacks_database;    /* so that all keys are missing */
+    bool lacks_database; /* so that all keys are missing */
+    bool reads_field_deadlines;
     bool has_only_ttls;     /* before Redis 7 */
     int64_t clock_ahead_ms; /* of this machine's */
 };

@@ -123,7 +123,7 @@ static bool passes(struct comparison *comparison, const struct reading_pair *pai
 {
     bool agreed = agree(comparison, &pair->sides[0], &pair->sides[1]);
     if (agreed && pair->sides[0].type == READING_OTHER)
-        report_undecided(comparison, pair->key, "streams and modules' types are not read");
+        report_undecided(comparison, pair->key, "modules' types are not read");
     return agreed;
 }
 
@@ -366,8 +366,10 @@ static int conclude(const struct comparison *comparison)
              "keep changing",
              comparison->undecided, comparison->undecided == 1 ? " is" : "s are");
     for (size_t side = 0; side < 2; side++) {
-        if (has_field_deadlines(&comparison->peers[side])) {
-            note("%s has deadlines on hash fields, which are not compared", comparison->peers[side].name);
+        if (has_field_deadlines(&comparison->peers[side]) &&
+            !comparison->readers[side].reads_field_deadlines) {
+            note("%s got its first deadlines on hash fields during this run, so they were not compared",
+                 comparison->peers[side].name);
             complete = false;
         }
     }
@@ -396,6 +398,8 @@ static void connect_to_both(struct comparison *comparison, const struct invocati
             comparison->slack_ms = TTL_SLACK_MS;
         }
     }
+    comparison->readers[0].reads_field_deadlines = comparison->readers[1].reads_field_deadlines =
+        has_field_deadlines(&peers[0]) || has_field_deadlines(&peers[1]);
     struct bytes run_id = peer_field(&peers[0], "run_id");
     if (run_id.length > 0 && bytes_equal(run_id, peer_field(&peers[1], "run_id")))
         fail("%s and %s are one server", peers[0].name, peers[1].name);

@@ -6,6 +6,7 @@
 #define FAMILY_LIST(X)       \
     X(string_commands)       \
     X(hash_commands)         \
+    X(field_expiry_commands) \
     X(list_commands)         \
     X(set_commands)          \
     X(zset_commands)         \

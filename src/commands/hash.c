@@ -116,7 +116,7 @@ static enum status hincrbyfloat(struct call *call)
 
     struct bytes pair[2] = {call->args[2]};
     TRY(add_floats(value, delta, room, &pair[1]));
-    TRY(store_hash_set(call->store, key, pair, 2, EVENT_HINCRBYFLOAT, &(size_t){0}));
+    TRY(store_hash_update(call->store, key, pair, 2, EVENT_HINCRBYFLOAT, &(size_t){0}));
     return reply_bulk(call->reply, pair[1]);
 }
 

@@ -26,7 +26,9 @@ static const char *const NAMINGS[NAMING_KINDS] = {
         (" del unlink expire pexpire expireat pexpireat persist restore setnx setex psetex mset "
          " msetnx append setrange hset hmset hsetnx hdel lpush rpush lpushx rpushx linsert lset "
          " lrem ltrim sadd srem zadd zrem zremrangebyrank zremrangebyscore zremrangebylex "
-         " xadd xdel xtrim xsetid xack xgroup xclaim xautoclaim pfadd geoadd "),
+         " xadd xdel xtrim xsetid xack xgroup xclaim xautoclaim hexpire hpexpire hexpireat hpexpireat "
+         "hpersist "
+         " hsetex pfadd geoadd "),
     [NAMING_STORES] = (" bitop sinterstore sunionstore sdiffstore zinterstore zunionstore zdiffstore "
                        " zrangestore geosearchstore "),
     [NAMING_COPIES] = " copy georadius georadiusbymember ",

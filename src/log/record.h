@@ -40,6 +40,8 @@ enum record_scope {
     X(HASH_SET, 6, SCOPE_HASH, 0, -2)                                                                       \
     /* fields */                                                                                            \
     X(HASH_DELETE, 7, SCOPE_HASH, 0, -1)                                                                    \
+    /* deadline, or 0 for none; fields */                                                                   \
+    X(HASH_DEADLINE, 57, SCOPE_HASH, 1, -1)                                                                 \
     X(FLUSHDB, 8, SCOPE_NONE, 0, 0)                                                                         \
     X(FLUSHALL, 9, SCOPE_NONE, 0, 0)                                                                        \
     /* the other database */                                                                                \

@@ -20,6 +20,7 @@ enum {
     RDB_STREAM_VERSION = 10,
     RDB_LIBRARY_VERSION = 10,
     RDB_ACTIVE_TIMES_VERSION = 11,
+    RDB_FIELD_EXPIRY_VERSION = 12,
     RDB_NEWEST_REDIS_VERSION = 14,
     RDB_VALKEY_VERSION = 80,
 };
@@ -47,8 +48,10 @@ enum rdb_code {
     RDB_STREAM_2 = 19,
     RDB_SET_LISTPACK = 20,
     RDB_STREAM_3 = 21,
-    RDB_FIRST_EXPIRING_HASH = 22, /* and Valkey's only one */
-    RDB_LAST_EXPIRING_HASH = 25,
+    RDB_EARLY_TIMED_HASH = 22, /* and, laid out otherwise, Valkey's only one */
+    RDB_EARLY_TIMED_LISTPACK = 23,
+    RDB_TIMED_HASH = 24,
+    RDB_TIMED_LISTPACK = 25,
     RDB_STREAM_4 = 26,
     RDB_STREAM_5 = 27,
     RDB_ARRAY = 28,

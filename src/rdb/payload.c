@@ -3,9 +3,10 @@
 #include "rdb/format.h"
 #include "rdb/reader.h"
 #include "store/restore.h"
-#include "types/hash.h"
+#include "store/stream_record.h"
 #include "types/list.h"
 #include "types/set.h"
+#include "types/timed_hash.h"
 #include "types/zset.h"
 
 static unsigned version_of(struct bytes payload)
@@ -22,11 +23,12 @@ bool rdb_payload_is_intact(struct bytes payload)
 
 static struct entry *create(enum value_type type, struct bytes name)
 {
-    return type == TYPE_HASH   ? hash_create(name)
-           : type == TYPE_LIST ? list_create(name)
-           : type == TYPE_SET  ? set_create(name)
-           : type == TYPE_ZSET ? zset_create(name)
-                               : entry_create(name, TYPE_STRING, BYTES(""), DEADLINE_NONE);
+    return type == TYPE_HASH     ? hash_create(name)
+           : type == TYPE_LIST   ? list_create(name)
+           : type == TYPE_SET    ? set_create(name)
+           : type == TYPE_ZSET   ? zset_create(name)
+           : type == TYPE_STREAM ? stream_create(name)
+                                 : entry_create(name, TYPE_STRING, BYTES(""), DEADLINE_NONE);
 }
 
 /* False if the value has that member already. */
@@ -37,7 +39,10 @@ static bool add(struct entry **value, const struct rdb_member *member)
     struct zset_lookup lookup;
     switch (entry_type(*value)) {
     case TYPE_HASH:
-        return hash_set(value, text, scalar_bytes(member->value, rooms[1]));
+        if (!hash_set(value, text, scalar_bytes(member->value, rooms[1])))
+            return false;
+        hash_set_field_deadline(value, text, member->deadline_ms);
+        return true;
     case TYPE_SET:
         return set_add(value, &text, 1) == 1;
     case TYPE_ZSET:
@@ -54,13 +59,16 @@ static bool add(struct entry **value, const struct rdb_member *member)
     }
 }
 
-static bool read_members(struct rdb_reader *reader, struct entry **value)
+static bool read_members(struct store *store, struct rdb_reader *reader, struct entry **value)
 {
     enum rdb_event event = rdb_read(reader);
     if (event == RDB_READ_VALUE)
         return rdb_refuse_key(reader, "is empty");
     for (; event == RDB_READ_MEMBER; event = rdb_read(reader)) {
-        if (!add(value, &reader->member))
+        const struct rdb_stream *stream = &reader->stream;
+        if (reader->type == TYPE_STREAM ? !stream_record_apply(store, stream_of(*value), &stream->head,
+                                                               stream->items.items, stream->items.count)
+                                        : !add(value, &reader->member))
             return rdb_refuse_key(reader, "has a member twice");
     }
     return event == RDB_READ_VALUE && rdb_read(reader) == RDB_READ_ALL;
@@ -73,7 +81,7 @@ struct entry *rdb_payload_load(struct store *store, struct bytes name, struct by
     rdb_reader_start_payload(&reader, bytes_head(payload, payload.length - RDB_FOOTER_SIZE),
                              version_of(payload));
     struct entry *value = rdb_read(&reader) == RDB_READ_KEY ? create(reader.type, name) : NULL;
-    if (value && !read_members(&reader, &value)) {
+    if (value && !read_members(store, &reader, &value)) {
         store_discard_value(store, value);
         value = NULL;
     }

@@ -4,6 +4,7 @@
 #include "base/score.h"
 #include "rdb/format.h"
 #include "store/libraries.h"
+#include "types/timed_hash.h"
 
 #include <inttypes.h>
 #include <lzf.h>
@@ -28,6 +29,7 @@ static const struct layout {
     enum value_type type;
     bool counted;
     enum blob_kind blob;
+    bool is_timed; /* its fields have deadlines */
 } LAYOUTS[] = {
     [RDB_STRING] = {TYPE_STRING},
     [RDB_LIST] = {TYPE_LIST, true},
@@ -45,6 +47,15 @@ static const struct layout {
     [RDB_HASH_ZIPMAP] = {TYPE_HASH, false, BLOB_ZIPMAP},
     [RDB_HASH_ZIPLIST] = {TYPE_HASH, false, BLOB_ZIPLIST},
     [RDB_HASH_LISTPACK] = {TYPE_HASH, false, BLOB_LISTPACK},
+    [RDB_EARLY_TIMED_HASH] = {TYPE_HASH, true, .is_timed = true},
+    [RDB_EARLY_TIMED_LISTPACK] = {TYPE_HASH, false, BLOB_LISTPACK, true},
+    [RDB_TIMED_HASH] = {TYPE_HASH, true, .is_timed = true},
+    [RDB_TIMED_LISTPACK] = {TYPE_HASH, false, BLOB_LISTPACK, true},
+    [RDB_STREAM_1] = {TYPE_STREAM, true},
+    [RDB_STREAM_2] = {TYPE_STREAM, true},
+    [RDB_STREAM_3] = {TYPE_STREAM, true},
+    [RDB_STREAM_4] = {TYPE_STREAM, true},
+    [RDB_STREAM_5] = {TYPE_STREAM, true},
 };
 
 /* A payload has no key. */
@@ -190,6 +201,21 @@ static bool take_text(struct rdb_reader *reader, struct buffer *room, struct byt
     return true;
 }
 
+bool rdb_take_u64(struct rdb_reader *reader, uint64_t *number)
+{
+    return take_number(reader, sizeof *number, number);
+}
+
+bool rdb_take_length(struct rdb_reader *reader, uint64_t *length)
+{
+    return take_length(reader, length);
+}
+
+bool rdb_take_text(struct rdb_reader *reader, struct buffer *room, struct bytes *text)
+{
+    return take_text(reader, room, text);
+}
+
 static bool parse_score(struct rdb_reader *reader, struct scalar text, double *score)
 {
     *score = (double)text.integer;
@@ -221,6 +247,23 @@ static bool take_plain_member(struct rdb_reader *reader)
            (reader->type != TYPE_ZSET || take_score(reader, &member->score));
 }
 
+static bool set_field_deadline(struct rdb_reader *reader, uint64_t deadline_ms)
+{
+    reader->member.deadline_ms = (int64_t)deadline_ms;
+    return deadline_ms <= FIELD_DEADLINE_MAX || refuse(reader, "a field's deadline is out of range");
+}
+
+/* Redis puts a deadline first, as 0 for none or as one more than a distance. Valkey puts it last, or -1. */
+static bool take_timed_member(struct rdb_reader *reader)
+{
+    uint64_t number;
+    if (reader->version == RDB_VALKEY_VERSION)
+        return take_plain_member(reader) && take_number(reader, 8, &number) &&
+               set_field_deadline(reader, number == UINT64_MAX ? DEADLINE_NONE : MAX(number, 1));
+    return take_length(reader, &number) && take_plain_member(reader) &&
+           set_field_deadline(reader, number ? reader->earliest_ms + number - 1 : DEADLINE_NONE);
+}
+
 static bool refuse_blob(struct rdb_reader *reader)
 {
     return refuse(reader, "%s is malformed", blob_kind_name(reader->blob.kind));
@@ -232,13 +275,23 @@ static bool take_member_of_blob(struct rdb_reader *reader)
     bool in_pairs = reader->type == TYPE_HASH || reader->type == TYPE_ZSET;
     if (!blob_take(&reader->blob, &member->text) || (in_pairs && !blob_take(&reader->blob, &member->value)))
         return refuse_blob(reader);
+    struct scalar deadline;
+    if (LAYOUTS[reader->code].is_timed)
+        return blob_take(&reader->blob, &deadline) && !deadline.data
+                   ? set_field_deadline(reader, (uint64_t)deadline.integer)
+                   : refuse_blob(reader);
     return reader->type != TYPE_ZSET || parse_score(reader, member->value, &member->score);
 }
 
 /* Each kind of step returns false if it is starved or refused, and sets `event` if it has one. */
 static bool step_in_value(struct rdb_reader *reader, enum rdb_event *event)
 {
-    if (reader->left == 0) {
+    if (reader->type == TYPE_STREAM && reader->stream.place != RDB_STREAM_AT_END) {
+        bool has_member = false, taken = rdb_stream_step(reader, &has_member);
+        *event = has_member ? RDB_READ_MEMBER : *event;
+        return taken;
+    }
+    if (reader->left == 0 || reader->type == TYPE_STREAM) {
         reader->place = reader->key.data ? RDB_BETWEEN_KEYS : RDB_AT_END;
         *event = RDB_READ_VALUE;
         return true;
@@ -251,7 +304,7 @@ static bool step_in_value(struct rdb_reader *reader, enum rdb_event *event)
     struct bytes bytes;
     bool taken;
     if (node == NODE_MEMBER) {
-        taken = take_plain_member(reader);
+        taken = LAYOUTS[reader->code].is_timed ? take_timed_member(reader) : take_plain_member(reader);
         *event = RDB_READ_MEMBER;
     } else if (node == NODE_BLOB) {
         taken = take_text(reader, &reader->rooms[0], &bytes) &&
@@ -283,12 +336,6 @@ static bool refuse_type(struct rdb_reader *reader, unsigned code)
     if (code == RDB_MODULE_VALUE || code == RDB_EARLY_MODULE_VALUE)
         return take_module_name(reader, module) &&
                rdb_refuse_key(reader, "has the module type %s, which Suanpan lacks", module);
-    if (code == RDB_STREAM_1 || code == RDB_STREAM_2 || code == RDB_STREAM_3 ||
-        (is_redis && (code == RDB_STREAM_4 || code == RDB_STREAM_5)))
-        return rdb_refuse_key(reader, "is a stream, which Suanpan lacks");
-    if (code >= RDB_FIRST_EXPIRING_HASH &&
-        code <= (is_redis ? RDB_LAST_EXPIRING_HASH : RDB_FIRST_EXPIRING_HASH))
-        return rdb_refuse_key(reader, "is a hash with field expiry, which Suanpan lacks");
     if (is_redis && code == RDB_ARRAY)
         return rdb_refuse_key(reader, "is an array, which Suanpan lacks");
     return rdb_refuse_key(reader, "has the type %u, which Suanpan does not know", code);
@@ -296,11 +343,18 @@ static bool refuse_type(struct rdb_reader *reader, unsigned code)
 
 static bool begin_value(struct rdb_reader *reader, unsigned code, enum rdb_event *event)
 {
-    if (code >= COUNT_OF(LAYOUTS) || LAYOUTS[code].type == TYPE_NONE)
+    if (code >= COUNT_OF(LAYOUTS) || LAYOUTS[code].type == TYPE_NONE ||
+        (reader->version == RDB_VALKEY_VERSION && code > RDB_EARLY_TIMED_HASH))
         return refuse_type(reader, code);
-    reader->left = 1;
+    reader->left = reader->earliest_ms = 1;
+    if ((code == RDB_TIMED_HASH || code == RDB_TIMED_LISTPACK) &&
+        !take_number(reader, 8, &reader->earliest_ms))
+        return false;
     if (LAYOUTS[code].counted && !take_length(reader, &reader->left))
         return false;
+    if (LAYOUTS[code].type == TYPE_STREAM)
+        rdb_stream_start(&reader->stream, reader->left);
+    reader->member.deadline_ms = DEADLINE_NONE;
     reader->code = (uint8_t)code;
     reader->type = LAYOUTS[code].type;
     reader->deadline_ms = reader->next_deadline_ms;
@@ -555,6 +609,7 @@ bool rdb_reader_fill(struct rdb_reader *reader, int fd)
 
 void rdb_reader_free(struct rdb_reader *reader)
 {
+    rdb_stream_free(&reader->stream);
     buffer_free(&reader->window);
     buffer_free(&reader->key_room);
     buffer_free(&reader->rooms[0]);

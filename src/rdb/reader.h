@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/status.h"
 #include "rdb/blob.h"
+#include "rdb/stream_reader.h"
 #include "store/source.h"
 
 enum rdb_event {
@@ -22,6 +23,7 @@ enum rdb_event {
 struct rdb_member {
     struct scalar text;
     struct scalar value; /* of a hash's field */
+    int64_t deadline_ms; /* the same */
     double score;
 };
 
@@ -32,6 +34,7 @@ struct rdb_reader {
     enum value_type type;
     int64_t deadline_ms;
     struct rdb_member member;
+    struct rdb_stream stream;  /* has a stream's member in place of that */
     struct source_mark source; /* if the file says where in a replication stream it was saved */
     bool is_base;              /* of append-only files, which hold the later writes */
     struct failure failure;
@@ -49,6 +52,7 @@ struct rdb_reader {
     uint64_t left; /* of the value's members, or of its blobs */
     struct blob blob;
     int64_t next_deadline_ms;
+    uint64_t earliest_ms; /* of a hash's fields, from which their deadlines count */
 
     struct bytes input; /* the unread end of `window`, or of a payload */
     bool input_ends, starved;
@@ -84,3 +88,8 @@ bool rdb_refuse_key(struct rdb_reader *reader, const char *format, ...) PRINTF_L
 
 /* Leaves it zeroed. */
 void rdb_reader_free(struct rdb_reader *reader);
+
+/* For the steps of rdb/stream_reader.c. Text lies in the input, or else in `room`. */
+MUST_USE bool rdb_take_u64(struct rdb_reader *reader, uint64_t *number);
+MUST_USE bool rdb_take_length(struct rdb_reader *reader, uint64_t *length);
+MUST_USE bool rdb_take_text(struct rdb_reader *reader, struct buffer *room, struct bytes *text);

@@ -53,11 +53,25 @@ static void end_record(struct translation *translation)
     record_end_group(&translation->records);
 }
 
+static void write_stream_member(struct translation *translation)
+{
+    const struct rdb_stream *stream = &translation->reader.stream;
+    struct record_head head = stream->head;
+    head.database = translation->head.database;
+    head.key = translation->head.key;
+    record_write(&translation->records, &head, stream->items.items, stream->items.count);
+    record_end_group(&translation->records);
+}
+
 static void write_member(struct translation *translation)
 {
     const struct rdb_member *member = &translation->reader.member;
     enum value_type type = translation->reader.type;
-    char room[INTEGER_TEXT_SIZE];
+    if (type == TYPE_STREAM) {
+        write_stream_member(translation);
+        return;
+    }
+    char room[INTEGER_TEXT_SIZE], value_room[INTEGER_TEXT_SIZE];
     struct bytes text = scalar_bytes(member->text, room);
     if (!translation->in_record)
         begin_record(translation, type);
@@ -67,7 +81,13 @@ static void write_member(struct translation *translation)
     else
         record_add(&translation->records, text);
     if (type == TYPE_HASH)
-        record_add(&translation->records, scalar_bytes(member->value, room));
+        record_add(&translation->records, scalar_bytes(member->value, value_room));
+    if (member->deadline_ms != DEADLINE_NONE) {
+        end_record(translation);
+        write_record(translation, RECORD_HASH_DEADLINE, member->deadline_ms, &text);
+        record_end_group(&translation->records);
+        return;
+    }
     /* Each record repeats the key. */
     if (translation->records.output.length - translation->record_start >=
         RECORD_BYTES + 4 * translation->head.key.length)

@@ -4,7 +4,7 @@
 #include "base/varint.h"
 #include "rdb/format.h"
 #include "rdb/stream_writer.h"
-#include "store/hash.h"
+#include "store/field_expiry.h"
 #include "store/list.h"
 #include "store/scan.h"
 #include "store/set.h"
@@ -121,14 +121,28 @@ static void put_strings(struct writer *writer, const struct scalar strings[], si
         put_string(writer, strings[i]);
 }
 
+static int64_t earliest_field_deadline_ms(const struct key *key)
+{
+    return key->slot ? hash_earliest_deadline_ms(dict_entry(key->slot)) : DEADLINE_NONE;
+}
+
 static void put_hash(struct writer *writer, const struct key *key)
 {
     struct field_value fields[STORE_STEP_FIELDS];
+    int64_t earliest_ms = earliest_field_deadline_ms(key);
+    if (earliest_ms != DEADLINE_NONE)
+        put_number(writer, (uint64_t)earliest_ms, 8);
     put_length(writer, store_hash_length(key));
     for (struct cursor cursor = {0}; !cursor.done;) {
         size_t count = store_hash_next(key, &cursor, STORE_STEP_FIELDS, fields);
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count; i++) {
+            if (earliest_ms != DEADLINE_NONE) {
+                int64_t deadline_ms = store_field_deadline_ms(key, fields[i].field);
+                put_length(writer,
+                           deadline_ms == DEADLINE_NONE ? 0 : (uint64_t)(deadline_ms - earliest_ms + 1));
+            }
             put_strings(writer, (struct scalar[]){scalar_of_bytes(fields[i].field), fields[i].value}, 2);
+        }
     }
 }
 
@@ -190,13 +204,19 @@ static const struct encoder {
 
 static void put_code(struct writer *writer, const struct key *key)
 {
-    bool is_newer = key->type == TYPE_STREAM && writer->version >= RDB_ACTIVE_TIMES_VERSION;
-    put_number(writer, is_newer ? RDB_STREAM_3 : ENCODERS[key->type].code, 1);
+    enum rdb_code code = ENCODERS[key->type].code;
+    if (key->type == TYPE_STREAM && writer->version >= RDB_ACTIVE_TIMES_VERSION)
+        code = RDB_STREAM_3;
+    else if (earliest_field_deadline_ms(key) != DEADLINE_NONE)
+        code = RDB_TIMED_HASH;
+    put_number(writer, code, 1);
 }
 
 /* The oldest that can hold the value. A file goes without active times, so that Redis 7.0 can load it. */
 static unsigned version_for(const struct entry *entry, bool in_file)
 {
+    if (hash_earliest_deadline_ms(entry) != DEADLINE_NONE)
+        return RDB_FIELD_EXPIRY_VERSION;
     if (entry_type(entry) != TYPE_STREAM)
         return RDB_WRITTEN_VERSION;
     return !in_file && rdb_stream_has_active_times(stream_of(entry)) ? RDB_ACTIVE_TIMES_VERSION

@@ -8,6 +8,7 @@
 #include "server/cold.h"
 #include "server/server.h"
 #include "table/roster.h"
+#include "types/zset.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -212,6 +213,7 @@ static void stats_section(const struct server *server, struct buffer *text)
     add_count(text, "rejected_connections", counts->rejected_connections);
     replication_add_stats(server, text);
     add_count(text, "expired_keys", store->expired);
+    add_count(text, "expired_subkeys", store->expired_fields);
     add_count(text, "evicted_keys", store->evicted);
     add_count(text, "keyspace_hits", store->hits);
     add_count(text, "keyspace_misses", store->misses);
@@ -303,9 +305,13 @@ static void keyspace_section(const struct server *server, struct buffer *text)
         const struct deadlines *deadlines = &database->deadlines;
         int64_t left_ms =
             deadlines->count ? (int64_t)(deadlines->sum_ms / deadlines->count) - store->now_ms : 0;
-        if (database_size(database) > 0)
-            buffer_printf(text, "db%u:keys=%" PRIu64 ",expires=%" PRIu64 ",avg_ttl=%" PRId64 "\r\n", i,
-                          database_size(database), deadlines->count, MAX(left_ms, 0));
+        if (database_size(database) == 0)
+            continue;
+        buffer_printf(text, "db%u:keys=%" PRIu64 ",expires=%" PRIu64 ",avg_ttl=%" PRId64, i,
+                      database_size(database), deadlines->count, MAX(left_ms, 0));
+        if (zset_length(database->agenda) > 0)
+            buffer_printf(text, ",subexpiry=%zu", zset_length(database->agenda));
+        buffer_append(text, BYTES("\r\n"));
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/varint.h"
 #include "store/emit.h"
+#include "store/field_expiry.h"
 #include "store/indexing.h"
 #include "store/row.h"
 #include "store/use.h"
@@ -14,6 +15,8 @@ void change_insert(struct key *key, struct entry *entry)
     key->type = entry_type(entry);
     use_note_new(key);
     indexing_arrive(key);
+    if (UNLIKELY(hash_is_timed(entry)))
+        field_expiry_schedule(key, hash_earliest_deadline_ms(entry));
     if (entry->has_deadline)
         database_change_deadline(key->database, DEADLINE_NONE, entry_deadline_ms(entry));
 }
@@ -22,6 +25,8 @@ struct entry *change_take(struct key *key)
 {
     use_note_gone(key);
     indexing_depart(key);
+    if (UNLIKELY(hash_is_timed(key_entry(key))))
+        field_expiry_schedule(key, DEADLINE_NONE);
     struct entry *entry = dict_remove(&key->database->keys, key->slot, key_hash(key));
     if (entry->has_deadline)
         database_change_deadline(key->database, entry_deadline_ms(entry), DEADLINE_NONE);

@@ -18,6 +18,7 @@ static size_t worthwhile_bytes(struct bulk_waste waste)
 static void start_database(struct compaction *compaction)
 {
     compaction->walk = (struct walk){0};
+    compaction->agenda_cursor = (struct cursor){0};
     compaction->use_grid = 0;
     compaction->use_cursor = (struct cursor){0};
     compaction->rosters = (struct roster_walk){0};
@@ -121,6 +122,8 @@ void compaction_step(struct store *store, struct compaction *compaction)
         step_in_sheets(database, &compaction->walk);
     } else if (!compaction->walk.cursor.done) {
         step_in_keys(database, compaction);
+    } else if (database->agenda && !compaction->agenda_cursor.done) {
+        value_compact_whole(&database->agenda, &compaction->agenda_cursor);
     } else if (database->uses && compaction->use_grid < USE_GRIDS) {
         step_in_uses(database->uses, compaction);
     } else if (!indexing_compact_some(database, &compaction->rosters)) {

@@ -11,6 +11,7 @@ struct compaction {
     struct walk walk;             /* its serial is that of a sheet */
     VECTOR(struct entry *) large; /* stand-ins, with just the name, for large values that are still to do */
     struct cursor large_cursor;
+    struct cursor agenda_cursor;
     unsigned use_grid;
     struct cursor use_cursor;
     struct roster_walk rosters;

@@ -27,6 +27,10 @@ bool database_free_some(struct database *database, entry_vector *large)
     if (catalog_free_some(catalog) || use_free_some(database))
         return true;
 
+    if (database->agenda)
+        VECTOR_PUSH(large, database->agenda);
+    database->agenda = NULL;
+
     struct entry *entries[DICT_STEP_SLOTS];
     size_t count = dict_take_some(&database->keys, entries);
     for (size_t i = 0; i < count; i++) {

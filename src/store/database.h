@@ -28,7 +28,8 @@ struct database {
     unsigned index;
     uint64_t serial; /* never used twice: a flush makes a new database, and a swap keeps it */
     struct deadlines deadlines;
-    struct uses *uses; /* NULL unless the policy needs them */
+    struct entry *agenda; /* of hashes with field deadlines, or NULL: see field_expiry.h */
+    struct uses *uses;    /* NULL unless the policy needs them */
 
     struct expiry_pass {
         bool running;

@@ -27,6 +27,9 @@
     X(INCRBYFLOAT, "incrbyfloat", '$')                                       \
     X(HSET, "hset", 'h')                                                     \
     X(HDEL, "hdel", 'h')                                                     \
+    X(HEXPIRE, "hexpire", 'h')                                               \
+    X(HPERSIST, "hpersist", 'h')                                             \
+    X(HEXPIRED, "hexpired", 'h')                                             \
     X(HINCRBY, "hincrby", 'h')                                               \
     X(HINCRBYFLOAT, "hincrbyfloat", 'h')                                     \
     X(SETBIT, "setbit", '$')                                                 \

@@ -1,17 +1,23 @@
 #include "store/expiry.h"
 
 #include "base/cache.h"
+#include "store/field_expiry.h"
 
 enum {
     PASS_INTERVAL_MS = 50
 };
 
-bool expiry_is_due(const struct store *store, const struct database *database)
+static bool pass_is_due(const struct store *store, const struct database *database)
 {
     int64_t since_ms = store->now_ms - database->expiry.started_ms;
     return database->expiry.running ||
            (database->deadlines.count > 0 && database->deadlines.earliest_ms < store->now_ms &&
             (since_ms >= PASS_INTERVAL_MS || since_ms < 0));
+}
+
+bool expiry_is_due(const struct store *store, const struct database *database)
+{
+    return pass_is_due(store, database) || field_expiry_is_due(store, database);
 }
 
 static bool has_passed(const struct store *store, struct database *database, int64_t deadline_ms,
@@ -79,6 +85,10 @@ static void step_in_keys(struct store *store, struct database *database, struct 
 
 void expiry_step(struct store *store, struct database *database, struct expiry_yield *yield)
 {
+    if (field_expiry_is_due(store, database))
+        field_expiry_step(store, database, yield);
+    if (!pass_is_due(store, database))
+        return;
     struct expiry_pass *pass = &database->expiry;
     if (!pass->running)
         *pass = (struct expiry_pass){.running = true, .earliest_ms = INT64_MAX, .started_ms = store->now_ms};

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "store/change.h"
 #include "store/collection.h"
+#include "store/field_expiry.h"
 #include "store/indexing.h"
 #include "store/row.h"
 #include "types/hash.h"
@@ -19,7 +20,8 @@ size_t store_hash_length(const struct key *key)
     if (key->type == TYPE_NONE)
         return 0;
     if (key->slot)
-        return hash_length(key_entry(key));
+        return hash_length(key_entry(key)) -
+               (key_hides_fields(key) ? hash_count_due(key_entry(key), key->hidden_before_ms) : 0);
     return bits_count(block_columns_of(*key->place.slot, key->place.row) >> 1);
 }
 
@@ -31,11 +33,25 @@ bool store_hash_get(const struct key *key, struct bytes field, struct scalar *va
         struct bytes text = {0};
         bool found = hash_get(key_entry(key), field, &text);
         *value = scalar_of_bytes(text);
-        return found;
+        return found && !(key_hides_fields(key) && field_is_hidden(key, field));
     }
     unsigned column = table_find_field(key->table, field);
     *value = scalar_of_integer(0);
     return column != TABLE_NO_FIELD && grid_get(key->place, column, &value->integer);
+}
+
+static NEVER_INLINE size_t next_shown(const struct key *key, struct cursor *cursor, size_t wanted,
+                                      struct hash_pair pairs[HASH_STEP_PAIRS])
+{
+    size_t shown = 0;
+    while (shown == 0 && !cursor->done) {
+        size_t count = hash_next(key_entry(key), cursor, wanted, pairs);
+        for (size_t i = 0; i < count; i++) {
+            pairs[shown] = pairs[i];
+            shown += !field_is_hidden(key, pairs[i].field);
+        }
+    }
+    return shown;
 }
 
 size_t store_hash_next(const struct key *key, struct cursor *cursor, size_t wanted,
@@ -44,7 +60,8 @@ size_t store_hash_next(const struct key *key, struct cursor *cursor, size_t want
     size_t count = 0;
     if (key->type != TYPE_NONE && key->slot) {
         struct hash_pair pairs[HASH_STEP_PAIRS];
-        count = hash_next(key_entry(key), cursor, wanted, pairs);
+        count = key_hides_fields(key) ? next_shown(key, cursor, wanted, pairs)
+                                      : hash_next(key_entry(key), cursor, wanted, pairs);
         for (size_t i = 0; i < count; i++)
             fields[i] = (struct field_value){pairs[i].field, scalar_of_bytes(pairs[i].value)};
         return count;
@@ -65,7 +82,10 @@ size_t store_hash_next(const struct key *key, struct cursor *cursor, size_t want
 struct field_value store_hash_random(struct store *store, const struct key *key)
 {
     if (key->slot) {
-        struct hash_pair pair = hash_random(key_entry(key), &store->random_state);
+        struct hash_pair pair;
+        do
+            pair = hash_random(key_entry(key), &store->random_state);
+        while (key_hides_fields(key) && field_is_hidden(key, pair.field));
         return (struct field_value){pair.field, scalar_of_bytes(pair.value)};
     }
     struct field_value fields[STORE_STEP_FIELDS];
@@ -126,10 +146,35 @@ static NEVER_INLINE size_t put_pairs(struct store *store, struct key *key, const
     return added;
 }
 
+/* For the start of a write to the fields that are every `step`th item. */
+static ALWAYS_INLINE enum status find_fields(struct store *store, struct key *key, const struct bytes items[],
+                                             size_t count, size_t step)
+{
+    TRY(change_expect(store, key, TYPE_HASH));
+    if (key_hides_fields(key))
+        field_expiry_purge(store, key, items, count, step);
+    return STATUS_OK;
+}
+
+static ALWAYS_INLINE bool is_timed(const struct key *key)
+{
+    return key->slot && UNLIKELY(hash_is_timed(key_entry(key)));
+}
+
 enum status store_hash_set(struct store *store, struct key *key, const struct bytes pairs[], size_t count,
                            enum event event, size_t *added)
 {
-    TRY(change_expect(store, key, TYPE_HASH));
+    TRY(find_fields(store, key, pairs, count, 2));
+    if (is_timed(key))
+        field_expiry_clear(store, key, pairs, count, 2);
+    *added = put_pairs(store, key, pairs, count, event);
+    return STATUS_OK;
+}
+
+enum status store_hash_update(struct store *store, struct key *key, const struct bytes pairs[], size_t count,
+                              enum event event, size_t *added)
+{
+    TRY(find_fields(store, key, pairs, count, 2));
     *added = put_pairs(store, key, pairs, count, event);
     return STATUS_OK;
 }
@@ -137,7 +182,7 @@ enum status store_hash_set(struct store *store, struct key *key, const struct by
 enum status store_hash_add(struct store *store, struct key *key, struct bytes field, int64_t delta,
                            int64_t *sum)
 {
-    TRY(change_expect(store, key, TYPE_HASH));
+    TRY(find_fields(store, key, &field, 1, 1));
     unsigned column = takes_cells(key) ? table_find_field(key->table, field) : TABLE_NO_FIELD;
     int64_t value = 0;
     struct scalar text;
@@ -176,10 +221,12 @@ static bool delete_field(struct key *key, struct bytes field)
 enum status store_hash_delete(struct store *store, struct key *key, const struct bytes fields[], size_t count,
                               size_t *removed)
 {
-    TRY(change_expect(store, key, TYPE_HASH));
+    TRY(find_fields(store, key, fields, count, 1));
     *removed = 0;
     if (key->type == TYPE_NONE)
         return STATUS_OK;
+    if (is_timed(key))
+        field_expiry_clear(store, key, fields, count, 1);
     indexing_withdraw(key);
     for (size_t i = 0; i < count; i++)
         *removed += delete_field(key, fields[i]);
@@ -213,6 +260,17 @@ static void emit(struct record_writer *records, struct record_head *head, const 
         record_add(records, pairs[i].value);
     }
     record_finish(records);
+    if (hash_is_timed(entry))
+        field_expiry_emit(records, head, entry, pairs, count);
+}
+
+static bool apply_deadline(struct store *store, struct key *key, int64_t deadline_ms,
+                           const struct bytes fields[], size_t count)
+{
+    bool valid = deadline_ms >= 0 && deadline_ms <= FIELD_DEADLINE_MAX;
+    if (valid && store_find(store, key) == TYPE_HASH)
+        store_set_field_deadlines(store, key, fields, count, deadline_ms);
+    return valid;
 }
 
 static bool apply(struct store *store, struct key *key, const struct record_head *head,
@@ -221,7 +279,9 @@ static bool apply(struct store *store, struct key *key, const struct record_head
     size_t changed;
     if (head->kind == RECORD_HASH_DELETE)
         return store_hash_delete(store, key, items, count, &changed) == STATUS_OK;
-    return count == 0 || store_hash_set(store, key, items, count, EVENT_HSET, &changed) == STATUS_OK;
+    if (head->kind == RECORD_HASH_DEADLINE)
+        return apply_deadline(store, key, head->numbers[0], items, count);
+    return count == 0 || store_hash_update(store, key, items, count, EVENT_HSET, &changed) == STATUS_OK;
 }
 
 const struct collection_methods hash_records = {emit, apply};

@@ -26,9 +26,12 @@ size_t store_hash_next(const struct key *key, struct cursor *cursor, size_t want
 /* The hash is not empty. */
 struct field_value store_hash_random(struct store *store, const struct key *key);
 
-/* `pairs` has `count` items: fields and values in turn. */
+/* `pairs` has `count` items: fields and values in turn. The first takes their deadlines away, and the second
+ * keeps them. */
 MUST_USE enum status store_hash_set(struct store *store, struct key *key, const struct bytes pairs[],
                                     size_t count, enum event event, size_t *added);
+MUST_USE enum status store_hash_update(struct store *store, struct key *key, const struct bytes pairs[],
+                                       size_t count, enum event event, size_t *added);
 
 MUST_USE enum status store_hash_add(struct store *store, struct key *key, struct bytes field, int64_t delta,
                                     int64_t *sum);

@@ -126,8 +126,12 @@ static bool covers(const struct column_index *index, uint64_t id)
 /* A row is read from its block, since a write may have come after it was found. */
 static bool read_value(const struct key *key, unsigned column, int64_t *value)
 {
-    if (key->slot)
-        return member_get_integer(key, family_column_name(key->table, column), value);
+    if (key->slot) {
+        /* An index has a field for as long as its hash does, hidden or not. */
+        struct key stored = *key;
+        stored.hidden_before_ms = 0;
+        return member_get_integer(&stored, family_column_name(key->table, column), value);
+    }
     return key->has_row && grid_get(key->place, column, value);
 }
 

@@ -2,6 +2,7 @@
 #include "base/cache.h"
 #include "store/change.h"
 #include "store/cold.h"
+#include "store/field_expiry.h"
 #include "store/row.h"
 #include "types/value.h"
 
@@ -19,6 +20,7 @@ void store_resolve(struct store *store, unsigned database, struct bytes name, st
     key->table = catalog_owner(&key->database->catalog, name, &key->id);
     key->member = NULL;
     key->hash = 0;
+    key->hidden_before_ms = 0;
     key->place.slot = NULL;
 }
 
@@ -203,6 +205,8 @@ static ALWAYS_INLINE enum value_type find_live(struct store *store, struct key *
     if (find(store, key, only_reads) != TYPE_NONE &&
         UNLIKELY(key->slot ? dict_has_deadline(key->slot) : key->table->deadlines > 0))
         expire_if_due(store, key);
+    if (key->type == TYPE_HASH && key->slot && UNLIKELY(hash_is_timed(key_entry(key))))
+        field_expiry_hide(store, key);
     if (!store->saw_unsettled && store->log && store->log->settled != log_end(store->log))
         store->saw_unsettled = change_is_unsettled(store, key);
     return key->type;

@@ -114,7 +114,7 @@ bool row_fit_fields(struct store *store, const struct key *key, const struct byt
 /* The fields and values, in turn, of a hash that is small enough to be a row; else none. */
 static size_t flatten(const struct entry *hash, struct bytes items[2 * TABLE_MAX_FIELDS])
 {
-    if (hash_dict(hash) || hash_length(hash) > TABLE_MAX_FIELDS)
+    if (entry_encoding(hash) != HASH_PACKED || hash_length(hash) > TABLE_MAX_FIELDS)
         return 0;
     struct hash_pair pairs[HASH_STEP_PAIRS];
     size_t count = hash_next(hash, &(struct cursor){0}, HASH_STEP_PAIRS, pairs);

@@ -26,7 +26,7 @@ enum {
 };
 
 struct store_counts {
-    uint64_t hits, misses, expired;
+    uint64_t hits, misses, expired_fields, expired;
     uint64_t evicted, refused; /* keys and writes, for want of memory */
 };
 
@@ -112,7 +112,8 @@ struct key {
     bool has_row; /* perhaps only a sibling's */
     struct grid_place place;
     dict_slot *slot;
-    struct cell cell; /* of a string that is a row */
+    int64_t hidden_before_ms; /* fields with an earlier deadline: see field_expiry.h */
+    struct cell cell;         /* of a string that is a row */
 };
 
 /* Empty, and ready for replay. */

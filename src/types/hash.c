@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/varint.h"
-#include "types/value.h"
+#include "types/timed_hash.h"
 
 enum {
     PACKED_HEADER_SIZE = 2,
@@ -17,6 +17,11 @@ struct entry *hash_create(struct bytes key)
 {
     const char empty[PACKED_HEADER_SIZE] = {HASH_PACKED, 0};
     return entry_create(key, TYPE_HASH, (struct bytes){empty, sizeof empty}, DEADLINE_NONE);
+}
+
+static ALWAYS_INLINE const struct entry *fields_of(const struct entry *hash)
+{
+    return UNLIKELY(entry_encoding(hash) == HASH_TIMED) ? timed_hash_of(hash)->fields : hash;
 }
 
 struct dict *hash_dict(const struct entry *hash)
@@ -59,12 +64,14 @@ static bool packed_find(const struct entry *hash, struct bytes field, struct byt
 
 size_t hash_length(const struct entry *hash)
 {
+    hash = fields_of(hash);
     const struct dict *dict = hash_dict(hash);
     return dict ? dict->count : *packed_count(hash);
 }
 
 bool hash_get(const struct entry *hash, struct bytes field, struct bytes *value)
 {
+    hash = fields_of(hash);
     const struct dict *dict = hash_dict(hash);
     if (!dict)
         return packed_find(hash, field, &(struct bytes){0}, value);
@@ -113,11 +120,18 @@ bool hash_set(struct entry **hash, struct bytes field, struct bytes value)
         }
         unpack(hash);
     }
+    if (UNLIKELY(entry_encoding(*hash) == HASH_TIMED))
+        return hash_set(&timed_hash_of(*hash)->fields, field, value);
     return dict_set(entry_object(*hash), field, value);
 }
 
 bool hash_delete(struct entry **hash, struct bytes field)
 {
+    if (UNLIKELY(entry_encoding(*hash) == HASH_TIMED)) {
+        bool found = hash_delete(&timed_hash_of(*hash)->fields, field);
+        hash_set_field_deadline(hash, field, DEADLINE_NONE);
+        return found;
+    }
     struct dict *dict = hash_dict(*hash);
     if (dict) {
         uint64_t field_hash = digest_keyed(field);
@@ -137,6 +151,7 @@ bool hash_delete(struct entry **hash, struct bytes field)
 size_t hash_next(const struct entry *hash, struct cursor *cursor, size_t wanted,
                  struct hash_pair pairs[HASH_STEP_PAIRS])
 {
+    hash = fields_of(hash);
     const struct dict *dict = hash_dict(hash);
     if (dict) {
         struct entry *entries[DICT_STEP_SLOTS];
@@ -155,6 +170,7 @@ size_t hash_next(const struct entry *hash, struct cursor *cursor, size_t wanted,
 
 struct hash_pair hash_random(const struct entry *hash, uint64_t *random_state)
 {
+    hash = fields_of(hash);
     const struct dict *dict = hash_dict(hash);
     if (dict)
         return pair_of(dict_random(dict, random_state));

@@ -9,6 +9,7 @@
 enum hash_encoding {
     HASH_PACKED,
     HASH_DICT,
+    HASH_TIMED, /* see timed_hash.h */
 };
 
 struct hash_pair {

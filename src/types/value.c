@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "types/hll.h"
+#include "types/timed_hash.h"
 
 static const char *const TYPE_NAMES[] = {
     [TYPE_NONE] = "none", [TYPE_STRING] = "string", [TYPE_HASH] = "hash",     [TYPE_LIST] = "list",
@@ -30,7 +31,7 @@ static const struct value_methods *methods_of(const struct entry *entry)
                                                           [TYPE_SET] = &set_methods,
                                                           [TYPE_ZSET] = &zset_methods,
                                                           [TYPE_STREAM] = &stream_methods};
-    return methods[entry_type(entry)];
+    return hash_is_timed(entry) ? &timed_hash_methods : methods[entry_type(entry)];
 }
 
 /* Redis's name for the nearest of its own encodings, since tools know no others. */
@@ -66,6 +67,15 @@ struct entry *value_copy(const struct entry *entry, struct bytes key)
 void value_compact(struct entry *entry, struct cursor *cursor)
 {
     methods_of(entry)->compact(entry, cursor);
+}
+
+void value_compact_whole(struct entry **entry, struct cursor *cursor)
+{
+    *entry = entry_compact(*entry);
+    if (value_is_large(*entry))
+        value_compact(*entry, cursor);
+    else
+        cursor->done = true;
 }
 
 bool value_free_some(struct entry *entry)

@@ -24,6 +24,9 @@ struct entry *value_copy(const struct entry *entry, struct bytes key);
 /* Lets the allocator move the next part of a large value. */
 void value_compact(struct entry *entry, struct cursor *cursor);
 
+/* The same for a value of any size that is in no dict, and for its entry. */
+void value_compact_whole(struct entry **entry, struct cursor *cursor);
+
 /* Frees part of the value, and returns whether any is left. When none is, the entry is freed too. */
 bool value_free_some(struct entry *entry);
 

@@ -91,7 +91,7 @@ def test_a_malformed_payload_is_refused_with_its_place(client):
         (b"\x0b" + rdb.string(struct.pack("<II", 3, 1) + b"abc"), "an intset is malformed"),
         (b"\x10" + rdb.string(struct.pack("<IH", 9, 1) + b"\x01\x01\xff"), "a listpack is malformed"),
         (b"\x12\x01\x03", "unknown kind"),
-        (b"\x13", "is a stream"),
+        (b"\x13\x01\x01a\x01b", "malformed node"),
         (b"\x64", "has the type 100"),
     ]:
         reply = client("RESTORE", "key", 0, rdb.payload(body), "REPLACE")

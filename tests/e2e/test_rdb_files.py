@@ -20,10 +20,9 @@ from support.wait import now_ms, wait_until
 KEY = b"\0" + rdb.string(b"key") + rdb.string(b"value")
 MODULE_ID = b"\x81" + bytes.fromhex("45e25238df912c03")
 REFUSED = {
-    "stream": (rdb.file(KEY + b"\xfe\x02\x15\x06events"), 'the key "events" in database 2 is a stream'),
-    "field expiry": (rdb.file(b"\x19\x01h", b"REDIS0012"), '"h" in database 0 is a hash with field expiry'),
-    "valkey's field expiry": (rdb.file(b"\x16\x01h", b"VALKEY080"),
-                              '"h" in database 0 is a hash with field expiry'),
+    "array": (rdb.file(KEY + b"\xfe\x02\x1c\x05seats", b"REDIS0014"), '"seats" in database 2 is an array'),
+    "producers": (rdb.file(b"\x1a\x01s" + bytes(10) + b"\x05\x05\x01", b"REDIS0013"), "idempotent"),
+    "far field": (rdb.file(b"\x16\x01h\x01\x01f\x01v" + b"\x7f" * 8, b"VALKEY080"), "is out of range"),
     "valkey's next type": (rdb.file(b"\x17\x01h", b"VALKEY080"), '"h" in database 0 has the type 23'),
     "module value": (rdb.file(b"\x07\x03doc" + MODULE_ID),
                      '"doc" in database 0 has the module type ReJSON-RL'),
@@ -206,9 +205,19 @@ def as_in_json(value):
     return type(value)(map(as_in_json, value)) if isinstance(value, (list, set, tuple)) else value
 
 
+def stream_from_json(key):
+    entries = [(entry["id"], entry["fields"]) for node in key.get("entries") or [] for entry in node["msgs"]
+               if not entry["deleted"]]
+    groups = {group["name"]: (group["lastId"], {
+        consumer["name"]: [[row["id"], row["deliveryTime"], row["deliveryCount"]]
+                           for row in group.get("pending", []) if row["id"] in consumer.get("pending", [])]
+        for consumer in group.get("consumers", [])}) for group in key.get("groups", [])}
+    return key["lastId"], entries, groups
+
+
 def from_json(keys, now):
     readers = {"string": lambda key: key["value"], "list": lambda key: key["values"],
-               "hash": lambda key: key["hash"],
+               "hash": lambda key: key["hash"], "stream": stream_from_json,
                "set": lambda key: set(key["members"]),
                "zset": lambda key: sorted(((entry["member"], entry["score"]) for entry in key["entries"]),
                                           key=lambda entry: entry[::-1])}
@@ -219,16 +228,11 @@ def from_json(keys, now):
 
 
 def test_files_of_many_versions_load_to_their_json(real_data, start_on):
-    lacking = {"stream": "is a stream", "issue27": "is a stream", "hfe": "field expiry"}
     descriptions = sorted((real_data / "rdb").glob("*.json"))
     assert len(descriptions) > 30
     for description in descriptions:
         print(description.name)
         server = start_on(description.with_suffix(".rdb").read_bytes())
-        refusals = [words for name, words in lacking.items() if name in description.name]
-        if refusals:
-            assert refusals[0] in server.fail_to_start()
-            continue
         client, items = server.start().client(), json.loads(description.read_text())
         libraries = [as_dict(library)[b"library_code"].decode()
                      for library in client("FUNCTION", "LIST", "WITHCODE")]
@@ -236,4 +240,7 @@ def test_files_of_many_versions_load_to_their_json(real_data, start_on):
         expected = from_json([item for item in items if item["type"] not in ("aux", "functions")],
                              now_ms(client))
         rdb.assert_same(as_in_json(rdb.contents(server)), expected)
+        for item in items:
+            for field, deadline in item.get("expire", {}).items():
+                assert client("HPEXPIRETIME", item["key"], "FIELDS", 1, field) == [deadline or -1]
         server.kill()

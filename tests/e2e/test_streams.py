@@ -1,11 +1,15 @@
 """What the oracle test cannot see of streams: waiting, clocks, rough trims, events, replicas and the log."""
 
+import itertools
+
 import pytest
 
+from support import rdb
 from support.events import events_of
-from support.replication import follow, wait_in_step
-from support.resp import NULL_ARRAY, as_dict
+from support.replication import follow, info, replicaof, wait_in_step
+from support.resp import NULL_ARRAY, Error, as_dict
 from support.snapshots import wait_for_snapshot
+from support.wait import wait_until
 from support.waiting import block, blocked_count
 from workload.streams import FIELDS, outline
 
@@ -125,7 +129,7 @@ def fill(client):
     client.load(map(str.split, [
         "XDEL s 1 9", "XGROUP CREATE s idle $", "XGROUP CREATE s g 0", "XGROUP CREATECONSUMER s g new",
         "XREADGROUP GROUP g ann COUNT 70 STREAMS s >", "XCLAIM s g bo 0 2 5 RETRYCOUNT 300 TIME 1000",
-        "XDEL s 2", "XGROUP CREATE empty g 5 MKSTREAM"]))
+        "XGROUP CREATE empty g 5 MKSTREAM"]))
 
 
 def saved_parts(client):
@@ -139,3 +143,48 @@ def test_redis_loads_the_streams_of_an_export(client, tool, oracle):
     oracle.stop()
     assert tool("export", "--rdb", oracle.dir / "dump.rdb").returncode == 0
     assert saved_parts(oracle.start().client()) == saved_parts(client)
+
+
+def test_streams_come_from_redis_in_every_way(start_server, server, client, tool, oracle):
+    theirs = oracle.client()
+    fill(theirs)
+    assert tool("import", rdb.saved(oracle)).returncode == 0
+    assert saved_parts(client) == saved_parts(theirs)
+
+    theirs("XDEL", "s", 2)
+    for key in ("s", "empty"):
+        assert client("RESTORE", key, 0, theirs("DUMP", key), "REPLACE") == "OK"
+        assert client("RESTORE", key, 0, client("DUMP", key), "REPLACE") == "OK"
+    assert saved_parts(server.restart(kill=True).client()) == saved_parts(theirs)
+
+    theirs("CONFIG", "SET", "repl-diskless-sync-delay", 0)
+    heir = start_server(*replicaof(oracle))
+    wait_until(lambda: info(heir)["master_link_status"] == "up", "the first sync is done")
+    theirs.load(map(str.split, ["XTRIM s MAXLEN ~ 5 LIMIT 200", "XADD s MINID ~ 30 LIMIT 100 * f v",
+                                "XAUTOCLAIM s g cy 0 - COUNT 9", "PFADD h a b", "PFCOUNT h"]))
+    wait_until(lambda: heir.client()("GET", "h") == theirs("GET", "h"), "the count has come")
+    assert saved_parts(heir.client()) == saved_parts(theirs)
+
+
+def test_a_damaged_payload_is_refused_or_gives_a_stream_that_works(client):
+    client.load(map(str.split, ["XADD s 1 a 1", "XADD s 2 b text", "XADD s 3 a -5000", "XGROUP CREATE s g 0",
+                                "XREADGROUP GROUP g ann COUNT 2 STREAMS s >"]))
+    body, refused = client("DUMP", "s")[:-10], 0
+    for at, mask in itertools.product(range(1, len(body)), [1, 0x80, 0xff]):
+        damaged = rdb.payload(body[:at] + bytes([body[at] ^ mask]) + body[at + 1:], version=11)
+        if isinstance(client("RESTORE", "t", 0, damaged, "REPLACE"), Error):
+            refused += 1
+            continue
+        client.pipeline(map(str.split, ["XADD t * f v", "XAUTOCLAIM t g bo 0 -", "XINFO CONSUMERS t g"]))
+        assert len(client("XREVRANGE", "t", "+", "-")) == client("XLEN", "t")
+    assert refused > len(body)
+
+
+def test_verify_tells_streams_apart(server, client, oracle, run_tool):
+    for change in ["PING", "XDEL s 30", "XACK s g 3", "XCLAIM s g ann 0 5", "XGROUP SETID s idle 1",
+                   "XSETID empty 7"]:
+        for each in (client, oracle.client()):
+            each("FLUSHALL")
+            fill(each)
+        client(*change.split())
+        assert run_tool("verify", server.port, oracle.port, "--quiet-ms", 20).returncode == (change != "PING")

@@ -46,8 +46,23 @@ def _scored(reply):
     return [(member, float(score)) for member, score in zip(reply[::2], reply[1::2])]
 
 
+def _stream(reply):
+    whole = as_dict(reply)
+    entries = [(id, as_dict(fields)) for id, fields in whole[b"entries"]]
+    groups = {group[b"name"]: (group[b"last-delivered-id"], {
+        consumer[b"name"]: consumer[b"pending"] for consumer in map(as_dict, group[b"consumers"])})
+        for group in map(as_dict, whole[b"groups"])}
+    return whole[b"last-generated-id"], entries, groups
+
+
+def _read(key, type):
+    name, *rest = READERS[type][0]
+    return (*name.split(), key, *rest)
+
+
 READERS = {"string": (["GET"], bytes), "list": (["LRANGE", 0, -1], list), "set": (["SMEMBERS"], set),
-           "hash": (["HGETALL"], as_dict), "zset": (["ZRANGE", 0, -1, "WITHSCORES"], _scored)}
+           "hash": (["HGETALL"], as_dict), "zset": (["ZRANGE", 0, -1, "WITHSCORES"], _scored),
+           "stream": (["XINFO STREAM", "FULL", "COUNT", 0], _stream)}
 
 
 def contents(server):
@@ -58,8 +73,7 @@ def contents(server):
             client("SELECT", database)
             keys = client("KEYS", "*")
             types = client.load(("TYPE", key) for key in keys)
-            values = client.load((READERS[type][0][0], key, *READERS[type][0][1:])
-                                 for key, type in zip(keys, types))
+            values = client.load(map(_read, keys, types))
             deadlines = client.load(("PEXPIRETIME", key) for key in keys)
             found |= {(database, key): (type, READERS[type][1](value), deadline)
                       for key, type, value, deadline in zip(keys, types, values, deadlines)}

@@ -3,7 +3,8 @@
 #include "base/digest.h"
 #include "base/random.h"
 #include "store/change.h"
-#include "store/hash.h"
+#include "store/field_expiry.h"
+#include "store/hll.h"
 #include "store/list.h"
 #include "store/set.h"
 #include "store/string.h"
@@ -81,6 +82,20 @@ static void change_string(struct workload *workload, struct key *key)
             store_set_range(store, key, offset + 20, *roll_items(workload, 1), EVENT_SETRANGE, &(size_t){0}));
 }
 
+/* Mixes splices with writes at an offset, which they move. */
+static void change_sketch(struct workload *workload, struct key *key)
+{
+    struct store *store = workload->store;
+    size_t choice = roll(workload, 8), count = roll_count(workload);
+    enum status status = choice == 0 ? store_set_range(store, key, roll(workload, 2) ? 6 : 20, BYTES("\x81"),
+                                                       EVENT_SETRANGE, &(size_t){0})
+                         : choice == 1
+                             ? store_hll_count(store, key, true, &(uint64_t){0})
+                             : store_hll_add(store, key, roll_items(workload, count), count, &(bool){0});
+    if (status != STATUS_OK)
+        store_delete(store, key);
+}
+
 static uint64_t digest_string(const struct key *key)
 {
     return digest_scalar(store_string(key), 0);
@@ -89,9 +104,12 @@ static uint64_t digest_string(const struct key *key)
 static void change_hash(struct workload *workload, struct key *key)
 {
     struct store *store = workload->store;
-    size_t choice = roll(workload, 4), count = roll_count(workload);
+    size_t choice = roll(workload, 5), count = roll_count(workload);
     const struct bytes *items = roll_items(workload, 2 * count);
-    if (choice == 0)
+    int64_t deadline_ms = roll(workload, 4) ? store->now_ms + (1 << roll(workload, 20)) : DEADLINE_NONE;
+    if (choice == 4 && store_find(store, key) == TYPE_HASH)
+        store_set_field_deadlines(store, key, items, count, deadline_ms);
+    else if (choice == 0)
         expect_no_surprise(store_hash_set(store, key, items, 2 * count, EVENT_HSET, &(size_t){0}));
     else if (choice == 1)
         expect_no_surprise(store_hash_delete(store, key, items, 2 * count, &(size_t){0}));
@@ -105,7 +123,9 @@ static uint64_t digest_hash(const struct key *key)
     struct field_value fields[STORE_STEP_FIELDS];
     for (struct cursor cursor = {0}; !cursor.done;) {
         for (size_t i = store_hash_next(key, &cursor, 32, fields); i-- > 0;)
-            sum += digest_scalar(fields[i].value, digest_plain(fields[i].field, 0));
+            sum += digest_scalar(
+                fields[i].value,
+                digest_plain(fields[i].field, (uint64_t)store_field_deadline_ms(key, fields[i].field)));
     }
     return sum;
 }
@@ -286,7 +306,9 @@ static void change_once(struct workload *workload)
     const struct family *family = roll_key(workload, &named);
     struct key *key = &named.key;
     uint64_t choice = roll(workload, 100);
-    if (choice < 70)
+    if (choice < 35 && family->type == TYPE_STRING && key->name.data[0] == '0')
+        change_sketch(workload, key);
+    else if (choice < 70)
         TYPES[family->type].change(workload, key);
     else if (choice < 76)
         TYPES[FAMILIES[roll(workload, COUNT_OF(FAMILIES))].type].change(workload, key);

@@ -1,0 +1,177 @@
+#include "store/field_expiry.h"
+
+#include "store/change.h"
+#include "store/indexing.h"
+#include "store/row.h"
+#include "types/zset.h"
+
+enum {
+    STEP_FIELDS = 64,
+    STEP_BYTES = 16 * 1024,
+};
+
+int64_t store_field_deadline_ms(const struct key *key, struct bytes field)
+{
+    return key->slot ? hash_field_deadline_ms(key_entry(key), field) : DEADLINE_NONE;
+}
+
+void field_expiry_schedule(const struct key *key, int64_t deadline_ms)
+{
+    struct entry **agenda = &key->database->agenda;
+    struct zset_lookup lookup;
+    if (!*agenda)
+        *agenda = zset_create(BYTES(""));
+    bool found = zset_find(*agenda, zset_member_of_text(key->name), &lookup);
+    if (deadline_ms == DEADLINE_NONE && found)
+        zset_remove(agenda, &lookup);
+    else if (deadline_ms != DEADLINE_NONE && (!found || lookup.score != (double)deadline_ms))
+        zset_put(agenda, &lookup, (double)deadline_ms);
+}
+
+/* Memory and the log. Returns whether any deadline has changed. */
+static bool put_deadlines(struct store *store, struct key *key, const struct bytes items[], size_t count,
+                          size_t step, int64_t deadline_ms)
+{
+    struct entry *hash = key_entry(key);
+    int64_t earliest_ms = hash_earliest_deadline_ms(hash);
+    bool changed = false;
+    for (size_t i = 0; i < count; i += step) {
+        if (deadline_ms == DEADLINE_NONE ? hash_field_deadline_ms(hash, items[i]) == DEADLINE_NONE
+                                         : !hash_get(hash, items[i], &(struct bytes){0}))
+            continue;
+        hash_set_field_deadline(&hash, items[i], deadline_ms);
+        if (store->records && !changed)
+            record_begin(store->records, RECORD_OF(key, HASH_DEADLINE, deadline_ms));
+        if (store->records)
+            record_add(store->records, items[i]);
+        changed = true;
+    }
+    if (store->records && changed)
+        record_finish(store->records);
+    change_moved(key, hash);
+    if (hash_earliest_deadline_ms(hash) != earliest_ms)
+        field_expiry_schedule(key, hash_earliest_deadline_ms(hash));
+    return changed;
+}
+
+void field_expiry_clear(struct store *store, struct key *key, const struct bytes items[], size_t count,
+                        size_t step)
+{
+    put_deadlines(store, key, items, count, step, DEADLINE_NONE);
+}
+
+void store_set_field_deadlines(struct store *store, struct key *key, const struct bytes fields[],
+                               size_t count, int64_t deadline_ms)
+{
+    if (count == 0 || (!key->slot && deadline_ms == DEADLINE_NONE))
+        return;
+    if (store_field_deadline_has_passed(store, deadline_ms)) {
+        enum status status = store_hash_delete(store, key, fields, count, &(size_t){0});
+        ASSERT(status == STATUS_OK);
+        return;
+    }
+    if (!key->slot)
+        row_evict(key);
+    if (key_hides_fields(key))
+        field_expiry_purge(store, key, fields, count, 1);
+    if (put_deadlines(store, key, fields, count, 1, deadline_ms))
+        change_announce(store, key, deadline_ms == DEADLINE_NONE ? EVENT_HPERSIST : EVENT_HEXPIRE);
+}
+
+NEVER_INLINE void field_expiry_hide(struct store *store, struct key *key)
+{
+    const struct entry *hash = key_entry(key);
+    size_t due = store_expires_keys(store) ? hash_count_due(hash, store->now_ms) : 0;
+    key->hidden_before_ms = due > 0 ? store->now_ms : 0;
+    if (due == 0 || due < hash_length(hash))
+        return;
+    if (!change_is_possible(store, key)) {
+        key->type = TYPE_NONE;
+        return;
+    }
+    store->counts.expired_fields += due;
+    change_queue_event(store, key, EVENT_HEXPIRED);
+    change_delete(store, key, EVENT_DEL);
+}
+
+bool field_is_hidden(const struct key *key, struct bytes field)
+{
+    int64_t deadline_ms = hash_field_deadline_ms(key_entry(key), field);
+    return deadline_ms != DEADLINE_NONE && deadline_ms < key->hidden_before_ms;
+}
+
+/* The field must not lie in the hash. */
+static void remove_field(struct store *store, struct key *key, struct bytes field)
+{
+    struct entry *hash = key_entry(key);
+    indexing_withdraw(key);
+    hash_delete(&hash, field);
+    change_moved(key, hash);
+    indexing_enter(key);
+    change_log(store, RECORD_OF(key, HASH_DELETE, 0), &field, 1);
+    store->counts.expired_fields++;
+}
+
+static void announce_removal(struct store *store, struct key *key)
+{
+    field_expiry_schedule(key, hash_earliest_deadline_ms(key_entry(key)));
+    change_announce(store, key, EVENT_HEXPIRED);
+}
+
+void field_expiry_purge(struct store *store, struct key *key, const struct bytes items[], size_t count,
+                        size_t step)
+{
+    uint64_t before = store->counts.expired_fields;
+    for (size_t i = 0; i < count; i += step) {
+        if (field_is_hidden(key, items[i]))
+            remove_field(store, key, items[i]);
+    }
+    if (store->counts.expired_fields > before)
+        announce_removal(store, key);
+}
+
+/* The first member of a sorted set that is not empty, copied out of it. */
+static struct bytes copy_first(const struct entry *zset, struct buffer *room)
+{
+    struct zset_item first;
+    char digits[INTEGER_TEXT_SIZE];
+    zset_read(zset, 0, 1, &first);
+    room->length = 0;
+    buffer_append(room, zset_member_bytes(first.member, digits));
+    return buffer_bytes(room);
+}
+
+bool field_expiry_is_due(const struct store *store, const struct database *database)
+{
+    return database->agenda && zset_count_below_score(database->agenda, (double)store->now_ms, false) > 0;
+}
+
+void field_expiry_step(struct store *store, struct database *database, struct expiry_yield *yield)
+{
+    struct buffer name = {0}, field = {0};
+    struct key key;
+    store_resolve(store, database->index, copy_first(database->agenda, &name), &key);
+    /* Looking it up removes a hash that has nothing else. */
+    if (store_find(store, &key) != TYPE_NONE) {
+        size_t due = MIN(hash_count_due(key_entry(&key), store->now_ms), STEP_FIELDS);
+        for (size_t bytes = 0; due > 0 && bytes < STEP_BYTES; due--, bytes += name.length + field.length)
+            remove_field(store, &key, copy_first(timed_hash_of(key_entry(&key))->deadlines, &field));
+        announce_removal(store, &key);
+    }
+    store_end_group(store);
+    yield->examined++;
+    yield->expired++;
+    buffer_free(&name);
+    buffer_free(&field);
+}
+
+void field_expiry_emit(struct record_writer *records, struct record_head *head, const struct entry *hash,
+                       const struct hash_pair pairs[], size_t count)
+{
+    head->kind = RECORD_HASH_DEADLINE;
+    for (size_t i = 0; i < count; i++) {
+        head->numbers[0] = hash_field_deadline_ms(hash, pairs[i].field);
+        if (head->numbers[0] != DEADLINE_NONE)
+            record_write(records, head, &pairs[i].field, 1);
+    }
+}
