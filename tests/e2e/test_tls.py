@@ -246,6 +246,9 @@ def test_the_tool_and_redis_cli_take_the_same_options(start_secure, run_tool, fi
     assert run_tool("import", *options, "--into", "c:*", tmp_path / "rows.csv").returncode == 0
     assert subprocess.run(["redis-cli", *map(str, options), "HGET", "c:20000", "value"], capture_output=True,
                           text=True).stdout == "400000000\n"
+    assert run_tool("export", *options, "--rdb", tmp_path / "all.rdb").returncode == 0
+    assert (tmp_path / "all.rdb").read_bytes().startswith(b"REDIS")
+    assert "20000" in run_tool("query", *options, "c:*", "COUNT").stdout
 
     def complaint(*options):
         result = run_tool("status", *identity, *options)
