@@ -151,7 +151,8 @@ static enum status script_load(struct call *call)
     struct scripts *scripts = call->instance->scripts;
     const struct settings *settings = &call->instance->settings;
     struct script *script = script_cache_find_source(&scripts->cache, call->args[2]);
-    if (!script && scripts->cache.loaded_bytes + call->args[2].length > (size_t)settings->script_memory_limit)
+    bool is_new = !script || chain_holds(&scripts->cache.passing, &script->in_passing);
+    if (is_new && scripts->cache.loaded_bytes + call->args[2].length > (size_t)settings->script_memory_limit)
         return reply_error(call->reply, "ERR The loaded scripts would take more than script-memory-limit. "
                                         "SCRIPT FLUSH forgets them.");
     if (!script && !(script = add(call, call->args[2])))

@@ -4,6 +4,8 @@
 #include "commands/families.h"
 #include "commands/script_gates.h"
 #include "commands/script_run.h"
+#include "rdb/payload.h"
+#include "rdb/writer.h"
 
 enum {
     LOAD_TIMEOUT_MS = 500
@@ -134,6 +136,43 @@ static enum status function_load(struct call *call)
     return status;
 }
 
+static enum status function_dump(struct call *call)
+{
+    struct buffer payload = {0};
+    store_observe_all(call->store);
+    rdb_write_libraries(&payload, &call->store->libraries);
+    reply_bulk(call->reply, buffer_bytes(&payload));
+    buffer_free(&payload);
+    return STATUS_OK;
+}
+
+static enum status function_restore(struct call *call)
+{
+    static const char *const names[] = {
+        [MERGING_APPEND] = "append", [MERGING_REPLACE] = "replace", [MERGING_FLUSH] = "flush"};
+    if (call->count > 4)
+        return STATUS_BAD_SUBCOMMAND;
+    enum merging merging = MERGING_APPEND;
+    while (call->count == 4 && !call_is(call, 3, names[merging])) {
+        if (++merging == COUNT_OF(names))
+            return reply_error(
+                call->reply,
+                "ERR Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.");
+    }
+    if (!rdb_payload_is_intact(call->args[2]))
+        return reply_error(call->reply, "ERR DUMP payload version or checksum are wrong");
+
+    bytes_vector codes = {0};
+    struct failure failure;
+    enum status status = rdb_payload_libraries(call->args[2], &codes, &failure)
+                             ? install(call, &codes, merging)
+                             : reply_error(call->reply, "ERR Bad data format: %s", failure.message);
+    for (size_t i = 0; i < codes.count; i++)
+        memory_free((char *)codes.items[i].data);
+    VECTOR_FREE(&codes);
+    return status == STATUS_OK ? reply_ok(call->reply) : status;
+}
+
 static enum status function_delete(struct call *call)
 {
     if (!library_delete(call->store, call->args[2]))
@@ -259,6 +298,10 @@ static const struct command SUBCOMMANDS[] = {
      "Deletes all libraries."},
     {"list", function_list, -2, COMMAND_NOSCRIPT, NO_KEYS, "[LIBRARYNAME pattern] [WITHCODE]",
      "Describes the libraries and their functions."},
+    {"dump", function_dump, 2, COMMAND_NOSCRIPT, NO_KEYS, "",
+     "Gives all libraries in the form that FUNCTION RESTORE takes."},
+    {"restore", function_restore, -3, COMMAND_GROWS | COMMAND_NOSCRIPT, NO_KEYS,
+     "payload [FLUSH|APPEND|REPLACE]", "Adds the libraries that FUNCTION DUMP gave, here or in Redis."},
     {"stats", function_stats, 2, COMMAND_NOSCRIPT | COMMAND_ALLOW_BUSY, NO_KEYS, "",
      "Tells which function is running, and how many there are."},
     {"kill", function_kill, 2, COMMAND_NOSCRIPT | COMMAND_ALLOW_BUSY, NO_KEYS, "",

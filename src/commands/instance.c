@@ -11,6 +11,7 @@
 #include "repl/replicas.h"
 #include "store/eviction.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -209,8 +210,9 @@ void instance_count_error(struct instance *instance, const struct reply *reply, 
 {
     const char *text = reply->buffer.data + offset + 1;
     struct error_count error = {.count = 1};
+    /* A script can make up any code, and INFO shows it as a name. */
     for (size_t i = 0; i < sizeof error.code - 1 && text[i] != ' ' && text[i] != '\r'; i++)
-        error.code[i] = text[i];
+        error.code[i] = isalnum((unsigned char)text[i]) || text[i] == '-' ? text[i] : '_';
     instance_count_errors(instance, error);
 }
 

@@ -6,6 +6,10 @@
 #include "script/convert.h"
 
 enum {
+    BORROWED_KEYS = 4
+};
+
+enum {
     REPLICATE_NONE,
     REPLICATE_LOG,
     REPLICATE_REPLICAS,
@@ -62,6 +66,22 @@ static const char *prepare(lua_State *lua, struct call *call)
     return NULL;
 }
 
+/* The keys that the script declared have been resolved and prefetched with their batch. */
+static void borrow_key(struct call *call, const struct call *outer)
+{
+    if (call->known->command.keys.last != 1 || call->count < 2)
+        return;
+    for (size_t i = 0; i < MIN(outer->ready_range.count, BORROWED_KEYS); i++) {
+        const struct key *key = &outer->ready_keys[i];
+        if (key->database_index == call->client->database && bytes_equal(key->name, call->args[1])) {
+            call->ready_keys = call->chunks[0];
+            call->ready_keys[0] = *key;
+            call->ready_range = (struct key_range){1, 1, 1};
+            return;
+        }
+    }
+}
+
 /* Pushes the reply, and returns whether it is other than an error. */
 static bool call_command(lua_State *lua)
 {
@@ -72,6 +92,8 @@ static bool call_command(lua_State *lua)
     /* One call may take longer than a thousand instructions. */
     if (call.known && !(call.known->command.flags & COMMAND_FAST))
         sandbox_poll(lua);
+    if (LIKELY(call.known))
+        borrow_key(&call, scripts_of(lua)->run->call);
     dispatch_scripted(&call);
     convert_from_reply(lua, call.reply);
 

@@ -50,7 +50,7 @@ void interpreter_close(struct interpreter *interpreter)
 
 void interpreter_review(struct interpreter *interpreter, const struct settings *settings)
 {
-    if (UNLIKELY(sandbox_is_bloated(&interpreter->sandbox, (size_t)settings->script_memory_limit)))
+    if (UNLIKELY(sandbox_is_spent(&interpreter->sandbox, (size_t)settings->script_memory_limit)))
         interpreter_close(interpreter);
 }
 

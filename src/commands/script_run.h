@@ -91,7 +91,7 @@ MUST_USE bool interpreter_run(struct interpreter *interpreter, const struct sett
                               lua_CFunction body, void (*watch)(struct sandbox *));
 void interpreter_close(struct interpreter *interpreter);
 
-/* Closes it if it is bloated. Call at the end of a command that has run anything in it. */
+/* Closes it if it is spent. Call at the end of a command that has run anything in it. */
 void interpreter_review(struct interpreter *interpreter, const struct settings *settings);
 
 /* Lets Lua collect a function, unless the interpreter has been closed since that generation. */

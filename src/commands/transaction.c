@@ -104,7 +104,7 @@ static enum status exec(struct call *call)
     *open = (struct transaction){0};
     if (transaction.refused) {
         status = reply_error(call->reply, "EXECABORT Transaction discarded because of previous errors.");
-    } else if (status == STATUS_OUT_OF_MEMORY) {
+    } else if (status == STATUS_OUT_OF_MEMORY || status == STATUS_READ_ONLY || status == STATUS_NO_REPLICAS) {
         status = reply_error(call->reply, "EXECABORT Transaction discarded because of: %s",
                              status_message(status));
     } else if (status == STATUS_OK && transaction_is_stale(call->store, &transaction)) {

@@ -88,14 +88,17 @@ static bool exchange_all(struct courier *courier, const struct buffer *requests,
     return exchange.unsent.length == 0 || fail(courier, "writing to", "it answered before it was asked");
 }
 
-static bool connect_and_greet(struct courier *courier)
+static bool connect_anew(struct courier *courier)
+{
+    struct failure why;
+    courier->fd = dial(courier->route.host, courier->route.port, &why);
+    courier->is_connected = courier->fd >= 0;
+    return courier->is_connected || fail(courier, "connecting to", why.message);
+}
+
+static bool greet(struct courier *courier)
 {
     const struct courier_route *route = &courier->route;
-    struct failure why;
-    courier->fd = dial(route->host, route->port, &why);
-    courier->is_connected = courier->fd >= 0;
-    if (!courier->is_connected)
-        return fail(courier, "connecting to", why.message);
     bool greeted =
         exchange_all(courier, &route->greeting, route->greeting_count) && !courier->failure.message[0];
     courier->accepted.length = 0;
@@ -110,7 +113,7 @@ void courier_run(void *job)
     /* A kept connection has nothing to say, unless it has been closed. */
     if (courier->is_connected && poll(&(struct pollfd){courier->fd, POLLIN}, 1, 0) != 0)
         disconnect(courier);
-    if (courier->is_connected || connect_and_greet(courier))
+    if ((courier->is_connected || connect_anew(courier)) && greet(courier))
         exchange_all(courier, &courier->requests, courier->request_count);
 }
 

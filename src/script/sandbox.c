@@ -44,6 +44,17 @@ static HOT_PATH void *allocate(void *context, void *memory, size_t old_size, siz
     return moved;
 }
 
+/* Lua grows the stack of a coroutine that is not running where it could catch no error, and would end the
+ * process. The error is raised in the main thread instead, past any coroutines between. */
+static int on_panic(lua_State *lua)
+{
+    struct sandbox *sandbox = sandbox_of(lua);
+    sandbox->is_broken = true;
+    sandbox->verdict = OUT_OF_MEMORY;
+    lua_pushnil(sandbox->lua);
+    return lua_error(sandbox->lua);
+}
+
 void sandbox_poll(lua_State *lua)
 {
     struct sandbox *sandbox = sandbox_of(lua);
@@ -246,10 +257,10 @@ bool sandbox_run(struct sandbox *sandbox, lua_CFunction body, size_t limit_bytes
     return outcome == 0;
 }
 
-bool sandbox_is_bloated(struct sandbox *sandbox, size_t limit_bytes)
+bool sandbox_is_spent(struct sandbox *sandbox, size_t limit_bytes)
 {
     const struct heap *heap = &sandbox->heap;
-    if (UNLIKELY(heap->held_bytes > limit_bytes / 2))
+    if (UNLIKELY(sandbox->is_broken || heap->held_bytes > limit_bytes / 2))
         return true;
     if (LIKELY(heap->held_bytes <= sandbox->settled_bytes + SLACK_BYTES))
         return false;
@@ -318,6 +329,7 @@ void sandbox_open(struct sandbox *sandbox, lua_CFunction furnish)
 {
     *sandbox = (struct sandbox){.limit_bytes = SIZE_MAX, .collect_at_bytes = SIZE_MAX};
     lua_State *lua = sandbox->lua = lua_newstate(allocate, sandbox);
+    lua_atpanic(lua, on_panic);
     open_globals(lua, furnish);
     lua_pushcfunction(lua, note_error);
     lua_pushcfunction(lua, enter);

@@ -26,6 +26,7 @@ struct sandbox {
 
     size_t limit_bytes; /* there is none between runs */
     size_t collect_at_bytes, settled_bytes;
+    bool is_broken; /* it may not run again */
     bool settings_changed, seeded;
     unsigned short random_state[3], unseeded_state[3]; /* a seed holds for one run */
     struct buffer scratch;                             /* for a C function, until it returns or calls Lua */
@@ -51,8 +52,8 @@ void sandbox_close(struct sandbox *sandbox, struct chain *waste);
 /* Calls `body` with no arguments. False if that raised an error. */
 MUST_USE bool sandbox_run(struct sandbox *sandbox, lua_CFunction body, size_t limit_bytes);
 
-/* Between runs: whether it holds so much that it had better be closed. */
-bool sandbox_is_bloated(struct sandbox *sandbox, size_t limit_bytes);
+/* Between runs: whether it is broken, or holds so much that it had better be closed. */
+bool sandbox_is_spent(struct sandbox *sandbox, size_t limit_bytes);
 
 /* The rest is for C functions that run inside. */
 

@@ -1,4 +1,5 @@
 /* Lua's own libraries and `bit`, with guards on whatever could break the sandbox or crash Lua 5.1. */
+#include "base/number.h"
 #include "base/random.h"
 #include "script/modules.h"
 
@@ -105,6 +106,16 @@ static int guard_coroutine(lua_State *lua)
 {
     sandbox_poll(lua);
     return call_guarded(lua);
+}
+
+/* Most of what scripts convert is whole numbers, on which Lua would call strtod twice. */
+static int quick_tonumber(lua_State *lua)
+{
+    int64_t integer;
+    if (lua_gettop(lua) != 1 || lua_type(lua, 1) != LUA_TSTRING || !bytes_to_i64(to_bytes(lua, 1), &integer))
+        return call_guarded(lua);
+    lua_pushnumber(lua, (lua_Number)integer);
+    return 1;
 }
 
 static int guard_collector(lua_State *lua)
@@ -256,6 +267,7 @@ static void open_base(lua_State *lua)
     guard_function(lua, "next", guard_read);
     guard_function(lua, "pairs", guard_pairs);
     guard_function(lua, "unpack", guard_unpack);
+    guard_function(lua, "tonumber", quick_tonumber);
     guard_function(lua, "pcall", guard_pcall);
     guard_function(lua, "xpcall", guard_xpcall);
     guard_function(lua, "collectgarbage", guard_collector);

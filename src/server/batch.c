@@ -99,7 +99,10 @@ static HOT_PATH void resolve_keys(struct batch *batch)
             key++->member = spec->member_at ? &arguments[spec->member_at] : NULL;
             continue;
         }
-        struct key_range range = key_spec_range(*spec, request->argument_count);
+        struct key_range range =
+            spec->count_at && request->known->command.flags & COMMAND_SCRIPT
+                ? command_counted_keys(&request->known->command, arguments, request->argument_count)
+                : key_spec_range(*spec, request->argument_count);
         range.count = MIN(range.count, (size_t)(batch->keys + BATCH_KEYS - key));
         request->key_range = range;
         for (size_t i = 0; i < range.count; i++)

@@ -25,6 +25,7 @@ static void serve_others(struct server *server, const struct registry *registry)
     struct batch batch;
     batch_init(&batch, instance, registry);
     loop_take_events(server);
+    tls_port_advance(server);
     for (size_t left = instance->ready.length; left > 0 && instance->ready.first; left--) {
         struct client *client = LINK_OWNER(chain_pop(&instance->ready), struct client, in_ready);
         if (clients_may_serve(instance, client))
@@ -32,7 +33,8 @@ static void serve_others(struct server *server, const struct registry *registry)
     }
     batch_finish(&batch);
     batch_free(&batch);
-    send_to_others(instance);
+    if (!server->stopping)
+        send_to_others(instance);
 }
 
 /* No part of a group may reach the log. What has not been handed to its worker has not been acknowledged, so
@@ -42,11 +44,10 @@ static void cut_short(struct server *server, bool group_is_open)
     struct log *log = &server->keeper.log;
     server->cut_short = true;
     script_end(server->instance.scripts, "ERR Script ended by a shutdown");
-    if (!group_is_open)
-        return;
-    log->records.output.length = 0;
+    if (group_is_open)
+        log->records.output.length = 0;
     FOR_EACH_CLIENT (client, &server->instance) {
-        if (client->batched || client->connection.awaited > log->handed)
+        if (client->batched || client->connection.awaited > log_end(log))
             client_kill(&server->instance, client);
     }
 }

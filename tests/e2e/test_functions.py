@@ -49,6 +49,25 @@ def test_libraries_come_back_from_the_log_and_from_snapshots(server, client):
     assert libraries_of(server.restart(kill=True)) == []
 
 
+def test_dumps_go_both_ways_and_a_refused_restore_changes_nothing(server, client, oracle):
+    theirs = oracle.client()
+    theirs.load([("FUNCTION", "LOAD", library("a", f="return 1" + " " * 999)),
+                 ("FUNCTION", "LOAD", library("b", g="return 2"))])
+    payload = theirs("FUNCTION", "DUMP")
+    client.load([("FUNCTION", "LOAD", library("b", h="return 3")), ("FUNCTION", "LOAD", library("c", f=""))])
+    before = libraries_of(server)
+    for arguments, words in [([payload], "Library b already"), ([payload, "REPLACE"], "Function f already"),
+                             ([payload[1:], "FLUSH"], "checksum"), ([payload, "ODD"], "Wrong restore policy"),
+                             ([client("SET", "k", 1) and client("DUMP", "k"), "FLUSH"], "Bad data format")]:
+        assert is_error(client("FUNCTION", "RESTORE", *arguments), words)
+    assert libraries_of(server) == before
+    assert client("FUNCTION", "RESTORE", payload, "FLUSH") == "OK"
+    client = server.restart(kill=True).client()
+    assert [client("FCALL", name, 0) for name in "fg"] == [1, 2] and is_error(client("FCALL", "h", 0), "not")
+    assert theirs("FUNCTION", "RESTORE", client("FUNCTION", "DUMP"), "FLUSH") == "OK"
+    assert sorted(libraries_of(oracle)) == libraries_of(server)
+
+
 def test_a_replica_has_its_primarys_libraries(server, client, start_server):
     client.load([("FUNCTION", "LOAD", library("lib", read="return 1", write="return 1")), ("SAVE",)])
     replica = start_server()

@@ -50,6 +50,10 @@ def test_only_what_the_target_took_is_deleted(client, start_server):
     # Neither the password nor a connection that has closed is used again.
     assert is_error(client(*migrate(target, "b", options=["REPLACE"])), "NOAUTH")
     client(*migrate(target, "b", options=password))
+    theirs("ACL", "SETUSER", "default", "resetpass", ">other")
+    assert is_error(client(*migrate(target, "b", options=password)), "WRONGPASS")
+    theirs("ACL", "SETUSER", "default", ">secret")
+    client(*migrate(target, "b", options=password))
     theirs("CLIENT", "KILL", "TYPE", "normal")
     client.load([("MULTI",), migrate(target, "b", options=["REPLACE", *password]), ("EXISTS", "b")])
     assert client("EXEC") == ["OK", 0]

@@ -51,6 +51,20 @@ def test_memory_is_bounded_and_given_back(client):
     assert client("EVAL", garbage, 0) == b"done"
 
 
+def test_memory_can_run_out_anywhere(client, scaled):
+    client("CONFIG", "SET", "script-memory-limit", "1mb")
+    for step in ["coroutine.wrap(function(...) coroutine.yield() end)", "cmsgpack.pack",
+                 "function(...) return cjson.decode(cjson.encode({...})) end",
+                 "function(...) return loadstring('return {' .. table.concat({...}, ',') .. '}') end",
+                 "function(...) return redis.call('mget', ...) end"]:
+        for size in range(1, scaled(400), 29):
+            assert is_error(client("EVAL", f"""local kept, many = {{}}, {{('1'):rep(5000):byte(1, -1)}}
+                while true do
+                    local step = {step}
+                    kept = {{kept, step, ('x'):rep({size}00) .. tostring(kept), pcall(step, unpack(many))}}
+                end""", 0), "script-memory-limit")
+
+
 def test_what_would_crash_lua_is_an_error(client):
     for source, words in [
         ("local function f() return 1 + f() end return f()", "stack overflow"),

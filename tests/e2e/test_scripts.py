@@ -7,9 +7,10 @@ import pytest
 
 from support.cold import cold, freeze
 from support.replication import follow, wait_in_step
-from support.resp import Error, encode
+from support.resp import Client, Error, encode
 from support.scripts import is_error, start_endless, wait_until_busy
 from support.wait import wait_until
+from test_tls import connect, files, free_port, start_secure  # noqa: F401
 
 SAME_AS_REDIS = r"""
 return {1, 2.9, -2.9, 'x', true, false, {}, {{1}}, nil, 7}
@@ -43,6 +44,9 @@ redis.call('select', 3) return redis.call('dbsize')
 redis.call('sadd', 'o', 'c', 'a', 'b') return redis.call('sort', 'o', 'by', 'nosort')
 return {redis.error_reply('word'), redis.error_reply('-MY own'), redis.status_reply('x'), redis.error_reply()}
 return redis.sha1hex('abc')
+return {tonumber('-12'), tonumber('9007199254740993'), tonumber(' 0x10 '), tonumber('11', 2), tonumber('')}
+redis.call('set', KEYS[1], 1) redis.call('select', 2) return redis.call('append', KEYS[1], 'x')
+redis.call('rename', KEYS[1], KEYS[2]) return {redis.call('incr', KEYS[2]), redis.call('incr', KEYS[1])}
 error('plain')
 error({err='CODE of mine'})
 local t = nil; return t.x
@@ -90,6 +94,13 @@ def test_scripts_give_what_redis_gives(server, oracle, protocol):
     assert [pair for pair in pairs if pair[1] != pair[2]] == []
 
 
+def test_an_error_is_counted_once_and_its_code_cannot_forge_a_line_of_info(client):
+    client.pipeline([("EVAL", "redis.call('lpush', 'k', 1) redis.call('get', 'k')", 0),
+                     ("EVAL", "return redis.pcall('get', 'k')", 0), ("EVAL", "return {err='A:\"#\\0'}", 0)])
+    assert client.info("errorstats") == {"errorstat_WRONGTYPE": "count=2", "errorstat_A___": "count=1"}
+    assert client.info("commandstats")["cmdstat_eval"].endswith("failed_calls=3")
+
+
 def test_a_script_is_one_group_with_its_transaction(server, client, run_tool):
     client.load([("EVAL", "redis.call('set', 'a', 1) redis.call('set', 'b', 'x')", 0), ("MULTI",),
                  ("EVAL", "redis.call('set', 'c', 1)", 0), ("SET", "d", 1), ("EXEC",)])
@@ -112,6 +123,7 @@ def test_a_replica_gets_the_effects_and_runs_only_what_reads(server, client, sta
     reader.load([("MULTI",), ("EVAL", read, 0), ("EVAL", "redis.call('del', 'k')", 0)])
     first, second = reader("EXEC")
     assert first == value and second.code == "READONLY"
+    assert reader.pipeline([("MULTI",), ("EVAL", "#!lua\n" + read, 0), ("EXEC",)])[2].code == "EXECABORT"
 
 
 def test_maxmemory_refuses_a_script_only_before_it_has_written(client):
@@ -182,6 +194,9 @@ def test_scripts_that_only_came_by_eval_are_bounded(client):
     shas = [loaded, *map(sha_of, ["return 'often'", padded[0], padded[-1]])]
     assert client("SCRIPT", "EXISTS", *shas) == [1, 1, 0, 1]
     assert int(client.info()["used_memory_scripts"]) <= 33 * 2 ** 20
+    client("CONFIG", "SET", "script-memory-limit", "8mb")
+    refused = [is_error(client("SCRIPT", "LOAD", source), "script-memory-limit") for source in padded[-10:]]
+    assert refused == [False] * 7 + [True] * 3
 
 
 def test_loaded_scripts_outlive_their_interpreter(client):
@@ -204,6 +219,16 @@ def test_an_endless_script_can_be_killed(server, source):
     assert other("SCRIPT", "KILL") == "OK"
     assert is_error(runner.read(), "killed by user")
     assert runner("EVAL", "local n = 0 for i = 1, 5000 do n = n + 1 end return n", 0) == 5000
+
+
+def test_an_operator_can_connect_by_tls_to_kill_it(start_secure, connect):  # noqa: F811
+    server = start_secure()
+    context = connect(server.tls_port).socket.context
+    runner, _ = start_endless(server, "EVAL", "while true do end", 0)
+    with Client((server.host, server.tls_port),
+                lambda plain: context.wrap_socket(plain, server_hostname="localhost")) as operator:
+        assert operator("SCRIPT", "KILL") == "OK"
+    assert is_error(runner.read(), "killed by user")
 
 
 def test_clients_that_came_in_the_same_turn_are_answered_too(server, client):
