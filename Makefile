@@ -16,7 +16,14 @@ run: all
 	@mkdir -p data
 	build/suanpan-server --dir data $(ARGS)
 
-test:
+# The stock Node.js clients that the tests run.
+build/applications/node_modules: tests/e2e/applications/package.json
+	@scripts/install-packages node
+	install -D -m 644 $< $(@D)/package.json
+	npm install --prefix $(@D) --no-package-lock --ignore-scripts --omit=optional --no-audit --no-fund
+	@touch $@
+
+test: build/applications/node_modules
 	@scripts/install-packages build test
 	cmake -S . -B build -G Ninja
 	cmake -S . -B build/sanitize -G Ninja -DSANITIZE=ON
@@ -34,7 +41,8 @@ soak: all
 	cmake --build build --target unit-tests
 	SEEDS=20 build/tests/unit/test_durability
 	$(PYTHON) -m pytest -q -s --build build tests/e2e/test_kill_rounds.py --kill-rounds 1000
-	$(PYTHON) -m pytest -q -n2 --build build tests/e2e/test_oracle.py tests/e2e/test_query_oracle.py --seeds 20
+	$(PYTHON) -m pytest -q -n2 --build build tests/e2e/test_oracle.py tests/e2e/test_query_oracle.py \
+		tests/e2e/test_script_properties.py --seeds 20
 	$(PYTHON) -m pytest -q -n2 --build build tests/e2e/test_failover.py tests/e2e/test_replication_faults.py \
 		--failovers 100 --seeds 20 --timeout 0
 

@@ -17,7 +17,7 @@ from bench.harness import Harness
 from bench.programs import BUILD, REDIS, ROOT, SUANPAN, VALKEY, Program, describe_machine, find_peers
 from bench.results import Results
 from bench.suites import (cold, collections, durability, memory, migration, operations, queries, replication,
-                          speed, waste)
+                          scripts, speed, waste)
 
 PAGE = ROOT / "docs" / "benchmarks.md"
 LEAST_ROWS = 1000
@@ -40,6 +40,7 @@ SUITES = {
     "durability": Suite(durability.run, 5_000_000, rounds=3, seconds=2),
     "cold": Suite(cold.run, 120_000_000, rounds=3),
     "collections": Suite(collections.run, 5_000_000, seconds=0.2),
+    "scripts": Suite(scripts.run, 1_000_000, seconds=0.5),
     "migration": Suite(migration.run, 3_000_000, rounds=3, seconds=0.5),
     "queries": Suite(queries.run, 20_000_000, rounds=3, seconds=0.4),
     "operations": Suite(operations.run, 5_000_000, rounds=3, seconds=0.5),
