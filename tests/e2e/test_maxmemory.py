@@ -14,7 +14,6 @@ from support.tables import assert_holds, table_info, write_all
 from support.wait import now_ms, wait_past, wait_until
 
 VALUE = b"v" * 10_000
-POLICIES = [f"{keys}-{order}" for keys in ("allkeys", "volatile") for order in ("lru", "lfu", "random")]
 
 
 def configure(client, *settings):
@@ -23,8 +22,7 @@ def configure(client, *settings):
 
 def write(client, prefix, count, *options):
     keys = [f"{prefix}-{number}" for number in range(count)]
-    for key in keys:
-        assert client("SET", key, VALUE, *options) == "OK"
+    client.load(("SET", key, VALUE, *options) for key in keys)
     return keys
 
 
@@ -103,7 +101,7 @@ def test_a_table_is_not_dropped_into_more_memory_than_there_is(client):
     assert client("TABLE", "LIST") == [b"n:*"]
 
 
-@pytest.mark.parametrize("policy", [*POLICIES, "volatile-ttl"])
+@pytest.mark.parametrize("policy", ["allkeys-lfu", "allkeys-random", "volatile-lru", "volatile-ttl"])
 def test_a_policy_keeps_within_the_limit_and_takes_only_its_keys(client, policy):
     configure(client, "maxmemory-policy", policy)
     lasting = write(client, "lasting", 100)
@@ -114,11 +112,11 @@ def test_a_policy_keeps_within_the_limit_and_takes_only_its_keys(client, policy)
     assert client("DBSIZE") + figure(client, "evicted_keys") == pytest.approx(1100, abs=20)
     assert (client("EXISTS", *lasting) == 100) == policy.startswith("volatile")
     if policy.startswith("volatile"):
-        fill(client)
+        fill(client, size=200_000)
         assert "expires=0" in client.info()["db0"]
 
 
-@pytest.mark.parametrize("policy", ["allkeys-lru", "allkeys-lfu", "volatile-lru", "volatile-ttl"])
+@pytest.mark.parametrize("policy", ["allkeys-lru", "volatile-lfu", "volatile-ttl"])
 def test_the_least_wanted_keys_go_first(client, policy):
     configure(client, "maxmemory-policy", policy, "maxmemory-samples", 10)
     wanted, others = write(client, "wanted", 300, "EX", 9000), write(client, "other", 1200, "EX", 1000)

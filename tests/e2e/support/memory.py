@@ -18,7 +18,7 @@ def leave_room(client, room_bytes):
     return limit
 
 
-def fill(client, prefix="filler", size=20_000):
+def fill(client, prefix="filler", size=50_000):
     """Writes keys until one is refused. Returns those that were taken."""
     keys = []
     while not isinstance(reply := client("SET", f"{prefix}-{len(keys)}", b"x" * size), Error):
