@@ -260,13 +260,20 @@ static void receive(struct batch *batch, struct client *client)
     }
 }
 
+/* A long pipeline is better left in the socket than in memory, where it counts against `maxmemory`. But a
+ * client that cannot run for its unread replies may not read them before it has sent all. */
+static bool has_enough_input(const struct client *client)
+{
+    return client->connection.unparsed.length >= TURN_BYTES && !client->starved && can_run(client);
+}
+
 void batch_add_client(struct batch *batch, struct client *client)
 {
     /* It was woken since it joined, and batch_finish will see to it. */
     if (client->batched)
         return;
     client->batched = true;
-    if (client->connection.readable)
+    if (client->connection.readable && !has_enough_input(client))
         receive(batch, client);
     if (batch->instance->concerns & CONCERN_DELAY && can_run(client) &&
         overload_may_shed_many(batch->instance, client))

@@ -81,6 +81,11 @@ def test_a_burst_that_swells_the_log_waits_and_is_not_refused(client):
     client.load([("COPY", "large", "copy", "REPLACE")] * 12)
 
 
+def test_a_long_pipeline_stays_in_the_socket(client):
+    leave_room(client, 8 * MB)
+    client.load([("SET", "key", b"x" * 300_000)] * 100)
+
+
 def test_transactions_at_the_limit_answer_as_redis_does(server, oracle):
     def story(client, other):
         replies = client.pipeline([("SET", "a", 1), ("MULTI",), ("INCR", "a")])
