@@ -5,6 +5,7 @@
 #include "base/disk.h"
 #include "cli/cold_files.h"
 #include "cli/live_source.h"
+#include "cli/registrar.h"
 #include "cli/report.h"
 #include "cli/subcommand.h"
 #include "cli/timeline.h"
@@ -20,6 +21,7 @@ enum {
     FLAG_TO,
     FLAG_RATE,
     FLAG_KEEP,
+    FLAG_SHARD,
 };
 
 #define DEFAULT_RATE (100 * MIB)
@@ -288,17 +290,20 @@ static void read_operands(const struct invocation *invocation, const char **sour
         fail_usage("backup takes a data folder or a server to ask for its folder, not both");
 }
 
-static void run_backup(const struct invocation *invocation)
+/* `server` is asked for its folder if `source` is NULL. That has to have the history, unless it is 0. */
+static void back_up(const struct invocation *invocation, const char *source, const struct address *server,
+                    uint64_t history, const char *backup)
 {
-    const char *source, *backup;
-    read_operands(invocation, &source, &backup);
     uint64_t rate = invocation_bytes(invocation, FLAG_RATE, DEFAULT_RATE);
     int64_t keep_seconds = invocation_seconds(invocation, FLAG_KEEP, -1);
 
     struct backup_job job = {0};
-    char *live_path = source ? NULL : open_live_source(&job.source, &invocation->server);
+    char *live_path = source ? NULL : open_live_source(&job.source, server);
     if (source)
         archive_open(&job.source, source);
+    if (history && job.source.history != history)
+        fail("%s here holds other data than %s:%d; run this on that machine, with --shard", job.source.path,
+             server->host, server->port);
     check_for_base(&job.source);
     sync_source(&job.source);
     open_backup(&job, backup, rate);
@@ -317,16 +322,66 @@ static void run_backup(const struct invocation *invocation)
         prune(&job.copier, keep_seconds);
 }
 
+static void back_up_shard(const struct invocation *invocation, const struct registrar *registrar,
+                          const struct shard *shard, const char *backup)
+{
+    if (!shard->primary_lease)
+        fail("the shard %s has no primary; see suanpan cluster status", shard->name);
+    /* Which a shard's name may be. */
+    if (strspn(shard->name, ".") == strlen(shard->name))
+        fail("the shard %s cannot have a folder of that name", shard->name);
+    struct address primary = registrar_address(registrar, &shard->charter.primary);
+    struct buffer path = {0};
+    buffer_printf(&path, "%s/%s", backup, shard->name);
+    back_up(invocation, NULL, &primary, shard->charter.history, path.data);
+    buffer_free(&path);
+}
+
+/* If slots moved between the copying of one shard and another, their keys may be in neither backup. */
+static void back_up_cluster(const struct invocation *invocation, const char *backup)
+{
+    struct registrar registrar;
+    registrar_open(&registrar, &invocation->cluster, &invocation->server);
+    const char *name = invocation->values[FLAG_SHARD];
+    const struct shard *only = name ? registrar_shard(&registrar, name) : NULL;
+    if (mkdir(backup, ACCESSPERMS) < 0 && errno != EEXIST)
+        fail("cannot create the folder %s: %s", backup, strerror(errno));
+    uint64_t version = registrar.view->version;
+    FOR_EACH_SHARD (shard, registrar.view) {
+        if (only ? shard == only : shard->primary_lease || !shard->drained)
+            back_up_shard(invocation, &registrar, shard, backup);
+    }
+    registrar_refresh(&registrar);
+    if (registrar.view->version != version)
+        fail("slots moved during the backup, so its shards do not fit together; run it again");
+    printf("The slot map was at version %" PRIu64 " throughout\n", version);
+    registrar_close(&registrar);
+}
+
+static void run_backup(const struct invocation *invocation)
+{
+    const char *source, *backup;
+    read_operands(invocation, &source, &backup);
+    if (invocation->cluster.given ? source != NULL : invocation->values[FLAG_SHARD] != NULL)
+        fail_usage("backup takes --shard only with --etcd, and a data folder only without");
+    if (invocation->cluster.given)
+        back_up_cluster(invocation, backup);
+    else
+        back_up(invocation, source, &invocation->server, 0, backup);
+}
+
 const struct subcommand backup_subcommand = {
     .name = "backup",
     .synopsis = "[FOLDER] BACKUP [OPTION...]",
     .summary = "Copy what is new in a server's data folder into a backup, while the server runs",
     .uses_server = true,
+    .uses_cluster = true,
     .flags =
         {
             [FLAG_DIR] = {"dir", "FOLDER", "the data folder; default: ask the server"},
             [FLAG_TO] = {"to", "BACKUP", "another way to name the backup"},
             [FLAG_RATE] = {"rate", "BYTES", RATE_HELP "default 100mb"},
+            [FLAG_SHARD] = {"shard", "NAME", "with --etcd, only this shard; default: all"},
             [FLAG_KEEP] = {"keep", "DURATION", "then remove what restores only older moments, as in 30d"},
         },
     .run = run_backup,

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "cli/cell.h"
+#include "cli/registrar.h"
 #include "cli/report.h"
 
 #include <stdlib.h>
@@ -49,14 +50,57 @@ void peer_free(struct peer *peer)
     connection_close(peer->connection);
     freeReplyObject(peer->info);
     memory_free(peer->name);
+    memory_free(peer->host);
 }
 
-struct peer *peers_named(const struct address *defaults, char **operands, size_t operand_count, size_t *count)
+static struct peer peer_in_shard(const struct registrar *registrar, const struct shard *shard,
+                                 const struct endpoint *endpoint, bool leads)
 {
-    *count = MAX(operand_count, 1);
+    struct address address = registrar_address(registrar, endpoint);
+    struct peer peer = peer_named(&address, NULL);
+    struct buffer name = {0};
+    buffer_printf(&name, "%s/%s", shard->name, peer.name);
+    memory_free(peer.name);
+    peer.name = name.data;
+    peer.address.host = peer.host = bytes_duplicate(bytes_of(endpoint->host));
+    peer.leads = leads;
+    return peer;
+}
+
+/* A node that is down is no longer in etcd. But the last primary of a shard that has none is listed, so that
+ * it is missed. */
+static struct peer *peers_of_cluster(const struct invocation *invocation, size_t *count)
+{
+    struct registrar registrar;
+    registrar_open(&registrar, &invocation->cluster, &invocation->server);
+    VECTOR(struct peer) peers = {0};
+    FOR_EACH_SHARD (shard, registrar.view) {
+        const struct endpoint *primary = &shard->charter.primary;
+        if (primary->port && (shard->primary_lease || !shard->drained))
+            VECTOR_PUSH(&peers, peer_in_shard(&registrar, shard, primary, true));
+        FOR_EACH_NODE (node, registrar.view) {
+            if (strcmp(node->shard, shard->name) == 0 && !endpoint_equal(&node->endpoint, primary))
+                VECTOR_PUSH(&peers, peer_in_shard(&registrar, shard, &node->endpoint, false));
+        }
+    }
+    if (peers.count == 0)
+        fail("no node of the cluster %s is up", registrar.cluster);
+    registrar_close(&registrar);
+    *count = peers.count;
+    return peers.items;
+}
+
+struct peer *peers_named(const struct invocation *invocation, size_t first_operand, size_t *count)
+{
+    size_t named = invocation->operand_count - first_operand;
+    if (invocation->cluster.given && named > 0)
+        fail_usage("%s takes servers or --etcd, not both", invocation->subcommand->name);
+    if (invocation->cluster.given)
+        return peers_of_cluster(invocation, count);
+    *count = MAX(named, 1);
     struct peer *peers = memory_allocate(*count * sizeof *peers);
     for (size_t i = 0; i < *count; i++)
-        peers[i] = peer_named(defaults, operand_count ? operands[i] : NULL);
+        peers[i] = peer_named(&invocation->server, named ? invocation->operands[first_operand + i] : NULL);
     return peers;
 }
 

@@ -2,12 +2,17 @@
 #pragma once
 
 #include "cli/connection.h"
+#include "cli/subcommand.h"
 
 struct peer {
     struct address address;
     char *name; /* HOST:PORT or a socket's path, never with a password */
     redisContext *connection;
     redisReply *info; /* the latest answer to INFO */
+
+    /* For a node of a cluster. */
+    char *host;
+    bool leads; /* it is its shard's primary, or was the last */
 };
 
 /* From PORT, HOST:PORT, a URI or a socket's path. What the operand leaves out comes from `defaults`. NULL
@@ -15,9 +20,9 @@ struct peer {
 struct peer peer_named(const struct address *defaults, char *operand);
 void peer_free(struct peer *peer);
 
-/* One for each operand; or, if there is none, the one that `defaults` names. */
-struct peer *peers_named(const struct address *defaults, char **operands, size_t operand_count,
-                         size_t *count);
+/* One for each operand from `first_operand` on; or, if there is none, the one that the options name. With
+ * --etcd, the nodes of that cluster by shard, each primary before its replicas. */
+struct peer *peers_named(const struct invocation *invocation, size_t first_operand, size_t *count);
 void peers_free(struct peer *peers, size_t count);
 
 /* Connects, if that is still to be done, and fetches INFO. */

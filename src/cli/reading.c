@@ -51,8 +51,11 @@ struct reader reader_open(struct peer *peer)
     peer_refresh(peer);
     /* Where the server has this, reading a key does not count as using it. */
     freeReplyObject(connection_try(peer->connection, "CLIENT NO-TOUCH ON"));
+    if (peer_number(peer, "cluster_enabled"))
+        freeReplyObject(connection_call(peer->connection, "READONLY"));
     redisReply *reply = connection_try(peer->connection, "PEXPIRETIME key");
-    struct reader reader = {peer, .has_only_ttls = reply->type == REDIS_REPLY_ERROR};
+    struct reader reader = {peer, .has_only_ttls = reply->type == REDIS_REPLY_ERROR &&
+                                                   strstr(reply->str, "unknown command")};
     freeReplyObject(reply);
     if (reader.has_only_ttls) {
         reply = connection_call(peer->connection, "TIME");

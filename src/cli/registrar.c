@@ -62,12 +62,18 @@ struct shard *registrar_shard(const struct registrar *registrar, const char *nam
     return shard;
 }
 
-redisContext *registrar_connect(const struct registrar *registrar, const struct endpoint *node)
+struct address registrar_address(const struct registrar *registrar, const struct endpoint *node)
 {
     struct address address = registrar->login;
     address.socket_path = NULL;
     address.host = node->host;
     address.port = (int)node->port;
+    return address;
+}
+
+redisContext *registrar_connect(const struct registrar *registrar, const struct endpoint *node)
+{
+    struct address address = registrar_address(registrar, node);
     return connection_open(&address);
 }
 

@@ -24,6 +24,9 @@ void registrar_refresh(struct registrar *registrar);
 /* Submits, and refreshes. False if the change may not have been made, which the view then tells. */
 bool registrar_submit(struct registrar *registrar, struct proposal *proposal);
 
+/* It borrows the endpoint's host. */
+struct address registrar_address(const struct registrar *registrar, const struct endpoint *node);
+
 /* These fail if there is none. */
 struct shard *registrar_shard(const struct registrar *registrar, const char *name);
 redisContext *registrar_connect(const struct registrar *registrar, const struct endpoint *node);

@@ -213,8 +213,7 @@ static void run_status(const struct invocation *invocation)
     unsigned interval_seconds = read_seconds(invocation, FLAG_INTERVAL),
              timeout_seconds = read_seconds(invocation, FLAG_TIMEOUT);
     size_t count;
-    struct peer *peers =
-        peers_named(&invocation->server, invocation->operands, invocation->operand_count, &count);
+    struct peer *peers = peers_named(invocation, 0, &count);
     for (;; sleep(interval_seconds)) {
         struct buffer screen = {0};
         all_well = survey(peers, count, timeout_seconds, &screen);
@@ -234,6 +233,7 @@ const struct subcommand status_subcommand = {
     .synopsis = "[SERVER...] [OPTION...]",
     .summary = "Show servers at a glance; the status is 1 if any is down or in trouble",
     .uses_server = true,
+    .uses_cluster = true,
     .flags =
         {
             [FLAG_WATCH] = {"watch", NULL, "show them again and again"},

@@ -67,8 +67,7 @@ static void run_upgrade(const struct invocation *invocation)
         fail_usage("upgrade takes a file in the servers' engine-dir, and then the servers");
     int64_t wait_seconds = MIN(invocation_seconds(invocation, FLAG_WAIT, 1), INT32_MAX);
     size_t count;
-    struct peer *peers =
-        peers_named(&invocation->server, invocation->operands + 1, invocation->operand_count - 1, &count);
+    struct peer *peers = peers_named(invocation, 1, &count);
     /* A server that is down, or is no Suanpan, is found before anything changes. */
     for (size_t i = 0; i < count; i++) {
         peer_refresh(&peers[i]);
@@ -94,6 +93,7 @@ const struct subcommand upgrade_subcommand = {
     .synopsis = "FILE [SERVER...] [OPTION...]",
     .summary = "Switch running servers to another engine, replicas first",
     .uses_server = true,
+    .uses_cluster = true,
     .flags = {[FLAG_WAIT] = {"wait", "DURATION", "how long each must run well before the next; default 1s"}},
     .run = run_upgrade,
 };

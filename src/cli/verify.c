@@ -45,6 +45,7 @@ struct history {
 struct comparison {
     struct peer peers[2];
     struct reader readers[2];
+    bool is_one_of_many; /* so that each line names the second server */
     const char *pattern;
     uint64_t limit;
     int64_t quiet_ms, patience_ms, pause_ms, slack_ms;
@@ -76,6 +77,8 @@ static void print_key(const struct comparison *comparison, struct bytes key)
 {
     struct buffer quoted = {0};
     buffer_append_quoted(&quoted, key);
+    if (comparison->is_one_of_many)
+        printf("%s ", comparison->peers[1].name);
     printf("db%d %.*s: ", comparison->database, BYTES_ARGS(buffer_bytes(&quoted)));
     buffer_free(&quoted);
 }
@@ -385,11 +388,10 @@ static int conclude(const struct comparison *comparison)
     return complete ? EXIT_SUCCESS : EXIT_TROUBLE;
 }
 
-static void connect_to_both(struct comparison *comparison, const struct invocation *invocation)
+static void connect_to_both(struct comparison *comparison)
 {
     struct peer *peers = comparison->peers;
     for (size_t side = 0; side < 2; side++) {
-        peers[side] = peer_named(&invocation->server, invocation->operands[side]);
         if (peers[side].address.database != 0)
             fail_usage("verify compares all databases, so it takes no number of one");
         comparison->readers[side] = reader_open(&peers[side]);
@@ -415,13 +417,12 @@ static void exit_with_trouble(void)
     _exit(EXIT_TROUBLE);
 }
 
-static void run_verify(const struct invocation *invocation)
+/* Returns the exit status. The peers are left connected. */
+static int compare(const struct invocation *invocation, struct peer *first, struct peer *second)
 {
-    /* As for diff, status 1 is an answer, so a failure needs another. */
-    at_quick_exit(exit_with_trouble);
-    if (invocation->operand_count != 2)
-        fail_usage("verify takes two servers, as in: suanpan verify 10.0.0.1:6379 10.0.0.2:6379");
     struct comparison comparison = {
+        .peers = {*first, *second},
+        .is_one_of_many = invocation->cluster.given,
         .pattern = invocation->values[FLAG_MATCH] ? invocation->values[FLAG_MATCH] : "*",
         .limit = invocation_count(invocation, FLAG_LIMIT, 1000),
         .quiet_ms = read_ms(invocation, FLAG_QUIET_MS, 1000),
@@ -430,7 +431,7 @@ static void run_verify(const struct invocation *invocation)
         .slack_ms = read_ms(invocation, FLAG_SLACK_MS, 0),
         .database = -1,
     };
-    connect_to_both(&comparison, invocation);
+    connect_to_both(&comparison);
 
     progress_start("Compared", "key");
     while (!has_seen_enough(&comparison) && (comparison.database = next_database(&comparison)) >= 0) {
@@ -449,16 +450,53 @@ static void run_verify(const struct invocation *invocation)
     int status = conclude(&comparison);
     VECTOR_FREE(&comparison.page);
     VECTOR_FREE(&comparison.suspects);
-    for (size_t side = 0; side < 2; side++)
-        peer_free(&comparison.peers[side]);
+    *first = comparison.peers[0];
+    *second = comparison.peers[1];
+    return status;
+}
+
+/* Each replica with its primary. A difference anywhere is an answer, whatever else is undecided. */
+static int compare_shards(const struct invocation *invocation, struct peer *peers, size_t count)
+{
+    int status = EXIT_SUCCESS;
+    size_t compared = 0;
+    for (struct peer *peer = peers, *primary = NULL; peer < peers + count; peer++) {
+        if (peer->leads) {
+            primary = peer;
+            if (peer + 1 == peers + count || peer[1].leads)
+                note("%s has no replica to compare it with", peer->name);
+            continue;
+        }
+        if (!primary || strncmp(primary->name, peer->name, strcspn(peer->name, "/") + 1) != 0)
+            fail("%s has no primary to compare it with", peer->name);
+        note("comparing %s with %s", primary->name, peer->name);
+        int verdict = compare(invocation, primary, peer);
+        status = status == EXIT_DIFFERENT || verdict == EXIT_SUCCESS ? status : verdict;
+        compared++;
+    }
+    return compared > 0 ? status : EXIT_TROUBLE;
+}
+
+static void run_verify(const struct invocation *invocation)
+{
+    /* As for diff, status 1 is an answer, so a failure needs another. */
+    at_quick_exit(exit_with_trouble);
+    if (invocation->operand_count != 2 && !invocation->cluster.given)
+        fail_usage("verify takes two servers, as in: suanpan verify 10.0.0.1:6379 10.0.0.2:6379");
+    size_t count;
+    struct peer *peers = peers_named(invocation, 0, &count);
+    int status = invocation->cluster.given ? compare_shards(invocation, peers, count)
+                                           : compare(invocation, &peers[0], &peers[1]);
+    peers_free(peers, count);
     exit(status);
 }
 
 const struct subcommand verify_subcommand = {
     .name = "verify",
-    .synopsis = "SERVER SERVER [OPTION...]",
+    .synopsis = "SERVER SERVER | --etcd URL [OPTION...]",
     .summary = "Check that two live servers hold the same data, or list the keys that differ",
     .uses_server = true,
+    .uses_cluster = true,
     .flags =
         {
             [FLAG_MATCH] = {"match", "GLOB", "only these keys"},

@@ -172,6 +172,7 @@ static const char *start_run(struct server *server, struct cron_entry *entry, co
     client->name = name.data;
     client->database = job->database;
     client->is_never_shed = true;
+    client->reads_stale = true;
     const char *trouble = NULL;
     if (!access_assume(instance, client, job->items[JOB_USER], job->is_admin))
         trouble = "NOPERM the user who made this job is gone or disabled";
