@@ -6,7 +6,7 @@ import io
 import random
 
 import pytest
-from support.cold import cold, cold_files, freeze
+from support.cold import ALL_COLD, cold, cold_files, freeze
 from support.queries import add_indexes, indexes, plan, query, wait_for_indexes
 from support.replication import point
 from support.resp import INT64_MAX, NULL, Error, as_dict, encode
@@ -162,6 +162,25 @@ def test_an_index_is_built_while_its_rows_change(client):
     assert query(client, "n:*", *totals) == [len(small), sum(small)]
 
 
+def test_an_index_follows_expiry_eviction_restore_and_scripts(client, posts):
+    def top():
+        return client("TABLE", "TOP", "post:*", "likes", 9)
+
+    add_indexes(client, "post:*", "likes")
+    client("RESTORE", "post:4", 0, client("DUMP", "post:2"))
+    client("RESTORE", "post:1", 0, client("DUMP", "post:3"), "REPLACE")
+    script = ("redis.call('HINCRBY', KEYS[1], 'likes', 1) "
+              "return redis.call('TABLE', 'TOP', 'post:*', 'likes', 9)")
+    expected = b"post:2 95 post:4 94 post:3 -1 post:1 -1".split()
+    assert client("EVAL", script, 1, "post:2") == top() == expected
+
+    client.load([("PEXPIRE", "post:2", 1), ("PEXPIRE", "post:3", 1), ("EXPIRE", "post:4", 1000)])
+    wait_until(lambda: indexes(client, "post:*")["likes"]["rows"] == 2, "expiry has reached the index")
+    client("CONFIG", "SET", "maxmemory-policy", "allkeys-random", "maxmemory", 1)
+    wait_until(lambda: client("SET", "room", 1) and not client("EXISTS", "post:1"), "the key is evicted")
+    assert top() == [b"post:4", b"94"] * client("EXISTS", "post:4")
+
+
 def test_a_transaction_sees_its_own_writes(client, posts):
     add_indexes(client, "post:*", "likes")
     *_, replies = client.pipeline([
@@ -183,9 +202,10 @@ def slow_family(client):
     write_all(client, {f"n:{number}": "text" if number % 2 else 1 for number in range(2 * STRAGGLERS)})
 
 
-@pytest.mark.parametrize("indexed", [False, True])
-def test_keys_that_change_form_or_value_in_mid_query_are_met_once(server, client, scaled, indexed):
-    count, dice, other = 20_000, random.Random(1), server.client()
+@pytest.mark.parametrize("indexed, options", [(False, ()), (True, ()), (False, ALL_COLD)])
+def test_keys_that_change_form_or_value_in_mid_query_are_met_once(start_server, scaled, indexed, options):
+    server = start_server(*options)
+    count, dice, client, other = 20_000, random.Random(1), server.client(), server.client()
     client("TABLE", "CREATE", "post:*", "HASH", "likes", "n")
     client.load(("HSET", f"post:{n}", "likes", n % 1000, "n", n, *["title", "text"] * (n % 2))
                 for n in range(count))
