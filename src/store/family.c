@@ -2,7 +2,7 @@
 
 #include "store/change.h"
 #include "store/cold.h"
-#include "store/hash.h"
+#include "store/field_expiry.h"
 #include "store/string.h"
 #include "table/shelf.h"
 
@@ -50,6 +50,8 @@ bool family_may_have_expired(const struct family *family)
     const struct deadlines *deadlines = &family->database->deadlines;
     if (table && table->deadlines == 0 && family->roster->stragglers.rows == 0)
         return false;
+    if (family->roster->stragglers.rows > 0 && field_expiry_is_due(family->store, family->database))
+        return true;
     /* The earliest deadline leaves out those of cold rows. */
     return deadlines->count > 0 && (deadlines->earliest_ms < family->store->now_ms ||
                                     (table && table->deadlines > 0 && table->sheet->shelf));
@@ -241,7 +243,9 @@ void members_add(struct members *members, const struct family *family, const str
                  uint64_t id)
 {
     struct bytes name = pattern_key(pattern, id, members->names[members->count]);
-    store_resolve(family->store, family->database->index, name, &members->keys[members->count++]);
+    struct key *key = &members->keys[members->count++];
+    store_resolve(family->store, family->database->index, name, key);
+    key->hidden_before_ms = family->store->now_ms;
 }
 
 /* The store would first look for a cold row, at the cost of a read. */
@@ -292,6 +296,8 @@ enum status family_find(const struct family *family, const uint64_t ids[], size_
 
 bool member_has_expired(const struct store *store, const struct key *key)
 {
+    if (key->type == TYPE_HASH && key_hides_fields(key) && store_hash_length(key) == 0)
+        return true;
     int64_t deadline_ms = key->slot || key->table->deadlines > 0 ? store_deadline_ms(key) : DEADLINE_NONE;
     return deadline_ms != DEADLINE_NONE && deadline_ms < store->now_ms;
 }

@@ -38,7 +38,7 @@ struct bytes family_column_name(const struct table *table, unsigned column);
 /* Looks for stragglers among a few more ordinary keys. A walk needs that to be done. */
 void family_survey(const struct family *family);
 
-/* False if no member can be past its deadline. */
+/* False if no member, and no field of one, can be past its deadline. */
 bool family_may_have_expired(const struct family *family);
 
 /* NULL unless the column has an index that is built, and can be believed. */

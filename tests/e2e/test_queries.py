@@ -11,7 +11,7 @@ from support.queries import add_indexes, indexes, plan, query, wait_for_indexes
 from support.replication import point
 from support.resp import INT64_MAX, NULL, Error, as_dict, encode
 from support.tables import table_info, write_all
-from support.wait import wait_until
+from support.wait import now_ms, wait_past, wait_until
 
 
 @pytest.fixture
@@ -179,6 +179,13 @@ def test_an_index_follows_expiry_eviction_restore_and_scripts(client, posts):
     client("CONFIG", "SET", "maxmemory-policy", "allkeys-random", "maxmemory", 1)
     wait_until(lambda: client("SET", "room", 1) and not client("EXISTS", "post:1"), "the key is evicted")
     assert top() == [b"post:4", b"94"] * client("EXISTS", "post:4")
+
+
+def test_an_index_does_not_show_a_field_that_has_expired(client, posts):
+    add_indexes(client, "post:*", "likes")
+    client.load([("DEBUG", "SET-ACTIVE-EXPIRE", 0), ("HPEXPIRE", "post:2", 1, "FIELDS", 1, "likes")])
+    wait_past(client, now_ms(client) + 1)
+    assert client("TABLE", "TOP", "post:*", "likes", 1) == [b"post:1", b"4"]
 
 
 def test_a_transaction_sees_its_own_writes(client, posts):

@@ -73,13 +73,25 @@ class Site:
         self.client.pipeline(self.write() for _ in range(count))
 
     def mirror(self, expiring=0):
-        """So many keys are then past their deadline, but not yet removed."""
+        """So many keys, and fields of as many others, are then past their deadline but not yet removed."""
         rows = read_family(self.client, self.pattern, self.ids)
         if expiring:
             expired = self.dice.sample(list(rows), expiring)
             self.client.load(("PEXPIRE", self.key(id), 1) for id in expired if rows.pop(id))
+            if self.columns == FIELDS:
+                self.expire_fields(rows, expiring)
             wait_past(self.client, now_ms(self.client) + 1)
         return Mirror(self.pattern, self.columns, rows, self.texts)
+
+    def expire_fields(self, rows, count):
+        commands = []
+        for id in self.dice.sample([id for id, row in rows.items() if "value" not in row], count):
+            fields = self.dice.sample(list(rows[id]), self.dice.choice([1, len(rows[id])]))
+            commands.append(("HPEXPIRE", self.key(id), 1, "FIELDS", len(fields), *fields))
+            rows[id] = {field: value for field, value in rows[id].items() if field not in fields}
+            if not rows[id]:
+                del rows[id]
+        self.client.load(commands)
 
     def check(self, count, expiring=0):
         mirror = self.mirror(expiring)
@@ -111,18 +123,17 @@ def test_hashes_with_and_without_indexes(client, new_site):
     site.fill()
     assert "index" not in site.check(100).plans
     site.churn()
-    site.check(100, expiring=100)
+    site.check(100)
     add_indexes(client, "post:*", *FIELDS)
     assert "index" in site.check(200).plans
     site.churn(4000)
     site.check(200)
-    site.check(150, expiring=100)
-
     counts = ", ".join(f"COUNT({name})" for name in FIELDS)
     kept = site.mirror().sql.execute(f"SELECT {counts} FROM t").fetchone()
     assert tuple(index["rows"] for index in indexes(client, "post:*").values()) == kept
+    site.check(150, expiring=100)
     client("TABLE", "DROP", "post:*")
-    site.check(50)
+    site.check(50, expiring=50)
 
 
 def test_strings_beside_their_siblings(client, new_site):
