@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 C_FILES = $(shell find src tests bench -name '*.[ch]')
 
-.PHONY: all run test soak bench lint format install clean
+.PHONY: all run cluster test soak bench lint format install clean
 
 all:
 	@scripts/install-packages build
@@ -22,6 +22,10 @@ build/applications/node_modules: tests/e2e/applications/package.json
 	install -D -m 644 $< $(@D)/package.json
 	npm install --prefix $(@D) --no-package-lock --ignore-scripts --omit=optional --no-audit --no-fund
 	@touch $@
+
+cluster: all
+	@scripts/install-packages cluster
+	scripts/local-cluster build data/cluster $(ARGS)
 
 test: build/applications/node_modules
 	@scripts/install-packages build test
@@ -45,6 +49,7 @@ soak: all
 		tests/e2e/test_script_properties.py --seeds 20
 	$(PYTHON) -m pytest -q -n2 --build build tests/e2e/test_failover.py tests/e2e/test_replication_faults.py \
 		--failovers 100 --seeds 20 --timeout 0
+	$(PYTHON) -m pytest -q -n2 --build build tests/e2e/test_cluster_faults.py --cluster-faults 100 --timeout 0
 
 bench: all
 	@scripts/install-packages bench

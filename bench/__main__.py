@@ -16,7 +16,7 @@ from bench import chart, report
 from bench.harness import Harness
 from bench.programs import BUILD, REDIS, ROOT, SUANPAN, VALKEY, Program, describe_machine, find_peers
 from bench.results import Results
-from bench.suites import (cold, collections, durability, memory, migration, operations, queries, replication,
+from bench.suites import (cluster, cold, collections, durability, memory, migration, operations, queries, replication,
                           scripts, speed, waste)
 
 PAGE = ROOT / "docs" / "benchmarks.md"
@@ -45,6 +45,7 @@ SUITES = {
     "queries": Suite(queries.run, 20_000_000, rounds=3, seconds=0.4),
     "operations": Suite(operations.run, 5_000_000, rounds=3, seconds=0.5),
     "replication": Suite(replication.run, 20_000_000, rounds=3, seconds=0.5),
+    "cluster": Suite(cluster.run, 20_000_000, rounds=3),
 }
 
 
