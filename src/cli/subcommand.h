@@ -44,7 +44,7 @@ uint64_t invocation_count(const struct invocation *invocation, int flag, uint64_
 uint64_t invocation_bytes(const struct invocation *invocation, int flag, uint64_t if_absent);
 int64_t invocation_seconds(const struct invocation *invocation, int flag, int64_t if_absent);
 
-extern const struct subcommand cluster_subcommand, split_subcommand;
+extern const struct subcommand cluster_subcommand, split_subcommand, plan_subcommand;
 extern const struct subcommand import_subcommand, export_subcommand, query_subcommand, analyze_subcommand,
     backup_subcommand, restore_subcommand, check_subcommand, verify_subcommand, upgrade_subcommand,
     status_subcommand, log_subcommand;
