@@ -52,7 +52,10 @@ class Cluster:
         self.nodes.append(node)
         if self.program.is_peer:
             bus = free_port()
+            # It syncs this file several times for each slot, which would measure the disk.
+            folder = self.stack.enter_context(TemporaryDirectory(dir="/dev/shm"))
             node.start("--cluster-enabled", "yes", "--cluster-port", str(bus),
+                       "--cluster-config-file", f"{folder}/nodes.conf",
                        "--cluster-allow-replica-migration", "no")
             node.call("CLUSTER SET-CONFIG-EPOCH", len(self.nodes))
             self.nodes[0].call("CLUSTER MEET", "127.0.0.1", node.port, bus)
