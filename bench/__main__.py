@@ -16,7 +16,8 @@ from bench import chart, report
 from bench.harness import Harness
 from bench.programs import BUILD, REDIS, ROOT, SUANPAN, VALKEY, Program, describe_machine, find_peers
 from bench.results import Results
-from bench.suites import (cluster, cold, collections, durability, memory, migration, operations, queries, replication,
+from bench.suites import (cluster, cold, collections, durability, memory, migration, operations, queries,
+                          replication,
                           scripts, speed, waste)
 
 PAGE = ROOT / "docs" / "benchmarks.md"

@@ -98,7 +98,8 @@ class Cluster:
                                for run in giver.call("CLUSTER", "SLOTS")), "the slots to move")
 
     def reshard(self, slots: range, giver: Server, taker: Server) -> None:
-        run_tool(*pinned(self.harness.load_core), self.program.path.with_name("redis-cli"), "--cluster", "reshard",
+        run_tool(*pinned(self.harness.load_core), self.program.path.with_name("redis-cli"), "--cluster",
+                 "reshard",
                  f"127.0.0.1:{taker.port}", "--cluster-from", giver.call("CLUSTER", "MYID").decode(),
                  "--cluster-to", taker.call("CLUSTER", "MYID").decode(), "--cluster-slots", len(slots),
                  "--cluster-pipeline", RESHARD_PIPELINE, "--cluster-yes")
@@ -188,7 +189,8 @@ def spread(cluster: Cluster) -> Sample:
     for number in range(15):
         cluster.add(f"b{number}", cluster.harness.load_core)
     cluster.order("rebalance")
-    return {"whole": whole, "giver": bytes_a_row(first) - whole, "taker": bytes_a_row(cluster.nodes[-1]) - whole}
+    return {"whole": whole, "giver": bytes_a_row(first) - whole,
+            "taker": bytes_a_row(cluster.nodes[-1]) - whole}
 
 
 def run(harness: Harness) -> None:
@@ -210,9 +212,11 @@ def run(harness: Harness) -> None:
                 harness.record(row, own, figure, 1e-3 if row.unit == MILLISECONDS else 1)
 
     record(grow, {"atomic": Row("Moving a third, beside atomic slot migration", "Seconds", target_ratio=2),
-                  "reshard": Row("Moving a third, beside redis-cli --cluster reshard", "Seconds", target_ratio=10),
+                  "reshard": Row("Moving a third, beside redis-cli --cluster reshard", "Seconds",
+                                 target_ratio=10),
                   "pause_us": Row("Longest hand-over", MILLISECONDS, target_limit=50)}, 1)
-    record(fail_over, {"seconds": Row("From kill -9 of a primary to the next write", "Seconds", target_limit=5)},
+    record(fail_over,
+           {"seconds": Row("From kill -9 of a primary to the next write", "Seconds", target_limit=5)},
            harness.rounds)
     unit = "More bytes a counter than unsharded"
     record(spread, {"taker": Row("A new one of 16 shards", unit, target_limit=0.7),

@@ -10,7 +10,7 @@
 static const struct subcommand *const subcommands[] = {
     &import_subcommand,  &export_subcommand,  &query_subcommand,  &analyze_subcommand, &backup_subcommand,
     &restore_subcommand, &check_subcommand,   &verify_subcommand, &upgrade_subcommand, &status_subcommand,
-    &log_subcommand,     &cluster_subcommand, &split_subcommand, &plan_subcommand,
+    &log_subcommand,     &cluster_subcommand, &split_subcommand,  &plan_subcommand,
 };
 
 enum {

@@ -58,12 +58,14 @@ static struct needs read_needs(const struct invocation *invocation)
         fail_usage("plan needs --rows and --memory, and takes no operands");
     if (invocation->values[FLAG_COUNTERS] && invocation->values[FLAG_SAMPLE_BYTES])
         fail_usage("--bytes-a-million is in place of --counters");
-    double days = (double)invocation_seconds(invocation, FLAG_HORIZON, 365 * (int64_t)DAY_SECONDS) / DAY_SECONDS;
+    double days =
+        (double)invocation_seconds(invocation, FLAG_HORIZON, 365 * (int64_t)DAY_SECONDS) / DAY_SECONDS;
     double rows = (double)invocation_count(invocation, FLAG_ROWS, 0) +
                   (double)invocation_count(invocation, FLAG_GROWTH, 0) * days;
-    double row_bytes = invocation->values[FLAG_SAMPLE_BYTES]
-                           ? (double)invocation_bytes(invocation, FLAG_SAMPLE_BYTES, 0) / 1e6
-                           : ID_BYTES + COUNTER_BYTES * (double)invocation_count(invocation, FLAG_COUNTERS, 1);
+    double row_bytes =
+        invocation->values[FLAG_SAMPLE_BYTES]
+            ? (double)invocation_bytes(invocation, FLAG_SAMPLE_BYTES, 0) / 1e6
+            : ID_BYTES + COUNTER_BYTES * (double)invocation_count(invocation, FLAG_COUNTERS, 1);
     return (struct needs){rows, fmin(rows, (double)invocation_count(invocation, FLAG_HOT_ROWS, UINT64_MAX)),
                           row_bytes};
 }
@@ -79,17 +81,20 @@ static void run_plan(const struct invocation *invocation)
     struct shard_size size = size_of_shard(&needs, shards);
     while (size.memory > memory || size.disk > disk) {
         if (++shards > SLOT_COUNT)
-            fail("that does not fit on %d such machines, the most shards that a cluster can have", SLOT_COUNT);
+            fail("that does not fit on %d such machines, the most shards that a cluster can have",
+                 SLOT_COUNT);
         size = size_of_shard(&needs, shards);
     }
     double load_seconds = size.hot_bytes / LOADED_BYTES_A_SECOND;
     printf("Rows               %.0f, of %.2f bytes\n", needs.rows, size.row_bytes);
     printf("Shards             %u, on %.0f machines\n", shards, shards * nodes);
-    printf("Memory of each     %.1f GB, with maxmemory at %.1f GB\n", size.memory / GIGABYTE, memory / GIGABYTE);
+    printf("Memory of each     %.1f GB, with maxmemory at %.1f GB\n", size.memory / GIGABYTE,
+           memory / GIGABYTE);
     printf("Disk of each       %.1f GB\n", size.disk / GIGABYTE);
     printf("Restart            %.0f to %.0f seconds, by the length of the log\n", load_seconds,
            load_seconds + LOG_BYTES / REPLAYED_BYTES_A_SECOND);
-    printf("A new replica      %.0f seconds\n", (size.hot_bytes + size.cold_bytes) / SENT_BYTES_A_SECOND + load_seconds);
+    printf("A new replica      %.0f seconds\n",
+           (size.hot_bytes + size.cold_bytes) / SENT_BYTES_A_SECOND + load_seconds);
 }
 
 const struct subcommand plan_subcommand = {
@@ -100,7 +105,8 @@ const struct subcommand plan_subcommand = {
         {
             [FLAG_ROWS] = {"rows", "COUNT", "today"},
             [FLAG_COUNTERS] = {"counters", "COUNT", "in a row; default 1"},
-            [FLAG_SAMPLE_BYTES] = {"bytes-a-million", "SIZE", "what a million of your own rows take, by TABLE INFO"},
+            [FLAG_SAMPLE_BYTES] = {"bytes-a-million", "SIZE",
+                                   "what a million of your own rows take, by TABLE INFO"},
             [FLAG_GROWTH] = {"growth", "COUNT", "new rows a day; default 0"},
             [FLAG_HORIZON] = {"horizon", "DURATION", "of that growth; default 365d"},
             [FLAG_MEMORY] = {"memory", "SIZE", "of a machine"},

@@ -21,4 +21,4 @@ def pytest_addoption(parser):
     group.addoption("--failovers", type=int, default=8, metavar="N",
                     help="how many times a primary is killed under sync-replicas (default: 8)")
     group.addoption("--cluster-faults", type=int, default=5, metavar="N",
-                    help="how many faults, moves or failovers a cluster's seeded tests go through (default: 5)")
+                    help="how many faults a cluster's seeded tests go through (default: 5)")

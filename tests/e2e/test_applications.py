@@ -10,7 +10,7 @@ import pytest
 import redis
 import rq
 
-from support.wait import PATIENCE_SECONDS
+from support.wait import PATIENCE_SECONDS, wait_until
 
 APPLICATIONS = Path(__file__).parent / "applications"
 
@@ -29,14 +29,17 @@ def run(*arguments, **options):
 
 
 @pytest.fixture
-def node(server, build):
-    """Runs one of the programs, and returns the JSON that it prints. A warning fails the test."""
+def node_environment(build):
     modules = build / "applications" / "node_modules"
     assert modules.is_dir(), "run `make build/applications/node_modules` first"
+    return os.environ | {"NODE_PATH": str(modules)}
 
+
+@pytest.fixture
+def node(server, node_environment):
+    """Runs one of the programs, and returns the JSON that it prints. A warning fails the test."""
     def run_program(name):
-        environment = os.environ | {"NODE_PATH": str(modules)}
-        result = run("node", APPLICATIONS / name, *server.address, env=environment)
+        result = run("node", APPLICATIONS / name, *server.address, env=node_environment)
         assert result.stderr == ""
         return json.loads(result.stdout)
     return run_program
@@ -55,6 +58,21 @@ def test_bullmq_runs_jobs(node, client):
 
 def test_ioredis_and_node_redis_work_and_limit_rates(node):
     assert node("clients.js") == [5, 5]
+
+
+def test_ioredis_and_node_redis_count_on_while_a_cluster_grows_and_fails_over(new_cluster, node_environment):
+    cluster = new_cluster().form(a=2, b=1)
+    router = cluster.client()
+    with subprocess.Popen(["node", APPLICATIONS / "cluster.js", *map(str, cluster.primary("b").address)],
+                          text=True,
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=node_environment) as program:
+        wait_until(lambda: router("GET", "io:0") and router("GET", "node:0"), "both are counting")
+        cluster.add("c")
+        cluster.succeed("rebalance")
+        cluster.succeed("failover", "a")
+        laps = json.loads(program.communicate(timeout=PATIENCE_SECONDS)[0])
+    for prefix, total in zip(["io", "node"], laps):
+        assert router.pipeline(("GET", f"{prefix}:{id}") for id in range(40)) == [b"%d" % total] * 40
 
 
 def test_rq_runs_jobs(server, app):

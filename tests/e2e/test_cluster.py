@@ -43,12 +43,14 @@ def test_keys_are_served_by_their_shard_and_redirected_by_the_others(cluster):
     other = next(key for key in map("key:{}".format, range(99)) if key != ours and client("GET", key) is None)
     assert client.pipeline([("MULTI",), ("INCR", ours), ("INCR", other), ("EXEC",), ("GET", ours)])[3:] == [
         CROSS_SLOT, b"1"]
-    for command in (("SELECT", 1), ("SWAPDB", 0, 1), ("MOVE", ours, 1), ("REPLICAOF", "NO", "ONE"), ("FAILOVER",),
+    for command in (("SELECT", 1), ("SWAPDB", 0, 1), ("MOVE", ours, 1), ("REPLICAOF", "NO", "ONE"),
+                    ("FAILOVER",),
                     ("SORT", ours, "BY", "weight:*"), ("SORT", ours, "GET", "name:*")):
         assert "cluster mode" in client(*command).text.lower()
 
     wait_in_step(replica, a)
-    assert replica.client().pipeline([("GET", ours), ("READONLY",), ("GET", ours), ("SET", ours, 2), ("GET", theirs),
+    assert replica.client().pipeline([("GET", ours), ("READONLY",), ("GET", ours), ("SET", ours, 2),
+                                      ("GET", theirs),
                                       ("READWRITE",), ("GET", ours)]) == [
         moved(ours, a), "OK", b"1", moved(ours, a), moved(theirs, b), "OK", moved(ours, a)]
 
@@ -56,7 +58,8 @@ def test_keys_are_served_by_their_shard_and_redirected_by_the_others(cluster):
     assert client("CLUSTER", "COUNTKEYSINSLOT", slot) == 3
     assert len(client("CLUSTER", "GETKEYSINSLOT", slot, 2)) == 2
     dice = random.Random(1)
-    keys = [b"", b"123456789", b"{}x", b"a{b}{c}", b"{{a}}", b"}{a", *(dice.randbytes(size) for size in range(40))]
+    keys = [b"", b"123456789", b"{}x", b"a{b}{c}", b"{{a}}", b"}{a",
+            *(dice.randbytes(size) for size in range(40))]
     assert client.pipeline(("CLUSTER", "KEYSLOT", key) for key in keys) == list(map(slot_of, keys))
 
 
@@ -65,15 +68,18 @@ def test_stock_clients_and_tools_take_it_for_redis_cluster(cluster):
     with redis.RedisCluster(a.host, a.port) as client:
         for number in range(200):
             client.incr(f"views:{number}", number)
-        assert client.mget_nonatomic([f"views:{number}" for number in range(200)]) == [b"%d" % n for n in range(200)]
+        assert client.mget_nonatomic([f"views:{number}" for number in range(200)]) == [b"%d" % n
+                                                                                       for n in range(200)]
         assert sorted(node.port for node in client.get_primaries()) == sorted([a.port, b.port])
     assert sum(cluster.sizes().values()) == 200
 
     def cli(*arguments):
-        return subprocess.run(["redis-cli", *map(str, arguments)], capture_output=True, text=True, check=True).stdout
+        return subprocess.run(["redis-cli", *map(str, arguments)], capture_output=True, text=True,
+                              check=True).stdout
     assert cli("-c", "-p", replica.port, "INCRBY", key_of(b), 7) == "7\n"
     checked = cli("--cluster", "check", f"{b.host}:{b.port}")
-    assert "All nodes agree" in checked and f"All {SLOTS} slots covered" in checked and "1 additional" in checked
+    assert all(words in checked
+               for words in ["All nodes agree", f"All {SLOTS} slots covered", "1 additional"])
 
     shards = [as_dict(shard) for shard in ask(b, "CLUSTER", "SHARDS")]
     assert [shard[b"slots"] for shard in shards] == [[0, 8191], [8192, 16383]]
@@ -196,7 +202,8 @@ def test_keys_that_are_arriving_are_hidden_and_go_if_the_move_is_cancelled(new_c
     with cluster.running("rebalance") as tool:
         wait_until(lambda: b("DBSIZE") > 0, "keys arrive")
         wait_past(b, deadline + 100)
-        assert (b("KEYS", "*"), list(b.scan()), b("RANDOMKEY"), b.info()["expired_keys"]) == ([], [], None, "0")
+        assert (b("KEYS", "*"), list(b.scan()), b("RANDOMKEY"), b.info()["expired_keys"]) == ([], [], None,
+                                                                                              "0")
         assert cluster.succeed("cancel") == "The slots stay with a\n"
         assert tool.wait() == 1 and "was cancelled" in tool.stdout.read()
     wait_until(lambda: b("DBSIZE") == 0, "they are purged")
@@ -270,8 +277,10 @@ def test_a_single_server_says_that_it_is_no_cluster(client, oracle):
 
 def test_etcd_can_want_tls_and_a_login(new_etcd, new_cluster, new_server, tmp_path):
     cert, key = tmp_path / "etcd.crt", tmp_path / "etcd.key"
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-                    "-subj", "/O=test", "-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key],
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+                    "-nodes",
+                    "-subj", "/O=test", "-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout",
+                    key],
                    check=True, capture_output=True)
     context = ssl.create_default_context(cafile=cert)
     context.load_cert_chain(cert, key)
@@ -286,7 +295,8 @@ def test_etcd_can_want_tls_and_a_login(new_etcd, new_cluster, new_server, tmp_pa
     etcd.call("auth/enable")
 
     files = ["--cluster-etcd-ca-file", cert, "--cluster-etcd-cert-file", cert, "--cluster-etcd-key-file", key]
-    cluster = new_cluster(*files, "--cluster-etcd-user", "nodes", "--cluster-etcd-password", "sesame", etcd=etcd)
+    cluster = new_cluster(*files, "--cluster-etcd-user", "nodes", "--cluster-etcd-password", "sesame",
+                          etcd=etcd)
     node = cluster.add("a")
     assert "SSL" in cluster.refusal("status")
     cluster.flags += ["--etcd-cacert", cert, "--etcd-cert", cert, "--etcd-key", key, "--etcd-user", "nodes"]
@@ -302,8 +312,10 @@ def test_heavy_jobs_take_turns_across_the_cluster(cluster):
     first, second = cluster.primary("a").client(), cluster.primary("b").client()
     cluster.client().load(("SET", f"key:{number}", "x" * 1000) for number in range(200))
     first.load([("CONFIG", "SET", "snapshot-rate", 1), ("BGSAVE",)])
-    wait_until(lambda: first.info()["snapshot_bytes_total"] != "0" and first.info()["snapshot_awaits_turn"] == "0"
-               and ask(cluster.primary("a"), "CLUSTER", "MYID").decode() in turn(cluster), "the first has the turn")
+    wait_until(lambda: first.info()["snapshot_bytes_total"] != "0"
+               and first.info()["snapshot_awaits_turn"] == "0"
+               and ask(cluster.primary("a"), "CLUSTER", "MYID").decode() in turn(cluster),
+               "the first has the turn")
     saves = int(second.info()["rdb_saves"])
     second("BGSAVE")
     wait_until(lambda: second.info()["snapshot_awaits_turn"] == "1", "the second waits")

@@ -6,8 +6,6 @@ import shutil
 import signal
 import time
 
-import pytest
-
 from support.cluster import SLOTS, Incrementer
 from support.replication import ask, count, info, noise, wait_in_step
 from support.resp import Error, as_dict, encode
@@ -20,7 +18,8 @@ DOWN = Error("CLUSTERDOWN The cluster is down")
 def wait_in_shape(cluster):
     for shard, nodes in cluster.nodes.items():
         for node in nodes:
-            wait_until(lambda: (state := info(node))["cluster_leads"] == "1" or state.get("master_link_status") == "up",
+            wait_until(lambda: (state := info(node))["cluster_leads"] == "1"
+                       or state.get("master_link_status") == "up",
                        "every node has its role")
 
 
@@ -97,7 +96,8 @@ def test_while_etcd_is_down_only_stale_reads_are_served_and_nothing_is_lost(new_
     wait_until(lambda: ask(primary, "SET", "key", 1) == DOWN, "the primary stops")
 
     assert ask(primary, "GET", "key") == ask(primary, "FLUSHALL") == DOWN
-    assert b"cluster_state:fail" in ask(primary, "CLUSTER", "INFO") and "etcd at" in info(primary)["cluster_trouble"]
+    assert b"cluster_state:fail" in ask(primary, "CLUSTER",
+                                        "INFO") and "etcd at" in info(primary)["cluster_trouble"]
     for node in (primary, replica):
         assert node.client().pipeline([("READONLY",), ("GET", "key")])[1] == b"1"
     ask(primary, "CONFIG", "SET", "cluster-allow-reads-when-down", "yes")
@@ -192,7 +192,8 @@ def test_no_increment_is_lost_or_doubled_whatever_fails(new_etcd, new_cluster, r
     writers = [Incrementer(cluster, f"total{number}", 20, timeout=1) for number in range(2)]
 
     def wait_for_successor(node):
-        (other,) = [other for nodes in cluster.nodes.values() if node in nodes for other in nodes if other is not node]
+        (other,) = [other for nodes in cluster.nodes.values() if node in nodes
+                    for other in nodes if other is not node]
         wait_until(lambda: info(other)["cluster_leads"] == "1", "the other node leads")
 
     def kill(node):
@@ -224,7 +225,8 @@ def test_no_increment_is_lost_or_doubled_whatever_fails(new_etcd, new_cluster, r
         with cluster.running(*order) if lap % 2 else contextlib.nullcontext():
             time.sleep(dice.uniform(0, 0.5))
             shard = dice.choice("ab")
-            faults[lap % len(faults)](cluster.primary(shard) if dice.random() < 0.8 else cluster.replica(shard))
+            faults[lap % len(faults)](cluster.primary(shard)
+                                      if dice.random() < 0.8 else cluster.replica(shard))
         wait_in_shape(cluster)
         for writer in writers:
             writer.wait_for_a_lap()

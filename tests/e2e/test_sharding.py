@@ -48,7 +48,8 @@ def check_part(server, ids, modulus, remainder):
     client = server.client()
     for command in (("GET", "{}.views"), ("HGET", "post:{}", "likes"), ("LINDEX", "list:{}", 0)):
         asked = ids[:40] if command[0] == "LINDEX" else ids
-        for id, reply in zip(asked, client.pipeline((command[0], command[1].format(id), *command[2:]) for id in asked)):
+        for id, reply in zip(asked, client.pipeline((command[0], command[1].format(id), *command[2:])
+                                                    for id in asked)):
             assert reply == b"%d" % id if id % modulus == remainder else is_refusal(reply)
     assert client("GET", "motto") == b"no id" if remainder == 0 else is_refusal(client("GET", "motto"))
     assert len(client("KEYS", "post:*")) == sum(id % modulus == remainder for id in ids)
@@ -59,7 +60,8 @@ def test_a_shard_holds_only_its_own_ids(start_server):
     ours = ["5", "post:9:2", "user{13}:8", "0001", "v2:{21}", f"{4 * 10**30 + 1}.likes"]
     assert client.pipeline(("INCR", key) for key in ours) == [1] * len(ours)
     assert client("MGET", "5", "post:9:2") == [b"1", b"1"]
-    assert client("INCR", "post:6") == Error("WRONGSHARD this key's id % 4 is 2, which this server does not hold")
+    assert client("INCR",
+                  "post:6") == Error("WRONGSHARD this key's id % 4 is 2, which this server does not hold")
     for command in (("SET", "no id", 1), ("MSET", "9", 1, "10", 1), ("RENAME", "5", "6"),
                     ("EVAL", "return redis.call('SET', '2', 1)", 0)):
         assert "WRONGSHARD" in client(*command).text
@@ -122,7 +124,8 @@ def test_one_server_splits_into_two_and_then_four_under_load(start_server, split
     wait_until(lambda: writer.counts["total:1"] > before, "the new server is written to")
     writer.stopping.set()
     writer.join()
-    assert [int(ask(servers[id % 2], "GET", f"total:{id}")) for id in range(8)] == list(writer.counts.values())
+    assert [int(ask(servers[id % 2], "GET", f"total:{id}"))
+            for id in range(8)] == list(writer.counts.values())
 
     keys = 2 * len(ids) + 49
     wait_in_step(replica, first)
@@ -139,12 +142,14 @@ def test_one_server_splits_into_two_and_then_four_under_load(start_server, split
 
 
 @pytest.mark.parametrize("victim", ["giver", "taker", "tool"])
-def test_running_a_split_again_finishes_it_whoever_was_killed(start_server, split, build, pytestconfig, victim):
+def test_running_a_split_again_finishes_it_whoever_was_killed(start_server, split, build, pytestconfig,
+                                                              victim):
     ids = range(1000)
     servers = {role: start_server("--replication-rate", "3mb") for role in ("giver", "taker")}
     fill(servers["giver"], ids)
     servers["giver"].client().load(noise("ballast", 1200))
-    with subprocess.Popen([build / "suanpan", "split", *map(name, servers.values())], stdout=subprocess.DEVNULL,
+    with subprocess.Popen([build / "suanpan", "split", *map(name, servers.values())],
+                          stdout=subprocess.DEVNULL,
                           stderr=subprocess.DEVNULL) as tool:
         time.sleep(random.Random(f"{pytestconfig.getoption('first_seed')}{victim}").uniform(0.05, 0.4))
         if victim in servers:
@@ -177,7 +182,8 @@ def proxied(start_server, tmp_path):
         for number, server in enumerate(servers, 1):
             config = config.replace(f"10.0.0.{number}:6379", name(server))
         (tmp_path / "proxy.yml").write_text(config)
-        with subprocess.Popen(["/usr/sbin/nutcracker", "-c", tmp_path / "proxy.yml", "-o", tmp_path / "proxy.log",
+        with subprocess.Popen(["/usr/sbin/nutcracker", "-c", tmp_path / "proxy.yml", "-o",
+                               tmp_path / "proxy.log",
                                "-a", host, "-s", str(statistics.getsockname()[1])]) as proxy:
             def listens():
                 with socket.socket() as probe:
@@ -193,7 +199,8 @@ def proxied(start_server, tmp_path):
 def test_behind_twemproxy(proxied):
     servers, client = proxied
     ids = range(3000)
-    client.load([*(("INCRBY", f"views:{id}", id) for id in ids), *(("HINCRBY", f"post:{id}", "likes", id) for id in ids)])
+    client.load([*(("INCRBY", f"views:{id}", id) for id in ids),
+                 *(("HINCRBY", f"post:{id}", "likes", id) for id in ids)])
     assert client("MGET", *(f"views:{id}" for id in ids[:500])) == [b"%d" % id for id in ids[:500]]
     assert client.pipeline(("HGETALL", f"post:{id}") for id in ids) == [[b"likes", b"%d" % id] for id in ids]
     assert client.pipeline([("SADD", "{7}.a", 1, 2), ("SADD", "{7}.b", 2), ("SINTER", "{7}.a", "{7}.b"),

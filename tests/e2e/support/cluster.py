@@ -115,7 +115,8 @@ class Router:
         for _ in range(5):
             batches = {}
             for index in waiting:
-                batches.setdefault(self._owners.get(slot_of(commands[index][1]), self._fallback), []).append(index)
+                batches.setdefault(self._owners.get(slot_of(commands[index][1]), self._fallback),
+                                   []).append(index)
             waiting = []
             for address, indexes in batches.items():
                 client = self._client(address)
@@ -165,7 +166,8 @@ class Incrementer(threading.Thread):
         self.start()
 
     def run(self):
-        for key in itertools.takewhile(lambda _: not self._stopping.is_set(), itertools.cycle(self.acknowledged)):
+        for key in itertools.takewhile(lambda _: not self._stopping.is_set(),
+                                       itertools.cycle(self.acknowledged)):
             try:
                 reply = self.router("INCR", key)
             except OSError as error:
@@ -180,7 +182,8 @@ class Incrementer(threading.Thread):
 
     def wait_for_a_lap(self):
         before = dict(self.acknowledged)
-        wait_until(lambda: all(self.acknowledged[key] > before[key] for key in before), "every counter has risen")
+        wait_until(lambda: all(self.acknowledged[key] > before[key] for key in before),
+                   "every counter has risen")
 
     def check(self, cluster):
         """Stops, and finds no increment lost or doubled."""
@@ -213,7 +216,7 @@ def new_etcd(tmp_path):
 
 @pytest.fixture
 def new_cluster(request, new_etcd, new_server, run_tool, build):
-    """new_cluster("--name", value, ..., etcd=None) has no nodes yet. Their leases are long, unless one is given."""
+    """new_cluster("--name", value, ..., etcd=None) has no nodes yet. Leases are long unless one is given."""
     def make(*options, etcd=None):
         return Cluster(etcd or request.getfixturevalue("shared_etcd"), new_server, run_tool, build,
                        ["--cluster-lease", 30, *options])

@@ -50,7 +50,8 @@ class Etcd:
         everyone = ",".join(f"{member.folder.name}={member.peer_url}" for member in self.members)
         for member in self.members:
             member.arguments = [
-                "--name", member.folder.name, "--data-dir", member.folder / "data", "--initial-cluster", everyone,
+                "--name", member.folder.name, "--data-dir", member.folder / "data", "--initial-cluster",
+                everyone,
                 "--listen-client-urls", member.url, "--advertise-client-urls", member.url,
                 "--listen-peer-urls", member.peer_url, "--initial-advertise-peer-urls", member.peer_url,
                 "--heartbeat-interval", 30, "--election-timeout", 300 if count > 1 else 150, *options]
@@ -71,7 +72,8 @@ class Etcd:
             member.close()
 
     def call(self, path, **request):
-        with self._opener.open(f"{self.members[0].url}/v3/{path}", json.dumps(request).encode(), 2) as response:
+        with self._opener.open(f"{self.members[0].url}/v3/{path}", json.dumps(request).encode(),
+                               2) as response:
             return json.load(response)
 
     def put(self, key, value):
