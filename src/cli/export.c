@@ -143,6 +143,12 @@ static void read_operands(const struct invocation *invocation, const char **patt
         fail_usage("export needs a pattern, as in --from 'post:*'");
 }
 
+static void write_part(void *context, struct bytes part)
+{
+    (void)context;
+    output_write(part);
+}
+
 static void export_rdb(const struct invocation *invocation)
 {
     const char *const *values = invocation->values;
@@ -158,7 +164,7 @@ static void export_rdb(const struct invocation *invocation)
     if (values[FLAG_DIR])
         rdb_export_folder(values[FLAG_DIR], values[FLAG_SWAP]);
     else
-        rdb_export_server(&invocation->server);
+        rdb_export_server(&invocation->server, write_part, NULL);
     output_publish();
 }
 

@@ -1,7 +1,7 @@
 /* suanpan import: reads and checks a whole file, checks the keys that it would write, and then writes them.
  * Rows go out in order of id, which is the order that packed tables take fastest. */
 #include "cli/cell.h"
-#include "cli/connection.h"
+#include "cli/destination.h"
 #include "cli/intake.h"
 #include "cli/key_pattern.h"
 #include "cli/packed.h"
@@ -46,7 +46,7 @@ struct import {
     enum existing existing;
 
     struct intake intake;
-    struct pipeline pipeline;
+    struct destination *destination;
     struct buffer key;
 
     /* Counted afresh in each pass. */
@@ -111,7 +111,7 @@ static void for_each_id(struct import *import, const char *step, row_action *act
         if (++done % ROWS_BETWEEN_UPDATES == 0)
             progress_update(done, (double)(done + import->repeated_rows) / (double)import->intake.row_count);
     }
-    pipeline_drain(&import->pipeline);
+    destination_drain(import->destination);
     progress_finish(done);
     buffer_free(&room);
 }
@@ -126,15 +126,17 @@ static void ask_types(struct import *import, struct bytes id, struct bytes cells
     for (const struct field *field = import->intake.fields; cells.length > 0; field++) {
         if (packed_take(&cells).length == 0)
             continue;
-        pipeline_command(&import->pipeline, BYTES("TYPE"), key_of(import, id, field), 0);
+        destination_command(import->destination, BYTES("TYPE"), key_of(import, id, field), 0);
         if (import->type == KEY_HASH)
             return;
     }
 }
 
-static void on_type(void *context, struct bytes key, const redisReply *reply)
+static void on_type(void *context, struct answer answer)
 {
     struct import *import = context;
+    struct bytes key = answer.key;
+    const redisReply *reply = answer.reply;
     if (reply->type != REDIS_REPLY_STATUS)
         fail("cannot check the key %s: %s", show(key).text, reply->str);
     if (strcmp(reply->str, "none") == 0)
@@ -150,43 +152,33 @@ static void on_type(void *context, struct bytes key, const redisReply *reply)
 
 static void check_keys(struct import *import)
 {
-    redisReply *size = connection_try(import->pipeline.connection, "DBSIZE");
-    bool empty = size->type == REDIS_REPLY_INTEGER && size->integer == 0;
-    freeReplyObject(size);
-
-    import->pipeline.on_reply = on_type;
-    for_each_id(import, "Checking", empty ? NULL : ask_types);
+    import->destination->on_answer = on_type;
+    for_each_id(import, "Checking", destination_is_empty(import->destination) ? NULL : ask_types);
 }
 
 /* One HSET makes the row appear all at once. Strings, and fields that must be spared, take a command each. */
 static void write_row(struct import *import, struct bytes id, struct bytes cells)
 {
-    struct pipeline *pipeline = &import->pipeline;
+    struct destination *destination = import->destination;
     const struct field *field = import->intake.fields;
     bool keep = import->existing == EXISTING_KEEP;
     if (import->type == KEY_HASH && !keep)
-        pipeline_command(pipeline, BYTES("HSET"), key_of(import, id, field), 2 * count_values(cells));
+        destination_command(destination, BYTES("HSET"), key_of(import, id, field), 2 * count_values(cells));
 
     for (; cells.length > 0; field++) {
         struct bytes cell = packed_take(&cells);
         if (cell.length == 0)
             continue;
         if (import->type == KEY_STRING)
-            pipeline_command(pipeline, keep ? BYTES("SETNX") : BYTES("SET"), key_of(import, id, field), 1);
+            destination_command(destination, keep ? BYTES("SETNX") : BYTES("SET"), key_of(import, id, field),
+                                1);
         else if (keep)
-            pipeline_command(pipeline, BYTES("HSETNX"), key_of(import, id, field), 2);
+            destination_command(destination, BYTES("HSETNX"), key_of(import, id, field), 2);
 
         if (import->type == KEY_HASH)
-            pipeline_argument(pipeline, field->name);
-        pipeline_argument(pipeline, cell_value(cell, field->holds_counts));
+            destination_argument(destination, field->name);
+        destination_argument(destination, cell_value(cell, field->holds_counts));
     }
-}
-
-static void on_written(void *context, struct bytes key, const redisReply *reply)
-{
-    (void)context;
-    if (reply->type == REDIS_REPLY_ERROR)
-        fail("cannot write the key %s: %s", show(key).text, reply->str);
 }
 
 /* What a failure has left behind, which fail() reports whoever calls it. */
@@ -197,15 +189,10 @@ static void report_state(void)
     note("%s", state_on_failure);
 }
 
-static void note_writing(void)
-{
-    state_on_failure = "some rows may have been imported; importing the file again completes the job";
-}
-
 static void write_keys(struct import *import)
 {
-    note_writing();
-    import->pipeline.on_reply = on_written;
+    state_on_failure = "some rows may have been imported; importing the file again completes the job";
+    import->destination->on_answer = destination_expect_written;
     for_each_id(import, "Writing", write_row);
 }
 
@@ -255,6 +242,13 @@ static struct intake_options read_intake_options(const struct invocation *invoca
     return (struct intake_options){sheet, values[FLAG_COLUMNS], values[FLAG_TEXT], values[FLAG_TEXT_IDS]};
 }
 
+static void note_writing(void)
+{
+    state_on_failure =
+        "some keys may have been imported, a few of them in part; importing again, with --existing "
+        "update, completes the job";
+}
+
 static void import_rdb(const struct invocation *invocation)
 {
     for (int flag = 0; flag < FLAGS_MAX; flag++) {
@@ -264,10 +258,9 @@ static void import_rdb(const struct invocation *invocation)
     if (invocation->server.database != 0)
         fail_usage("the keys of an RDB file go to the databases that it names, so none can be chosen");
     enum existing existing = invocation_choice(invocation, FLAG_EXISTING, EXISTING_UPDATE);
-    connection_close(connection_open(&invocation->server));
+    destination_close(destination_open(invocation));
     at_quick_exit(report_state);
-    rdb_import(invocation->operands[0], &invocation->server, existing, invocation->values[FLAG_DRY_RUN],
-               note_writing);
+    rdb_import(invocation, existing, invocation->values[FLAG_DRY_RUN], note_writing);
 }
 
 static void run_import(const struct invocation *invocation)
@@ -291,7 +284,7 @@ static void run_import(const struct invocation *invocation)
     bool dry_run = invocation->values[FLAG_DRY_RUN];
 
     /* A wrong address should show before a long read, during which the server might drop an idle client. */
-    connection_close(connection_open(&invocation->server));
+    destination_close(destination_open(invocation));
     at_quick_exit(report_state);
     import.intake = intake_read(&options);
     if (import.type == KEY_STRING && !import.pattern.has_column && import.intake.field_count > 1)
@@ -299,14 +292,14 @@ static void run_import(const struct invocation *invocation)
              "give each a key with a pattern such as '*.{column}'",
              import.intake.field_count);
 
-    import.pipeline =
-        (struct pipeline){.connection = connection_open(&invocation->server), .context = &import};
+    import.destination = destination_open(invocation);
+    import.destination->context = &import;
     check_keys(&import);
     if (!dry_run)
         write_keys(&import);
     print_summary(&import, dry_run);
 
-    connection_close(import.pipeline.connection);
+    destination_close(import.destination);
     intake_free(&import.intake);
     buffer_free(&import.key);
 }
@@ -314,9 +307,10 @@ static void run_import(const struct invocation *invocation)
 const struct subcommand import_subcommand = {
     .name = "import",
     .synopsis =
-        "FILE --into PATTERN [OPTION...]\n       suanpan import FILE.rdb [--existing CHOICE] [--dry-run]",
+        "FILE --into PATTERN [OPTION...]\n       suanpan import FILE.rdb|URI [--existing CHOICE] [--dry-run]",
     .summary = "Check a CSV, TSV or RDB file (- is standard input), then write it as keys",
     .uses_server = true,
+    .uses_cluster = true,
     .flags =
         {
             [FLAG_INTO] = {"into", "PATTERN", "the keys: 'post:*', or a string for each cell: '*.{column}'"},

@@ -42,7 +42,8 @@ static char *take_heading(redisContext *connection, struct buffer *input)
     }
 }
 
-void rdb_export_server(const struct address *address)
+void rdb_export_server(const struct address *address, void (*sink)(void *context, struct bytes part),
+                       void *context)
 {
     redisContext *connection = connection_open(address);
     freeReplyObject(connection_call(connection, "REPLCONF capa eof"));
@@ -61,7 +62,7 @@ void rdb_export_server(const struct address *address)
         /* What may be the start of the closing mark is held back. */
         size_t ready =
             is_marked ? input.length - MIN(input.length, RDB_MARK_SIZE) : MIN(input.length, size - done);
-        output_write(bytes_head(buffer_bytes(&input), ready));
+        sink(context, bytes_head(buffer_bytes(&input), ready));
         buffer_consume(&input, ready);
         done += ready;
         if (is_marked ? bytes_equal(buffer_bytes(&input), bytes_of(heading + 5)) : done == size)

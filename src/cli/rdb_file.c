@@ -1,6 +1,9 @@
 #include "cli/rdb_file.h"
 
+#include "base/disk.h"
+#include "cli/rdb_export.h"
 #include "cli/report.h"
+#include "cli/temporary.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,6 +18,28 @@ struct rdb_file rdb_file_open(const char *path)
     if (fd < 0 || fstat(fd, &status) != 0)
         fail("cannot read %s: %s", path, strerror(errno));
     return (struct rdb_file){path, fd, (uint64_t)status.st_size};
+}
+
+static void append(void *context, struct bytes part)
+{
+    struct rdb_file *file = context;
+    int error = disk_write(file->fd, file->size, part);
+    if (error)
+        temporary_fail(error);
+    file->size += part.length;
+}
+
+struct rdb_file rdb_file_fetch(char *uri)
+{
+    struct address source = address_default();
+    /* REDISCLI_AUTH is the destination's. */
+    source.password = NULL;
+    address_set_uri(&source, uri);
+    if (source.database != 0)
+        fail_usage("all databases of a live source are imported, so its URI can name none");
+    struct rdb_file file = {"the source's RDB file", temporary_open()};
+    rdb_export_server(&source, append, &file);
+    return file;
 }
 
 void rdb_file_feed(const struct rdb_file *file, struct rdb_reader *reader)

@@ -11,6 +11,9 @@ struct rdb_file {
 
 struct rdb_file rdb_file_open(const char *path);
 
+/* Takes a file from the server at that URI, which is taken apart, into a temporary one. */
+struct rdb_file rdb_file_fetch(char *uri);
+
 /* For RDB_STARVED. It also shows the progress. */
 void rdb_file_feed(const struct rdb_file *file, struct rdb_reader *reader);
 

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/glob.h"
 #include "base/score.h"
-#include "cli/connection.h"
+#include "cli/destination.h"
 #include "cli/packed.h"
 #include "cli/rdb_file.h"
 #include "cli/rdb_stream_import.h"
@@ -34,11 +34,11 @@ struct rdb_import {
     unsigned highest_database;
     bool is_base;
 
-    struct pipeline pipeline;
+    struct destination *destination;
     unsigned database;
     bool was_empty;           /* that database, when it was selected */
     VECTOR(uint64_t) existed; /* a bit for each key, in the order of the file */
-    uint64_t answers, existing_keys, libraries;
+    uint64_t existing_keys, libraries;
 
     bool skips;
     struct buffer chunk; /* packed arguments */
@@ -53,17 +53,23 @@ struct visitor {
     void (*end_key)(struct rdb_import *import);
 };
 
-bool rdb_import_takes(const char *path)
+static bool is_uri(const char *operand)
 {
+    return strncmp(operand, "redis://", 8) == 0 || strncmp(operand, "rediss://", 9) == 0;
+}
+
+bool rdb_import_takes(const char *operand)
+{
+    if (is_uri(operand) || glob_matches(BYTES("*.rdb"), bytes_of(operand), true))
+        return true;
     struct stat status;
     char header[RDB_HEADER_SIZE];
-    int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY) : -1;
+    int fd = stat(operand, &status) == 0 && S_ISREG(status.st_mode) ? open(operand, O_RDONLY) : -1;
     struct bytes start = {header,
                           fd >= 0 && read(fd, header, sizeof header) == sizeof header ? sizeof header : 0};
     if (fd >= 0)
         close(fd);
-    return glob_matches(BYTES("*.rdb"), bytes_of(path), true) ||
-           glob_matches(BYTES("REDIS00??"), start, false) || glob_matches(BYTES("VALKEY0??"), start, false);
+    return glob_matches(BYTES("REDIS00??"), start, false) || glob_matches(BYTES("VALKEY0??"), start, false);
 }
 
 static void run_pass(struct rdb_import *import, const struct visitor *visitor)
@@ -96,7 +102,8 @@ static void run_pass(struct rdb_import *import, const struct visitor *visitor)
             import->keys++;
         }
     }
-    pipeline_drain(&import->pipeline);
+    if (import->destination)
+        destination_drain(import->destination);
     progress_finish(reader->received);
     import->is_base = reader->is_base;
     rdb_reader_free(reader);
@@ -109,91 +116,83 @@ static void note_database(struct rdb_import *import)
 
 static void select_database(struct rdb_import *import, unsigned database)
 {
-    redisContext *connection = import->pipeline.connection;
-    pipeline_drain(&import->pipeline);
-    redisReply *reply = connection_try(connection, "SELECT %u", database);
-    if (reply->type == REDIS_REPLY_ERROR)
-        fail("the file has keys in database %u, and the server answers: %s", database, reply->str);
-    freeReplyObject(reply);
-    reply = connection_try(connection, "DBSIZE");
-    import->was_empty = reply->type == REDIS_REPLY_INTEGER && reply->integer == 0;
+    size_t at = 0;
+    for (redisContext *server; (server = destination_next_server(import->destination, &at));) {
+        redisReply *reply = connection_try(server, "SELECT %u", database);
+        if (reply->type == REDIS_REPLY_ERROR)
+            fail("the file has keys in database %u, and the server answers: %s", database, reply->str);
+        freeReplyObject(reply);
+    }
+    import->was_empty = destination_is_empty(import->destination);
     import->database = database;
-    freeReplyObject(reply);
 }
 
-static void note_answer(struct rdb_import *import, bool exists)
-{
-    if (import->answers % 64 == 0)
-        VECTOR_PUSH(&import->existed, 0);
-    import->existed.items[import->answers / 64] |= (uint64_t)exists << import->answers % 64;
-    import->answers++;
-    import->existing_keys += exists;
-}
-
-static void on_exists(void *context, struct bytes key, const redisReply *reply)
+static void on_exists(void *context, struct answer answer)
 {
     struct rdb_import *import = context;
-    if (reply->type != REDIS_REPLY_INTEGER)
-        fail("cannot check the key %s: %s", show(key).text, reply->str);
-    if (reply->integer && import->existing == EXISTING_REFUSE)
-        fail("the key %s exists already, in database %u", show(key).text, import->database);
-    note_answer(import, reply->integer);
+    if (answer.reply->type != REDIS_REPLY_INTEGER)
+        fail("cannot check the key %s: %s", show(answer.key).text, answer.reply->str);
+    bool exists = answer.reply->integer;
+    if (exists && import->existing == EXISTING_REFUSE)
+        fail("the key %s exists already, in database %u", show(answer.key).text, import->database);
+    import->existed.items[answer.tag / 64] |= (uint64_t)exists << answer.tag % 64;
+    import->existing_keys += exists;
 }
 
 static void ask_whether_it_exists(struct rdb_import *import)
 {
     if (import->reader.database != import->database)
         select_database(import, import->reader.database);
-    if (import->was_empty)
-        note_answer(import, false);
-    else
-        pipeline_command(&import->pipeline, BYTES("EXISTS"), import->reader.key, 0);
+    if (import->keys % 64 == 0)
+        VECTOR_PUSH(&import->existed, 0);
+    import->destination->tag = import->keys;
+    if (!import->was_empty)
+        destination_command(import->destination, BYTES("EXISTS"), import->reader.key, 0);
 }
 
-static bool library_exists(struct rdb_import *import)
+/* Whether that server is to get the library. */
+static bool takes_library(const struct rdb_import *import, redisContext *server)
 {
-    pipeline_drain(&import->pipeline);
     char *name = library_name(rdb_library_code(&import->reader), &(struct failure){0});
-    redisReply *reply = connection_call(import->pipeline.connection, "FUNCTION LIST LIBRARYNAME %s", name);
+    redisReply *reply = connection_call(server, "FUNCTION LIST LIBRARYNAME %s", name);
     bool exists = reply->elements > 0;
     if (exists && import->existing == EXISTING_REFUSE)
         fail("the function library %s exists already", name);
     freeReplyObject(reply);
     memory_free(name);
-    return exists;
+    return !exists || import->existing == EXISTING_UPDATE;
 }
 
 static void check_library(struct rdb_import *import)
 {
-    import->libraries += !library_exists(import) || import->existing == EXISTING_UPDATE;
+    bool is_taken = false;
+    size_t at = 0;
+    for (redisContext *server; (server = destination_next_server(import->destination, &at));)
+        is_taken |= takes_library(import, server);
+    import->libraries += is_taken;
 }
 
 static void write_library(struct rdb_import *import)
 {
     struct bytes code = rdb_library_code(&import->reader);
-    if (!library_exists(import) || import->existing == EXISTING_UPDATE)
-        freeReplyObject(
-            connection_call(import->pipeline.connection, "FUNCTION LOAD REPLACE %b", code.data, code.length));
-}
-
-static void on_written(void *context, struct bytes key, const redisReply *reply)
-{
-    (void)context;
-    if (reply->type == REDIS_REPLY_ERROR)
-        fail("cannot write the key %s: %s", show(key).text, reply->str);
+    size_t at = 0;
+    for (redisContext *server; (server = destination_next_server(import->destination, &at));) {
+        if (takes_library(import, server))
+            freeReplyObject(connection_call(server, "FUNCTION LOAD REPLACE %b", code.data, code.length));
+    }
 }
 
 static void begin_writing(struct rdb_import *import)
 {
     const struct rdb_reader *reader = &import->reader;
-    if (import->keys >= import->answers)
+    if (import->keys / 64 >= import->existed.count)
         fail("%s has changed since it was checked", import->file.path);
     if (reader->database != import->database)
         select_database(import, reader->database);
     bool existed = import->existed.items[import->keys / 64] >> import->keys % 64 & 1;
     import->skips = existed && import->existing == EXISTING_KEEP;
     if (existed && !import->skips && reader->type != TYPE_STRING)
-        pipeline_command(&import->pipeline, BYTES("DEL"), reader->key, 0);
+        destination_command(import->destination, BYTES("DEL"), reader->key, 0);
 }
 
 static void add_argument(struct rdb_import *import, struct scalar argument)
@@ -212,10 +211,10 @@ static void send_chunk(struct rdb_import *import)
                                         [TYPE_ZSET] = "ZADD"};
     if (import->chunk_count == 0)
         return;
-    pipeline_command(&import->pipeline, bytes_of(verbs[import->reader.type]), import->reader.key,
-                     import->chunk_count);
+    destination_command(import->destination, bytes_of(verbs[import->reader.type]), import->reader.key,
+                        import->chunk_count);
     for (struct bytes rest = {import->chunk.data, import->chunk.length}; rest.length > 0;)
-        pipeline_argument(&import->pipeline, packed_take(&rest));
+        destination_argument(import->destination, packed_take(&rest));
     import->chunk.length = import->chunk_count = 0;
 }
 
@@ -226,7 +225,7 @@ static void write_member(struct rdb_import *import)
     if (import->skips)
         return;
     if (reader->type == TYPE_STREAM) {
-        rdb_stream_send(&import->pipeline, reader);
+        rdb_stream_send(import->destination, reader);
         return;
     }
     if (import->chunk_count >= CHUNK_ARGUMENTS || import->chunk.length >= CHUNK_BYTES)
@@ -239,11 +238,11 @@ static void write_member(struct rdb_import *import)
         add_argument(import, reader->member.value);
     if (reader->member.deadline_ms != DEADLINE_NONE) {
         send_chunk(import);
-        pipeline_command(&import->pipeline, BYTES("HPEXPIREAT"), reader->key, 4);
-        pipeline_argument(&import->pipeline, i64_to_bytes(room, reader->member.deadline_ms));
-        pipeline_argument(&import->pipeline, BYTES("FIELDS"));
-        pipeline_argument(&import->pipeline, BYTES("1"));
-        pipeline_argument(&import->pipeline, scalar_bytes(reader->member.text, room));
+        destination_command(import->destination, BYTES("HPEXPIREAT"), reader->key, 4);
+        destination_argument(import->destination, i64_to_bytes(room, reader->member.deadline_ms));
+        destination_argument(import->destination, BYTES("FIELDS"));
+        destination_argument(import->destination, BYTES("1"));
+        destination_argument(import->destination, scalar_bytes(reader->member.text, room));
     }
 }
 
@@ -259,8 +258,8 @@ static void end_writing(struct rdb_import *import)
     send_chunk(import);
     if (expires && reader->type != TYPE_STRING) {
         char room[INTEGER_TEXT_SIZE];
-        pipeline_command(&import->pipeline, BYTES("PEXPIREAT"), reader->key, 1);
-        pipeline_argument(&import->pipeline, i64_to_bytes(room, reader->deadline_ms));
+        destination_command(import->destination, BYTES("PEXPIREAT"), reader->key, 1);
+        destination_argument(import->destination, i64_to_bytes(room, reader->deadline_ms));
     }
 }
 
@@ -281,24 +280,28 @@ static void print_summary(const struct rdb_import *import, bool dry_run)
     putchar('\n');
 }
 
-void rdb_import(const char *path, const struct address *server, enum existing existing, bool dry_run,
+void rdb_import(const struct invocation *invocation, enum existing existing, bool dry_run,
                 void (*before_writing)(void))
 {
-    struct rdb_import import = {rdb_file_open(path), existing, clock_unix_ms()};
+    char *operand = invocation->operands[0];
+    struct rdb_import import = {is_uri(operand) ? rdb_file_fetch(operand) : rdb_file_open(operand), existing,
+                                clock_unix_ms()};
     run_pass(&import, &(struct visitor){"Reading", NULL, note_database});
 
-    import.pipeline = (struct pipeline){connection_open(server), on_exists, &import};
+    import.destination = destination_open(invocation);
+    import.destination->on_answer = on_exists;
+    import.destination->context = &import;
     select_database(&import, import.highest_database);
     run_pass(&import, &(struct visitor){"Checking", check_library, ask_whether_it_exists});
     if (!dry_run) {
         before_writing();
-        import.pipeline.on_reply = on_written;
+        import.destination->on_answer = destination_expect_written;
         run_pass(&import,
                  &(struct visitor){"Writing", write_library, begin_writing, write_member, end_writing});
     }
     print_summary(&import, dry_run);
 
-    connection_close(import.pipeline.connection);
+    destination_close(import.destination);
     close(import.file.fd);
     VECTOR_FREE(&import.existed);
     buffer_free(&import.chunk);

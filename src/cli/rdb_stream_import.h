@@ -1,8 +1,8 @@
 /* Sends the members of a stream in an RDB file as plain commands. */
 #pragma once
 
-#include "cli/connection.h"
+#include "cli/destination.h"
 #include "rdb/reader.h"
 
 /* The member that the reader has just given. */
-void rdb_stream_send(struct pipeline *pipeline, const struct rdb_reader *reader);
+void rdb_stream_send(struct destination *destination, const struct rdb_reader *reader);

@@ -5,7 +5,7 @@
 #include "base/number.h"
 #include "cli/cell.h"
 #include "cli/packed.h"
-#include "cli/report.h"
+#include "cli/temporary.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -38,7 +38,6 @@ struct run {
 };
 
 struct sorter {
-    const char *folder;
     FILE *file;
     char file_buffer[256 * KIB];
 
@@ -57,11 +56,6 @@ struct sorter {
     bool top_delivered;
 };
 
-static _Noreturn void fail_file(const struct sorter *sorter)
-{
-    fail("cannot use a temporary file in %s: %s; TMPDIR chooses the folder", sorter->folder, strerror(errno));
-}
-
 struct sorter *sorter_create(void)
 {
     struct sorter *sorter = memory_allocate_zeroed(sizeof *sorter);
@@ -69,19 +63,9 @@ struct sorter *sorter_create(void)
     sorter->spare_entries = memory_allocate(RUN_BYTES);
     sorter->in_order = true;
 
-    /* Not /tmp, which is often memory. */
-    const char *folder = getenv("TMPDIR");
-    sorter->folder = folder && *folder ? folder : "/var/tmp";
-    struct buffer path = {0};
-    buffer_printf(&path, "%s/suanpan-XXXXXX", sorter->folder);
-    int fd = mkstemp(path.data);
-    if (fd < 0 || unlink(path.data) != 0)
-        fail_file(sorter);
-    buffer_free(&path);
-
-    sorter->file = fdopen(fd, "w");
+    sorter->file = fdopen(temporary_open(), "w");
     if (!sorter->file)
-        fail_file(sorter);
+        temporary_fail(errno);
     setvbuf(sorter->file, sorter->file_buffer, _IOFBF, sizeof sorter->file_buffer);
     return sorter;
 }
@@ -161,7 +145,7 @@ static void sort_entries(struct sorter *sorter)
 static void write_bytes(struct sorter *sorter, const char *start, const char *end)
 {
     if (fwrite_unlocked(start, (size_t)(end - start), 1, sorter->file) != 1)
-        fail_file(sorter);
+        temporary_fail(errno);
 }
 
 static const char *packed_end(const char *start)
@@ -185,7 +169,7 @@ static void write_run(struct sorter *sorter)
         }
     }
     if (fflush(sorter->file) != 0)
-        fail_file(sorter);
+        temporary_fail(errno);
 
     off_t end = ftello(sorter->file);
     sorter->runs = memory_resize(sorter->runs, (sorter->run_count + 1) * sizeof *sorter->runs);
@@ -219,7 +203,7 @@ static const char *look_ahead(const struct sorter *sorter, struct run *run, size
         ssize_t got =
             pread(fileno(sorter->file), buffer_reserve(&run->window, wanted), wanted, run->position);
         if (got <= 0)
-            fail_file(sorter);
+            temporary_fail(errno);
         run->window.length += (size_t)got;
         run->position += got;
     }
