@@ -61,8 +61,9 @@ lint:
 	@cmake --build build/lint --target fingerprint >/dev/null
 	@echo clang-format && clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy && printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -n 4 clang-tidy --quiet -p build/lint
+	$(PYTHON) scripts/check_includes.py
 	$(PYTHON) -m flake8
-	$(PYTHON) -m mypy $(wildcard bench examples)
+	$(PYTHON) -m mypy $(wildcard bench examples scripts)
 
 format:
 	clang-format -i $(C_FILES)
