@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 C_FILES = $(shell find src tests bench -name '*.[ch]')
 
-.PHONY: all run cluster test soak bench lint format install clean
+.PHONY: all run cluster test soak bench lint format install deb clean
 
 all:
 	@scripts/install-packages build
@@ -70,6 +70,10 @@ format:
 
 install: all
 	cmake --install build --prefix $(PREFIX)
+
+deb: all
+	@scripts/install-packages deb
+	cd build && cpack
 
 clean:
 	rm -rf build
