@@ -191,8 +191,6 @@ void dispatch_scripted(struct call *call)
         status = check(call);
     if (status == STATUS_OK)
         status = script_check_state(call);
-    if (UNLIKELY(call->instance->concerns & CONCERN_ROUTES) && status == STATUS_OK)
-        status = route_check(call);
     if (UNLIKELY(status != STATUS_OK))
         reject(call, status, 0);
     else if (LIKELY(!call->instance->concerns && call->known->command.flags & (COMMAND_FAST | COMMAND_BRIEF)))

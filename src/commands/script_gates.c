@@ -49,6 +49,8 @@ enum status script_check_start(struct call *call, unsigned *flags)
 {
     if (UNLIKELY(call->instance->concerns & CONCERN_STALE) && !(*flags & SCRIPT_ALLOW_STALE))
         return STATUS_PRIMARY_DOWN;
+    if (UNLIKELY(*flags & SCRIPT_NO_CLUSTER) && call->instance->routes.clustered)
+        return reply_error(call->reply, "ERR Can not run script on cluster, 'no-cluster' flag is set.");
     bool is_writer = !(*flags & (SCRIPT_UNDECLARED | SCRIPT_NO_WRITES));
     if (call->known->command.flags & COMMAND_SCRIPT_READS) {
         if (is_writer)
@@ -97,6 +99,46 @@ static enum status check_growth(struct call *call, const struct script_run *run)
     return capacity_room_bytes(&call->store->capacity) < -limit_bytes ? STATUS_OUT_OF_MEMORY : STATUS_OK;
 }
 
+/* NULL data if it names none. */
+static struct bytes first_key(const struct call *call)
+{
+    struct named_keys keys = request_keys(call->known, call->args, call->count);
+    struct key_range range = keys.ranges[keys.ranges[0].count == 0];
+    return range.count > 0 ? call->args[range.first] : (struct bytes){0};
+}
+
+static enum status check_slot(struct call *call, struct script_run *run)
+{
+    struct bytes key = first_key(call);
+    if (!key.data || run->flags & (SCRIPT_UNDECLARED | SCRIPT_ALLOW_CROSS_SLOT))
+        return STATUS_OK;
+    if (!run->has_slot)
+        run->slot = key_slot(run->key_count > 0 ? run->call->args[3] : key, BY_CHECKSUM);
+    run->has_slot = true;
+    return key_slot(key, BY_CHECKSUM) == run->slot
+               ? STATUS_OK
+               : reply_error(call->reply,
+                             "ERR Script attempted to access keys that do not hash to the same slot");
+}
+
+/* Clients answer MOVED and its kin by sending the script again, which would repeat what it has done so far.
+ */
+static NEVER_INLINE enum status check_route(struct call *call, struct script_run *run)
+{
+    enum status status = route_check(call);
+    if (status == STATUS_OK)
+        return call->instance->routes.clustered ? check_slot(call, run) : STATUS_OK;
+    struct bytes refusal = status == STATUS_REPLIED ? buffer_bytes(&call->reply->buffer) : BYTES("");
+    if (bytes_equal(bytes_head(refusal, 11), BYTES("-WRONGSHARD")))
+        return status;
+    char *reason = bytes_duplicate(refusal.length ? bytes_slice(refusal, 1, refusal.length)
+                                                  : bytes_of(status_message(status)));
+    call->reply->buffer.length = 0;
+    reply_error(call->reply, "ERR Script attempted to access a non local key in a cluster node: %s", reason);
+    memory_free(reason);
+    return STATUS_REPLIED;
+}
+
 enum status script_check_state(struct call *call)
 {
     struct script_run *run = call->instance->scripts->run;
@@ -105,6 +147,8 @@ enum status script_check_state(struct call *call)
         return reply_error(call->reply, "ERR Can not execute the command on a stale replica");
     if (run->flags & SCRIPT_NO_WRITES && flags & (COMMAND_WRITE | COMMAND_PUBLISHES))
         return reply_error(call->reply, "ERR Write commands are not allowed from read-only scripts.");
+    if (UNLIKELY(call->instance->concerns & CONCERN_ROUTES))
+        TRY(check_route(call, run));
     if (flags & COMMAND_WRITE) {
         TRY(check_writing(call));
         TRY(check_growth(call, run));

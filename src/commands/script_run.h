@@ -56,7 +56,8 @@ struct script_run {
     unsigned flags;
     size_t key_count;
 
-    bool has_written, is_busy;
+    bool has_written, is_busy, has_slot;
+    unsigned slot;                   /* of its keys, in a cluster */
     int64_t started_us, attended_us; /* by the steady clock, from the first look at it on */
     int64_t time_us;
     uint64_t log_start;

@@ -176,6 +176,10 @@ bool sandbox_compile(lua_State *lua, struct bytes source, const char *name)
         lua_pushliteral(lua, "bytecode cannot be loaded");
         return false;
     }
+    if (bytes_equal(bytes_head(source, 3), BYTES("\xef\xbb\xbf"))) {
+        lua_pushliteral(lua, "the code starts with a byte order mark");
+        return false;
+    }
     /* Lua 5.1's parser does not keep the name from being collected, so the stack has to. */
     lua_pushstring(lua, name);
     bool compiled = luaL_loadbuffer(lua, source.data, source.length, name) == 0;

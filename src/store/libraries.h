@@ -43,6 +43,8 @@ void libraries_clear(struct libraries *libraries);
 /* What follows the first line, from its end on, so that lines keep their numbers. */
 static inline struct bytes without_first_line(struct bytes code)
 {
-    const char *end = memchr(code.data, '\n', code.length);
-    return bytes_slice(code, end ? (size_t)(end - code.data) : code.length, code.length);
+    size_t end = 0;
+    while (end < code.length && code.data[end] != '\n' && code.data[end] != '\r')
+        end++;
+    return bytes_slice(code, end, code.length);
 }

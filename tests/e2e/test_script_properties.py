@@ -61,11 +61,11 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("seed", [pytest.param(seed, marks=marks) for seed in seeds])
 
 
-def test_every_reply_equals_redis(start_server, oracle, pytestconfig, seed):
-    steps = pytestconfig.getoption("steps") or 6000
+def test_every_reply_equals_redis(start_server, oracle, pytestconfig, scaled, seed):
+    steps = pytestconfig.getoption("steps") or scaled(6000)
     server = start_server("--table-threshold", 2, "--log-segment-size", "256kb")
     duel = ScriptedDuel(server, oracle, f"scripted {seed}", False)
-    duel.run(steps, steps // 3000)
+    duel.run(steps, max(steps // 3000, 1))
 
     replica = follow(start_server(), server)
     duel.run(steps // 4, 0)

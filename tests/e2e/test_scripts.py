@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from support.cluster import slot_of
 from support.cold import cold, freeze
 from support.replication import follow, wait_in_step
 from support.resp import Client, Error, encode
@@ -92,6 +93,16 @@ def test_scripts_give_what_redis_gives(server, oracle, protocol):
         ("SCRIPT", "FLUSH"), ("EVALSHA", sha_of("return 5"), 0), ("COMMAND", "GETKEYS", "EVAL", "x", 0)]
     pairs = [(command, ours(*command), theirs(*command)) for command in commands]
     assert [pair for pair in pairs if pair[1] != pair[2]] == []
+
+
+def test_any_line_ends_will_do_and_a_byte_order_mark_is_named(client):
+    for end in "\n", "\r\n", "\r":
+        code = end.join(["#!lua flags=no-writes", "-- a note", "error('here')"])
+        assert is_error(client("EVAL", code, 0), "user_script:3: here")
+        code = end.join(["#!lua name=lib", "-- a note", "redis.register_function('f', function() end)"])
+        assert client("FUNCTION", "LOAD", "REPLACE", code) == b"lib"
+    for command in ("SCRIPT", "LOAD"), ("FUNCTION", "LOAD"):
+        assert is_error(client(*command, "\ufeff" + code), "byte order mark")
 
 
 def test_an_error_is_counted_once_and_its_code_cannot_forge_a_line_of_info(client):
@@ -287,3 +298,19 @@ def test_declared_cold_rows_are_loaded_first_and_others_on_the_spot(client):
     total = "local sum = 0 for n = 0, 4999, 50 do sum = sum + redis.call('incr', 'n:' .. n) end return sum"
     assert client("EVAL", total, 0) == sum(range(1, 5000, 50)) + 1
     assert cold(client, "blocking_reads") > 0
+
+
+def test_in_a_cluster_a_script_keeps_to_its_slot_and_is_never_redirected_half_done(new_cluster):
+    client = new_cluster().form(a=1, b=1).primary("a").client()
+    found = {f"key:{number}": client("GET", f"key:{number}") for number in range(30)}
+    ours, other = list({slot_of(key): key for key in found if found[key] is None}.values())[:2]
+    theirs = next(key for key in found if found[key] is not None)
+    touch = "redis.call('incr', KEYS[1]) return redis.call('incr', ARGV[1])"
+    assert client("EVAL", touch, 1, theirs, ours).code == "MOVED"
+    refusal = client("EVAL", touch, 1, ours, theirs)
+    assert refusal.code == "ERR" and "non local key" in refusal.text
+    assert client("EVAL", touch, 1, ours, other) == 1
+    assert is_error(client("EVAL", "#!lua\n" + touch, 1, ours, other), "do not hash to the same slot")
+    assert client("EVAL", "#!lua flags=allow-cross-slot-keys\n" + touch, 1, ours, other) == 2
+    assert client("EVAL", "#!lua\n" + touch, 1, ours, f"{{{ours}}}.too") == 1
+    assert is_error(client("EVAL", "#!lua flags=no-cluster\nreturn 1", 0), "no-cluster")
