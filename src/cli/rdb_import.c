@@ -38,7 +38,7 @@ struct rdb_import {
     unsigned database;
     bool was_empty;           /* that database, when it was selected */
     VECTOR(uint64_t) existed; /* a bit for each key, in the order of the file */
-    uint64_t existing_keys, libraries;
+    uint64_t existing_keys, libraries, lost_claims;
 
     bool skips;
     struct buffer chunk; /* packed arguments */
@@ -182,6 +182,14 @@ static void write_library(struct rdb_import *import)
     }
 }
 
+/* Only XCLAIM answers with nothing. */
+static void on_written(void *context, struct answer answer)
+{
+    struct rdb_import *import = context;
+    destination_expect_written(context, answer);
+    import->lost_claims += answer.reply->type == REDIS_REPLY_ARRAY && answer.reply->elements == 0;
+}
+
 static void begin_writing(struct rdb_import *import)
 {
     const struct rdb_reader *reader = &import->reader;
@@ -269,6 +277,9 @@ static void print_summary(const struct rdb_import *import, bool dry_run)
     uint64_t keys = import->keys - (keeps ? import->existing_keys : 0);
     if (import->is_base)
         note("the file is the base of Redis's append-only files, and lacks the writes in the others");
+    if (import->lost_claims > 0)
+        note("left out %" PRIu64 " deleted stream entr%s that a consumer had yet to acknowledge",
+             import->lost_claims, import->lost_claims == 1 ? "y" : "ies");
     if (import->expired_keys > 0)
         note("left out %" PRIu64 " expired key%s", import->expired_keys, plural(import->expired_keys));
     if (import->existing_keys > 0)
@@ -295,7 +306,7 @@ void rdb_import(const struct invocation *invocation, enum existing existing, boo
     run_pass(&import, &(struct visitor){"Checking", check_library, ask_whether_it_exists});
     if (!dry_run) {
         before_writing();
-        import.destination->on_answer = destination_expect_written;
+        import.destination->on_answer = on_written;
         run_pass(&import,
                  &(struct visitor){"Writing", write_library, begin_writing, write_member, end_writing});
     }

@@ -164,6 +164,15 @@ def test_function_libraries_come_in_and_go_back(start_on, client, tool, oracle):
     assert oracle.start().client()("FCALL", "answer", 0) == 9
 
 
+def test_import_tells_of_pending_entries_that_it_cannot_write(client, tool, oracle):
+    oracle.client().load([("XADD", "jobs", "1-1", "a", 1), ("XADD", "jobs", "2-1", "a", 2),
+                          ("XGROUP", "CREATE", "jobs", "all", 0),
+                          ("XREADGROUP", "GROUP", "all", "one", "STREAMS", "jobs", ">"),
+                          ("XDEL", "jobs", "1-1")])
+    assert "left out 1 deleted stream entry" in tool("import", rdb.saved(oracle)).stderr
+    assert client("XPENDING", "jobs", "all")[:2] == [1, b"2-1"]
+
+
 def test_import_and_analyze_refuse_a_file_whole(client, tool, run_tool, tmp_path):
     path = tmp_path / "dump.rdb"
     for case, (data, words) in REFUSED.items():
