@@ -17,8 +17,7 @@ from bench.harness import Harness
 from bench.programs import BUILD, REDIS, ROOT, SUANPAN, VALKEY, Program, describe_machine, find_peers
 from bench.results import Results
 from bench.suites import (cluster, cold, collections, durability, memory, migration, operations, queries,
-                          replication,
-                          scripts, speed, waste)
+                          replication, scripts, speed, streams, waste)
 
 PAGE = ROOT / "docs" / "benchmarks.md"
 LEAST_ROWS = 1000
@@ -41,6 +40,7 @@ SUITES = {
     "durability": Suite(durability.run, 5_000_000, rounds=3, seconds=2),
     "cold": Suite(cold.run, 120_000_000, rounds=3),
     "collections": Suite(collections.run, 5_000_000, seconds=0.2),
+    "streams": Suite(streams.run, 2_000_000, seconds=0.3),
     "scripts": Suite(scripts.run, 1_000_000, seconds=0.5),
     "migration": Suite(migration.run, 3_000_000, rounds=3, seconds=0.5),
     "queries": Suite(queries.run, 20_000_000, rounds=3, seconds=0.4),
