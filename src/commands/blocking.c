@@ -270,7 +270,10 @@ static bool serve_stream_readers(const struct call *outer, struct waiting_line *
         while (link && LINK_OWNER(link, struct place, link)->client == client)
             link = link->next;
         client->blocked->found_nothing = false;
-        if (!run_again(outer, client, true) && !client->blocked->found_nothing)
+        bool has_looked = run_again(outer, client, true) || client->blocked->found_nothing;
+        /* A reader may have come upon a key that had expired. */
+        store_end_group(outer->store);
+        if (!has_looked)
             return false;
     }
     return true;

@@ -40,20 +40,39 @@ struct field_list {
     size_t count;
 };
 
-static enum status read_fields(struct call *call, size_t at, size_t step, const char *complaint,
+static enum status refuse_missing_fields(struct call *call)
+{
+    return reply_error(call->reply, "ERR Mandatory argument FIELDS is missing or not at the right position");
+}
+
+static enum status refuse_field_count(struct call *call)
+{
+    return reply_error(call->reply, "ERR The `numfields` parameter must match the number of arguments");
+}
+
+/* Starts on FIELDS, and leaves `at` on the last item. */
+static enum status read_fields(struct call *call, size_t *at, size_t step, const char *complaint,
                                struct field_list *list)
 {
     int64_t fields;
-    *list = (struct field_list){call->args};
-    if (at + 2 > call->count || !call_is(call, at, "fields"))
-        return reply_error(call->reply,
-                           "ERR Mandatory argument FIELDS is missing or not at the right position");
-    if (!bytes_to_i64(call->args[at + 1], &fields) || fields < 1)
+    size_t first = *at + 2;
+    if (first > call->count || !call_is(call, *at, "fields"))
+        return refuse_missing_fields(call);
+    if (!bytes_to_i64(call->args[*at + 1], &fields) || fields < 1)
         return reply_error(call->reply, "ERR %s", complaint);
-    if ((uint64_t)fields * step != call->count - at - 2)
-        return reply_error(call->reply, "ERR The `numfields` parameter must match the number of arguments");
-    *list = (struct field_list){call->args + at + 2, call->count - at - 2};
+    if ((uint64_t)fields * step > call->count - first)
+        return refuse_field_count(call);
+    *list = (struct field_list){call->args + first, (size_t)fields * step};
+    *at = first + list->count - 1;
     return STATUS_OK;
+}
+
+/* For an argument that is none of a command's options. As in Redis 8.8, those may come after the fields too.
+ */
+static enum status read_other(struct call *call, size_t *at, size_t step, const char *complaint,
+                              struct field_list *list)
+{
+    return list->count > 0 ? refuse_field_count(call) : read_fields(call, at, step, complaint, list);
 }
 
 static enum status find_hash(struct call *call, struct key **key)
@@ -67,8 +86,11 @@ static enum status find_hash(struct call *call, struct key **key)
 /* For the commands that have nothing but a key and its fields. */
 static enum status read_plain_request(struct call *call, struct key **key, struct field_list *list)
 {
+    size_t at = 2;
+    *list = (struct field_list){call->args};
     TRY(find_hash(call, key));
-    return read_fields(call, 2, 1, "Number of fields must be a positive integer", list);
+    TRY(read_fields(call, &at, 1, "Number of fields must be a positive integer", list));
+    return at + 1 == call->count ? STATUS_OK : refuse_field_count(call);
 }
 
 static bool has_field(const struct key *key, struct bytes field)
@@ -120,20 +142,31 @@ static bool is_met(enum condition condition, int64_t old_ms, int64_t new_ms)
                                      : condition != IF_NONE;
 }
 
+static enum status read_condition(struct call *call, enum condition *condition, struct field_list *list)
+{
+    static const char *const words[] = {
+        [IF_NONE] = "nx", [IF_ANY] = "xx", [IF_LATER] = "gt", [IF_EARLIER] = "lt"};
+    for (size_t at = 3; at < call->count; at++) {
+        enum condition named = 0;
+        while (named < ALWAYS && !call_is(call, at, words[named]))
+            named++;
+        if (named != ALWAYS && *condition == ALWAYS)
+            *condition = named;
+        else
+            TRY(read_other(call, &at, 1, "Parameter `numFields` should be greater than 0", list));
+    }
+    return STATUS_OK;
+}
+
 static enum status expire(struct call *call, const struct time_form *form)
 {
-    static const char *const conditions[] = {
-        [IF_NONE] = "nx", [IF_ANY] = "xx", [IF_LATER] = "gt", [IF_EARLIER] = "lt"};
     struct key *key;
     int64_t deadline_ms = DEADLINE_NONE;
-    struct field_list list;
-    enum condition condition = 0;
-    while (condition < ALWAYS && !call_is(call, 3, conditions[condition]))
-        condition++;
+    enum condition condition = ALWAYS;
+    struct field_list list = {call->args};
     TRY(find_hash(call, &key));
     TRY(read_deadline(call, 2, form, &deadline_ms));
-    TRY(read_fields(call, condition == ALWAYS ? 3 : 4, 1, "Parameter `numFields` should be greater than 0",
-                    &list));
+    TRY(read_condition(call, &condition, &list));
 
     bool deletes = store_field_deadline_has_passed(call->store, deadline_ms);
     struct choice choice = {.is_single = list.count == 1};
@@ -260,76 +293,83 @@ static enum status hgetdel(struct call *call)
     return set_chosen(call, key, &choice, DEADLINE_NONE);
 }
 
-struct timing {
-    bool is_given;
-    int64_t deadline_ms; /* DEADLINE_NONE for the option that has no time */
+/* The options of HGETEX or HSETEX. */
+struct use_request {
+    const char *timeless; /* the option that gives no deadline */
+    size_t step;
+
+    bool has_timing;
+    int64_t deadline_ms;
+    enum condition condition;
+    struct field_list list;
 };
 
 /* Leaves `at` on the option's last argument. */
-static enum status read_timing(struct call *call, size_t *at, const char *timeless, struct timing *timing)
+static enum status read_use_option(struct call *call, size_t *at, struct use_request *request)
 {
+    if (request->step == 2 && (call_is(call, *at, "fnx") || call_is(call, *at, "fxx"))) {
+        if (request->condition != ALWAYS)
+            return reply_error(call->reply, "ERR Only one of FXX or FNX arguments can be specified");
+        request->condition = call_is(call, *at, "fnx") ? IF_NONE : IF_ANY;
+        return STATUS_OK;
+    }
     const struct time_form *const forms[] = {&SECONDS, &MILLISECONDS, &AT_SECONDS, &AT_MILLISECONDS};
     const struct time_form *form = NULL;
     for (size_t i = 0; i < COUNT_OF(forms) && *at + 1 < call->count; i++)
         form = call_is(call, *at, forms[i]->option) ? forms[i] : form;
-    if (!form && !call_is(call, *at, timeless))
-        return reply_error(call->reply, "ERR unknown argument: %.*s", SHOWN(call->args[*at]));
-    if (timing->is_given)
+    if (!form && !call_is(call, *at, request->timeless))
+        return call_is(call, *at, "fields")
+                   ? read_other(call, at, request->step, "invalid number of fields", &request->list)
+                   : reply_error(call->reply, "ERR unknown argument: %.*s", SHOWN(call->args[*at]));
+    if (request->has_timing)
         return reply_error(call->reply, "ERR Only one of EX, PX, EXAT, PXAT or %s arguments can be specified",
-                           timeless);
-    timing->is_given = true;
-    return form ? read_deadline(call, ++*at, form, &timing->deadline_ms) : STATUS_OK;
+                           request->timeless);
+    request->has_timing = true;
+    return form ? read_deadline(call, ++*at, form, &request->deadline_ms) : STATUS_OK;
+}
+
+static enum status read_use(struct call *call, struct use_request *request)
+{
+    for (size_t at = 2; at < call->count; at++)
+        TRY(read_use_option(call, &at, request));
+    return request->list.count > 0 ? STATUS_OK : refuse_missing_fields(call);
 }
 
 static enum status hgetex(struct call *call)
 {
     struct key *key;
-    struct timing timing = {0};
-    struct field_list list;
-    size_t at = 2;
+    struct use_request request = {"PERSIST", 1, .condition = ALWAYS, .list = {call->args}};
     TRY(find_hash(call, &key));
-    for (; at < call->count && !call_is(call, at, "fields"); at++)
-        TRY(read_timing(call, &at, "PERSIST", &timing));
-    TRY(read_fields(call, at, 1, "invalid number of fields", &list));
-
+    TRY(read_use(call, &request));
     struct choice choice;
-    reply_values(call, key, list, store_field_deadline_has_passed(call->store, timing.deadline_ms), &choice);
-    if (!timing.is_given)
+    reply_values(call, key, request.list, store_field_deadline_has_passed(call->store, request.deadline_ms),
+                 &choice);
+    if (!request.has_timing)
         choice.fields.count = 0;
-    return set_chosen(call, key, &choice, timing.deadline_ms);
+    return set_chosen(call, key, &choice, request.deadline_ms);
 }
 
 static enum status hsetex(struct call *call)
 {
-    struct timing timing = {0};
-    enum condition condition = ALWAYS;
-    size_t at = 2;
-    for (; at < call->count && !call_is(call, at, "fields"); at++) {
-        if (!call_is(call, at, "fnx") && !call_is(call, at, "fxx"))
-            TRY(read_timing(call, &at, "KEEPTTL", &timing));
-        else if (condition != ALWAYS)
-            return reply_error(call->reply, "ERR Only one of FXX or FNX arguments can be specified");
-        else
-            condition = call_is(call, at, "fnx") ? IF_NONE : IF_ANY;
-    }
     struct key *key;
-    struct field_list list;
-    TRY(read_fields(call, at, 2, "invalid number of fields", &list));
+    struct use_request request = {"KEEPTTL", 2, .condition = ALWAYS, .list = {call->args}};
+    TRY(read_use(call, &request));
     TRY(find_hash(call, &key));
-    for (size_t i = 0; condition != ALWAYS && i < list.count; i += 2) {
-        if (has_field(key, list.items[i]) != (condition == IF_ANY))
+    struct field_list list = request.list;
+    for (size_t i = 0; request.condition != ALWAYS && i < list.count; i += 2) {
+        if (has_field(key, list.items[i]) != (request.condition == IF_ANY))
             return reply_integer(call->reply, 0);
     }
 
-    TRY((timing.is_given ? store_hash_update : store_hash_set)(call->store, key, list.items, list.count,
-                                                               EVENT_HSET, &(size_t){0}));
+    TRY((request.has_timing ? store_hash_update : store_hash_set)(call->store, key, list.items, list.count,
+                                                                  EVENT_HSET, &(size_t){0}));
     /* A field that is named twice only gets its deadline twice. */
     struct choice choice = {.is_single = true};
-    for (size_t i = 0; timing.deadline_ms != DEADLINE_NONE && i < list.count; i += 2)
+    for (size_t i = 0; request.deadline_ms != DEADLINE_NONE && i < list.count; i += 2)
         choose(&choice, list.items[i]);
     store_find(call->store, key);
     reply_integer(call->reply, 1);
-    return set_chosen(call, key, &choice, timing.deadline_ms);
+    return set_chosen(call, key, &choice, request.deadline_ms);
 }
 
 #define FIELDS "FIELDS numfields field [field ...]"

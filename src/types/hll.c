@@ -103,34 +103,46 @@ static char *write_run(char *to, unsigned rank, unsigned length)
     return to + 1;
 }
 
+static ALWAYS_INLINE unsigned sum_of_bytes(uint64_t word)
+{
+    uint64_t pairs = (word & 0x00ff00ff00ff00ffU) + (word >> 8 & 0x00ff00ff00ff00ffU);
+    return (unsigned)(pairs * 0x0001000100010001U >> 48);
+}
+
+/* The whole runs among eight bytes, taken together, with no branch on their kinds. Sets `last_size`. */
+static ALWAYS_INLINE struct run read_runs(uint64_t word, size_t *last_size)
+{
+    /* A run's second byte may look like a first one, so in a row of such bytes only every other is. */
+    uint64_t alike = (~word >> 7 & word >> 6) & EACH_BYTE(1), firsts = alike & ~(alike << 8);
+    uint64_t twice = alike & alike << 8;
+    firsts |= firsts << 16 & twice;
+    firsts |= firsts << 32 & twice & twice << 16;
+    uint64_t seconds = firsts << 8, is_cut = firsts >> 56;
+    uint64_t singles = EACH_BYTE(1) & ~(firsts | seconds);
+
+    uint64_t low = word & ((singles * 63 & ~((word >> 7 & singles) * 60)) | seconds * 255);
+    uint64_t high = word & (seconds >> 8) * 63;
+    *last_size = 1 + (seconds >> (56 - 8 * is_cut) & 1);
+    return (struct run){0, sum_of_bytes(low) + (sum_of_bytes(high) << 8) + bits_count(singles | seconds),
+                        8 - is_cut};
+}
+
 /* Passes over the runs that end before the register, and makes its index one within the next. Sets `previous`
  * to the last that it passed. */
 static ALWAYS_INLINE const char *find_run(const char *at, const char *end, unsigned *index,
                                           const char **previous)
 {
-    for (;;) {
-        /* Eight at a time, for as long as each takes one byte. */
-        for (; end - at >= 8; at += 8) {
-            uint64_t word = load_u64(at), long_runs = ~word & word << 1 & EACH_BYTE(0x80);
-            uint64_t lengths = word & EACH_BYTE(63) & ~((word >> 7 & EACH_BYTE(1)) * 60);
-            uint64_t pairs = (lengths + (lengths >> 8)) & 0x00ff00ff00ff00ffU;
-            unsigned total = 8 + (unsigned)(pairs * 0x0001000100010001U >> 48);
-            if (long_runs || total > *index)
-                break;
-            *index -= total;
-            *previous = at + 7;
-        }
-        for (const char *stop = at + 8; at < stop;) {
-            struct run run = read_run(at, end);
-            if (run.size == 0 || run.length > *index)
-                return at;
-            *index -= run.length;
-            *previous = at;
-            at += run.size;
-            if (run.size == 2)
-                break;
-        }
+    struct run run;
+    for (size_t last_size; end - at >= 8 && (run = read_runs(load_u64(at), &last_size)).length <= *index;) {
+        *index -= run.length;
+        at += run.size;
+        *previous = at - last_size;
     }
+    for (; (run = read_run(at, end)).size && run.length <= *index; at += run.size) {
+        *index -= run.length;
+        *previous = at;
+    }
+    return at;
 }
 
 /* Makes one run of two with the same rank, near the start. Returns the new end. */

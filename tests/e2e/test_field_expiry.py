@@ -32,10 +32,10 @@ def test_replies_are_those_of_redis_8(client):
     for command, reply in [
         ("HSETEX h FXX FIELDS 1 a 1", 0), (f"HSETEX h FNX PXAT {far} FIELDS 2 a 1 b 2", 1), ("HSET h c 3", 1),
         ("HPEXPIRETIME h FIELDS 3 a c x", [far, -1, -2]), ("HEXPIRETIME h FIELDS 1 a", [far // 1000 + 1]),
-        (f"HPEXPIREAT h {far + 1} GT FIELDS 4 a a c x", [1, 0, 0, -2]), ("HEXPIRE h 9 NX FIELDS 1 a", [0]),
+        (f"HPEXPIREAT h {far + 1} GT FIELDS 4 a a c x", [1, 0, 0, -2]), ("HEXPIRE h 9 FIELDS 1 a NX", [0]),
         ("HEXPIRE h 100 XX FIELDS 1 c", [0]), ("HPEXPIRE h 99900 LT FIELDS 1 c", [1]),
         ("HPERSIST h FIELDS 3 c c x", [1, -1, -2]), ("HINCRBY h a 1", 2), ("HINCRBYFLOAT h a 1", b"3"),
-        ("HSETEX h KEEPTTL FIELDS 1 a 4", 1), ("HSET h b 5", 0),
+        ("HSETEX h FIELDS 1 a 4 KEEPTTL", 1), ("HSET h b 5", 0),
         ("HPEXPIRETIME h FIELDS 2 a b", [far + 1, -1]),
         ("HGETEX h PERSIST FIELDS 2 a x", [b"4", None]), ("HTTL h FIELDS 1 a", [-1]),
         ("HGETEX h EX 0 FIELDS 2 c c", [b"3", None]), ("HEXPIRE h 0 FIELDS 2 b b", [2, -2]),
