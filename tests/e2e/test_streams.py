@@ -1,5 +1,6 @@
 """What the oracle test cannot see of streams: waiting, clocks, rough trims, events, replicas and the log."""
 
+import ast
 import itertools
 
 import pytest
@@ -188,3 +189,12 @@ def test_verify_tells_streams_apart(server, client, oracle, run_tool):
             fill(each)
         client(*change.split())
         assert run_tool("verify", server.port, oracle.port, "--quiet-ms", 20).returncode == (change != "PING")
+
+
+def test_a_sheaf_has_the_bytes_that_files_hold(server, client, run_tool):
+    client.load(map(str.split, ["XADD s 5-1 f v", "XADD s 5-3 f -2", "XADD s 7-0 g w", "COPY s t"]))
+    server.stop()
+    last = run_tool("log", server.dir, "--key", "t", "--full").stdout.splitlines()[-1]
+    heading = bytes(8) + b"\x07" + bytes(7) + b"\x03\x03" + b"\x03\x01\x01f"
+    entries = b"\0\0\x04\x02v" + b"\0\x02\x02\x07" + b"\x02\0\x0d\x03\x01\x01g\x02w"
+    assert ast.literal_eval("b" + last.partition(" SHEAF 5 1 ")[2]) == heading + entries
