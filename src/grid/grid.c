@@ -208,6 +208,7 @@ void grid_remove(struct grid *grid, struct grid_place place)
     }
 
     grid->rows--;
+    grid->holes++;
     grid->row_version++;
     size_t size = block_size(*place.slot);
     block_remove(place.slot, place.row);
@@ -325,6 +326,31 @@ bool grid_append(struct grid *grid, struct block *block)
     grid->row_version++;
     tree_insert(&grid->tree, block_id(block, 0), counted(grid, block));
     return true;
+}
+
+void grid_pack_some(struct grid *grid, struct cursor *cursor)
+{
+    if (cursor->position == 0)
+        grid->holes = 0;
+    for (unsigned step = 0; step < STEP_BLOCKS; step++) {
+        struct tree_path path;
+        struct block **own = grid->rows ? tree_descend(&grid->tree, cursor->position, &path) : NULL;
+        struct block **next = own ? tree_step(&grid->tree, &path, true) : NULL;
+        if (!next) {
+            cursor->done = true;
+            return;
+        }
+        unsigned rows = (unsigned)(*own)->rows + (*next)->rows;
+        if ((*own)->rows == BLOCK_ROWS) {
+            cursor->position = (*next)->base_id;
+        } else if (rows > BLOCK_ROWS) {
+            deal(grid, own, next, &path, BLOCK_ROWS, BLOCK_ROWS);
+        } else {
+            replace(grid, own, block_copy(*own, *next, 0, rows, BLOCK_ALL_COLUMNS));
+            cursor->position = (*own)->base_id;
+            remove_block(grid, &path, *next);
+        }
+    }
 }
 
 void grid_compact(struct grid *grid, struct cursor *cursor)

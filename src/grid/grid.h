@@ -14,6 +14,7 @@ struct grid {
     uint64_t rows;
     uint64_t block_bytes;
     uint64_t row_version; /* changes whenever a row is added or removed */
+    uint64_t holes;       /* rows removed from among others since it was last packed */
 };
 
 /* Where a row is, or would be. Inserting or removing any row ends its use. */
@@ -83,6 +84,15 @@ struct row_batch grid_take_rows(const struct grid *grid, struct id_span *span, b
 /* Takes a block whose ids all lie above the grid's. False, with the block still the caller's, if they don't.
  */
 MUST_USE bool grid_append(struct grid *grid, struct block *block);
+
+/* Whether so many rows have gone that grid_pack_some is worth its while. */
+static inline bool grid_is_sparse(const struct grid *grid)
+{
+    return grid->holes > grid->rows / 4 + BLOCK_ROWS;
+}
+
+/* Fills the next few blocks with the rows that follow them. */
+void grid_pack_some(struct grid *grid, struct cursor *cursor);
 
 /* Lets the allocator move the next few blocks. */
 void grid_compact(struct grid *grid, struct cursor *cursor);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "server/server.h"
 #include "store/eviction.h"
+#include "store/upkeep.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -106,6 +107,7 @@ static int64_t purge(struct server *server, int64_t end_us)
         notice(NOTICE_NORMAL, "The keys of %u slots that are not this server's are purged",
                slot_set_count(&filter->slots));
         stop_purging(server);
+        upkeep_compact(store);
     }
     return status == STATUS_OK ? 0 : status == STATUS_NOT_YET ? WAIT_US : IDLE_US;
 }

@@ -76,15 +76,21 @@ static void step_in_large_value(const struct database *database, struct compacti
     }
 }
 
-static void step_in_sheets(const struct database *database, struct walk *walk)
+static void step_in_sheets(const struct database *database, struct compaction *compaction)
 {
+    struct walk *walk = &compaction->walk;
     struct sheet *sheet = walk_sheet(database, walk);
     if (!sheet)
         return;
     if (walk->cursor.position == 0 && sheet->shelf && shelf_compact_some(sheet->shelf))
         return;
     struct cursor cursor = walk->cursor;
-    grid_compact(&sheet->grid, &cursor);
+    if (cursor.position == 0)
+        compaction->packs = grid_is_sparse(&sheet->grid);
+    if (compaction->packs)
+        grid_pack_some(&sheet->grid, &cursor);
+    else
+        grid_compact(&sheet->grid, &cursor);
     advance(&walk->cursor, cursor);
 }
 
@@ -119,7 +125,7 @@ void compaction_step(struct store *store, struct compaction *compaction)
     if (compaction->large.count > 0) {
         step_in_large_value(database, compaction);
     } else if (compaction->walk.serial != WALK_ORDINARY_KEYS) {
-        step_in_sheets(database, &compaction->walk);
+        step_in_sheets(database, compaction);
     } else if (!compaction->walk.cursor.done) {
         step_in_keys(database, compaction);
     } else if (database->agenda && !compaction->agenda_cursor.done) {

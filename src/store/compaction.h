@@ -7,6 +7,7 @@
 /* A zeroed compaction is not running. */
 struct compaction {
     bool running;
+    bool packs; /* the blocks of the sheet that it is in are filled, rather than just moved */
     unsigned database;
     struct walk walk;             /* its serial is that of a sheet */
     VECTOR(struct entry *) large; /* stand-ins, with just the name, for large values that are still to do */

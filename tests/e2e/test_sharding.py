@@ -207,3 +207,12 @@ def test_behind_twemproxy(proxied):
                             ("DEL", "{7}.a", "{7}.b", "views:1", "views:2")]) == [2, 1, [b"2"], 4]
     sizes = [ask(server, "DBSIZE") for server in servers]
     assert sum(sizes) == 5998 and min(sizes) > 2000
+
+
+def test_a_purge_leaves_the_rows_as_dense_as_a_copy(start_server, split):
+    servers = giver, taker = start_server(), start_server()
+    giver.client().load(("SET", f"views:{id}", 1) for id in range(0, 60_000, 3))
+    split(giver, taker, "--purge")
+    sizes = [int(server.client().info()["table_bytes"]) for server in servers]
+    wait_until(lambda: int(giver.client().info()["table_bytes"]) < 1.1 * sizes[1],
+               "the blocks are full again")

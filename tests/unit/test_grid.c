@@ -49,6 +49,8 @@ static void check_row(const struct grid *grid, const struct model_row *row)
 /* Also copies the grid through its blocks' bytes, as a snapshot does, and checks the copy. */
 static void check_all(struct grid *grid, const struct model_row rows[], size_t count)
 {
+    for (struct cursor cursor = {.done = !grid_is_sparse(grid)}; !cursor.done;)
+        grid_pack_some(grid, &cursor);
     for (struct cursor cursor = {0}; !cursor.done;)
         grid_compact(grid, &cursor);
 
