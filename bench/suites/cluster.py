@@ -1,10 +1,12 @@
 """Growing from two shards to three, failing over, and what sharding costs in memory."""
 
 import contextlib
+import itertools
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -122,6 +124,27 @@ def new_cluster(harness: Harness, program: Program) -> Iterator[Cluster]:
         yield Cluster(harness, program, stack)
 
 
+def worst_wait(first: Server, stopping: threading.Event) -> float:
+    """Of a client that writes to keys all over the slots, and follows MOVED. Any other error is a failure."""
+    clients: dict[int, redis.Redis] = {}
+    ports = dict.fromkeys((f"probe:{number}" for number in range(30)), first.port)
+    worst = 0.0
+    for key in itertools.takewhile(lambda _: not stopping.wait(0.001), itertools.cycle(ports)):
+        began = time.monotonic()
+        while True:
+            if ports[key] not in clients:
+                clients[ports[key]] = redis.Redis("127.0.0.1", ports[key])
+            try:
+                clients[ports[key]].set(key, 1, xx=True)
+                break
+            except redis.ResponseError as error:
+                if not str(error).startswith("MOVED"):
+                    raise
+                ports[key] = int(str(error).rpartition(":")[2])
+        worst = max(worst, time.monotonic() - began)
+    return worst
+
+
 def grow(cluster: Cluster) -> Sample:
     """Each timing ends when the givers have dropped the keys."""
     harness, peer = cluster.harness, cluster.program.is_peer
@@ -136,7 +159,6 @@ def grow(cluster: Cluster) -> Sample:
     c = cluster.add("c", harness.load_core)
 
     def time_moves(move: Callable[[range, Server, Server], None]) -> float:
-        cluster.settle()
         began = time.monotonic()
         if peer:
             for slots, giver in zip(TAKEN, (a, b)):
@@ -148,15 +170,22 @@ def grow(cluster: Cluster) -> Sample:
             raise Failure(f"the new shard holds {c.key_count():,} keys")
         return time.monotonic() - began
 
-    seconds = time_moves(cluster.migrate)
+    cluster.settle()
+    stopping = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        probe = pool.submit(worst_wait, a, stopping)
+        try:
+            seconds = time_moves(cluster.migrate)
+        finally:
+            stopping.set()
+    sample = {"atomic": seconds, "reshard": seconds, "wait_ms": 1000 * probe.result()}
     if not peer:
-        reports = [node.call("SHARD", "INFO") for node in (a, b)]
-        return {"atomic": seconds, "reshard": seconds,
-                "pause_us": max(report[report.index(b"last_pause_us") + 1] for report in reports)}
+        return sample
     for slots, giver in zip(TAKEN, (a, b)):
         cluster.settle()
         cluster.migrate(slots, c, giver)
-    return {"atomic": seconds, "reshard": time_moves(cluster.reshard)}
+    cluster.settle()
+    return sample | {"reshard": time_moves(cluster.reshard)}
 
 
 def fail_over(cluster: Cluster) -> Sample:
@@ -207,14 +236,12 @@ def run(harness: Harness) -> None:
                 outcome = harness.alternate(
                     [server for server in servers if act is grow or server.name == SUANPAN], measure, rounds)
             for figure, row in rows.items():
-                own = replace(outcome, rounds={name: samples for name, samples in outcome.rounds.items()
-                                               if figure in samples[0]})
-                harness.record(row, own, figure, 1e-3 if row.unit == MILLISECONDS else 1)
+                harness.record(row, outcome, figure)
 
     record(grow, {"atomic": Row("Moving a third, beside atomic slot migration", "Seconds", target_ratio=2),
                   "reshard": Row("Moving a third, beside redis-cli --cluster reshard", "Seconds",
                                  target_ratio=10),
-                  "pause_us": Row("Longest hand-over", MILLISECONDS, target_limit=50)}, 1)
+                  "wait_ms": Row("A client's worst wait during atomic moves", MILLISECONDS, target_limit=50)}, 1)
     record(fail_over,
            {"seconds": Row("From kill -9 of a primary to the next write", "Seconds", target_limit=5)},
            harness.rounds)

@@ -37,9 +37,13 @@ static void PRINTF_LIKE(2) give_up(struct server *server, const char *format, ..
     va_start(arguments, format);
     vsnprintf(trouble.message, sizeof trouble.message, format, arguments);
     va_end(arguments);
+    /* A giver also hangs up when it has committed the move, which the map then tells. */
+    bool may_be_done = taker->phase == TAKER_FOLLOWS;
+    server->instance.routes.wants_round |= may_be_done;
     if (strcmp(trouble.message, taker->trouble.message) != 0)
-        notice(NOTICE_WARNING, "Taking keys from %s:%" PRId64 " has stopped: %s", taker->giver.host,
-               taker->giver.port, trouble.message);
+        notice(may_be_done ? NOTICE_VERBOSE : NOTICE_WARNING,
+               "Taking keys from %s:%" PRId64 " has stopped: %s", taker->giver.host, taker->giver.port,
+               trouble.message);
     taker->trouble = trouble;
     taker_stop(server);
     taker->phase = TAKER_FAILED;
