@@ -241,7 +241,8 @@ def run(harness: Harness) -> None:
     record(grow, {"atomic": Row("Moving a third, beside atomic slot migration", "Seconds", target_ratio=2),
                   "reshard": Row("Moving a third, beside redis-cli --cluster reshard", "Seconds",
                                  target_ratio=10),
-                  "wait_ms": Row("A client's worst wait during atomic moves", MILLISECONDS, target_limit=50)}, 1)
+                  "wait_ms": Row("A client's worst wait during atomic moves", MILLISECONDS, target_limit=50)},
+           1)
     record(fail_over,
            {"seconds": Row("From kill -9 of a primary to the next write", "Seconds", target_limit=5)},
            harness.rounds)
