@@ -38,7 +38,7 @@ SUITES = {
     "waste": Suite(waste.run, 1_000_000, rounds=3),
     "speed": Suite(speed.run, 10_000_000),
     "durability": Suite(durability.run, 5_000_000, rounds=3, seconds=2),
-    "cold": Suite(cold.run, 120_000_000, rounds=3),
+    "cold": Suite(cold.run, 100_000_000, rounds=3),
     "collections": Suite(collections.run, 5_000_000, seconds=0.2),
     "streams": Suite(streams.run, 2_000_000, seconds=0.3),
     "scripts": Suite(scripts.run, 1_000_000, seconds=0.5),
