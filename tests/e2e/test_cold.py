@@ -215,30 +215,32 @@ def test_commands_that_find_their_own_keys(client):
 
 
 def test_more_rows_than_fit_are_written_recovered_and_replicated(start_server):
-    """Each row takes about 500 bytes."""
+    """Texts that do not compress fill memory soonest."""
     dice = random.Random(1)
-    rows = [{b"f%d" % number: b"%d" % dice.getrandbits(62) for number in range(60)} for _ in range(64)]
-    requests = [b"".join(encode(*pair)[len("*2\r\n"):] for pair in row.items()) for row in rows]
-    primary = start_server("--table-threshold", 1)
-    limit = field(primary.client(), "capacity_used") + 3_000_000
-    options = ["--maxmemory", limit]
+    values = {b"text:%d" % id: dice.randbytes(900) for id in range(24_000)}
+    primary = start_server()
+    options = ["--maxmemory", field(primary.client(), "capacity_used") + 8_000_000]
     primary.options += options
-    client, count = primary.restart().client(), 20_000
-    for start in range(0, count, 50):
-        client.send(b"".join(b"*122" + encode("HSET", f"wide:{id}")[len("*2"):] + requests[id % 64]
-                             for id in range(start, start + 50)))
-        assert [client.read() for _ in range(50)] == [60] * 50
+    client = primary.restart().client()
+    assert client("TABLE", "CREATE", "text:*", "TEXT") == "OK"
+    write_all(client, values)
 
     def check(server):
         client = server.client()
-        assert client("DBSIZE") == count and cold_rows(client, "wide:*") > count * 0.3
-        ids = range(0, count, 97)
-        found = client.load(("HGETALL", f"wide:{id}") for id in ids)
-        assert list(map(as_dict, found)) == [rows[id % 64] for id in ids]
+        assert client("DBSIZE") == len(values) and cold_rows(client, "text:*") > len(values) / 3
+        assert_holds(client, dict(list(values.items())[::50]))
 
     check(primary)
     check(primary.restart(kill=True))
     check(follow(start_server(*options), primary))
+
+
+def test_a_long_pipeline_is_read_no_faster_than_it_runs(client):
+    keys = list(cold_counters(client))
+    assert client("CONFIG", "SET", "client-query-buffer-limit", "1mb") == "OK"
+    padding = "x" * 4000
+    replies = client.pipeline(command for key in keys[::20] for command in [("INCR", key), ("EXISTS", padding)])
+    assert len(replies) == 2000 and all(isinstance(reply, int) for reply in replies)
 
 
 def test_a_replica_changes_cold_rows_without_blocking(start_server):
