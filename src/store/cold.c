@@ -69,8 +69,8 @@ enum status store_reach(struct store *store, struct key keys[], size_t count, bo
 
 NEVER_INLINE void store_read_ahead(struct store *store, struct key keys[], size_t count, enum read_lane lane)
 {
-    if (store_has_cold_rows(store) && reach_all(store, keys, count, lane) == STATUS_NOT_YET &&
-        lane == LANE_SPOT)
+    if (store_has_cold_rows(store) && !depot_is_backlogged(store->depot, lane) &&
+        reach_all(store, keys, count, lane) == STATUS_NOT_YET && lane == LANE_SPOT)
         depot_read_now(store->depot);
 }
 

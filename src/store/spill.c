@@ -6,7 +6,9 @@
 
 enum {
     IDLE_US = 100 * 1000,
-    POLL_US = 10 * 1000,
+    /* How often sheets are looked at: if the loop turns anyway, and if it would sleep. */
+    BUSY_POLL_US = 1000,
+    IDLE_POLL_US = 10 * 1000,
     PLAN_US = 300,
     RETRY_US = 1000 * 1000,
     AGING_US = 1000 * 1000,
@@ -24,10 +26,14 @@ static int64_t share_of_limit(const struct store *store, int64_t parts, size_t l
 
 /* The reserve takes the writes that come during a merge, and the waste that compaction has yet to give back.
  */
+static int64_t reserve_bytes(const struct store *store)
+{
+    return share_of_limit(store, 32, (size_t)share_of_limit(store, 16, 0, 2 * MIB), 256 * MIB);
+}
+
 static bool is_short_of_memory(const struct store *store)
 {
-    size_t least = (size_t)share_of_limit(store, 16, 0, 2 * MIB);
-    return capacity_room_bytes(&store->capacity) < share_of_limit(store, 32, least, 256 * MIB);
+    return capacity_room_bytes(&store->capacity) < reserve_bytes(store);
 }
 
 static size_t chunk_bytes(const struct store *store)
@@ -180,17 +186,21 @@ static int64_t relieve(struct store *store, bool short_of_memory, int64_t now_us
     VECTOR_FREE(&survey.sheets);
     if (!sheet) {
         spill->outlook = short_of_memory ? SPILL_EXHAUSTED : SPILL_POSSIBLE;
-        return POLL_US;
+        return BUSY_POLL_US;
     }
 
     spill->outlook = spill->error ? SPILL_FAILED : SPILL_POSSIBLE;
+    /* Rows too few to win the reserve back would cost a file each time for next to nothing. */
+    if (!over_table_limit && capacity_room_bytes(&store->capacity) >= 0 &&
+        survey.bytes < (uint64_t)reserve_bytes(store) / 2)
+        return BUSY_POLL_US;
     struct id_span span;
     while (!spill_plan_step(sheet, &spill->uses, chunk, now_us / 1000, &span)) {
         if (clock_steady_us() - now_us >= PLAN_US || sheet->hands.resting_ms > now_us / 1000)
             return 0;
     }
     start_merge(store, sheet, span, 2 * chunk);
-    return short_of_memory || survey.bytes > table_limit + chunk ? 0 : POLL_US / 4;
+    return short_of_memory || survey.bytes > table_limit + chunk ? 0 : 2 * BUSY_POLL_US;
 }
 
 /* Writes anew, without its overlay, a file of which half no longer counts. Returns whether there was one. */
@@ -246,14 +256,18 @@ int64_t spill_advance(struct store *store)
         spill->next_try_us = now_us + relieve(store, short_of_memory, now_us);
     if (spill->running)
         return IDLE_US;
-    return (watches ? MIN(spill->next_try_us, spill->next_tidy_us) : spill->next_tidy_us) - now_us;
+    if (!watches)
+        return spill->next_tidy_us - now_us;
+    return spill->next_try_us <= now_us ? 0 : spill_is_behind(store) ? BUSY_POLL_US : IDLE_POLL_US;
 }
 
 bool spill_catch_up(struct store *store)
 {
-    while (is_short_of_memory(store) && spill_outlook(store) == SPILL_POSSIBLE) {
+    while (spill_is_behind(store) || (is_short_of_memory(store) && store->spill->merging)) {
         worker_await(WORKER_SPILL);
-        spill_advance(store);
+        /* Ending one merge and starting the next take a call each. */
+        if (spill_advance(store) == 0)
+            spill_advance(store);
     }
     return capacity_room_bytes(&store->capacity) < (int64_t)(16 * MIB);
 }

@@ -50,8 +50,8 @@ static inline void spill_note_use(struct store *store, const struct key keys[], 
  * worker finishes first. */
 int64_t spill_advance(struct store *store);
 
-/* For recovery, which fills memory faster than any client. Blocks until the reserve is free, or nothing more
- * can spill. Returns whether the limit is still near. */
+/* For recovery, which fills memory faster than any client. Blocks while rows are spilling, or have to.
+ * Returns whether the limit is still near. */
 bool spill_catch_up(struct store *store);
 
 /* Blocks until the worker is done. */

@@ -7,6 +7,7 @@
 
 enum {
     JOB_READS = 256,
+    BACKLOG_JOBS = 8,
     READ_AHEAD_BYTES = 64 * 1024,
     BYTES_PER_BUCKET = 256,
     /* More than a batch of keys has, so that reading some does not push out the others. */
@@ -269,6 +270,12 @@ void depot_dispatch(struct depot *depot)
 static struct piece *oldest(const struct cache *cache)
 {
     return LINK_OWNER(cache->pieces.first, struct piece, link);
+}
+
+bool depot_is_backlogged(const struct depot *depot, enum read_lane lane)
+{
+    size_t most = MIN(depot_room_for_reads(depot) / 4, (size_t)BACKLOG_JOBS * JOB_READS);
+    return depot->lanes[lane].asked - depot->lanes[lane].done > most;
 }
 
 size_t depot_room_for_reads(const struct depot *depot)

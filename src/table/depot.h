@@ -89,6 +89,9 @@ bool depot_collect(struct depot *depot, enum read_lane lane);
 /* Gives idle workers what has been asked for. */
 void depot_dispatch(struct depot *depot);
 
+/* Whether the lane has so much to read that nothing should be asked for before it is needed. */
+bool depot_is_backlogged(const struct depot *depot, enum read_lane lane);
+
 /* About how many blocks one command can have read, and count on finding. */
 size_t depot_room_for_reads(const struct depot *depot);
 

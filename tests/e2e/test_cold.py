@@ -238,8 +238,8 @@ def test_more_rows_than_fit_are_written_recovered_and_replicated(start_server):
 def test_a_long_pipeline_is_read_no_faster_than_it_runs(client):
     keys = list(cold_counters(client))
     assert client("CONFIG", "SET", "client-query-buffer-limit", "1mb") == "OK"
-    padding = "x" * 4000
-    replies = client.pipeline(command for key in keys[::20] for command in [("INCR", key), ("EXISTS", padding)])
+    padding = ("EXISTS", "x" * 4000)
+    replies = client.pipeline(command for key in keys[::20] for command in [("INCR", key), padding])
     assert len(replies) == 2000 and all(isinstance(reply, int) for reply in replies)
 
 
