@@ -1,6 +1,7 @@
 """Cold files: damage to them, their folder, and their way into backups and replicas."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -225,3 +226,18 @@ def test_a_rewind_keeps_the_files_of_what_it_sets_aside(start_server, new_server
     aside, = old.dir.glob("diverged-*")
     assert "suanpan restore" in new_server("--dir", aside).fail_to_start()
     assert_holds(operator.serve("restore", aside).client(), values | diverged)
+
+
+def test_cold_files_of_format_1_still_open(new_server):
+    """The folder must not change. Its snapshot has masks, and its log changes cold rows after that."""
+    server = new_server()
+    shutil.copytree(Path(__file__).parent / "formats" / "1-cold", server.dir, dirs_exist_ok=True)
+    client = server.start().client()
+
+    assert client("DBSIZE") == 2700 and cold(client, "rows") == 2697
+    likes = {f"likes:{n * 1000}": b"%d" % (n % 7) for n in range(2500)}
+    assert_holds(client, likes | {"likes:1000": None, "likes:1500": b"9", "likes:2000": b"3"})
+    assert_holds(client, {f"text:{n}": b"text %d" % n for n in range(100)})
+    assert client.load(("HMGET", f"post:{n}", "a", "b") for n in range(100)) == [
+        [b"%d" % (n + (n == 3)), b"%d" % -n] for n in range(100)]
+    assert client("PEXPIRETIME", "likes:5000") == 4102444800000
