@@ -144,8 +144,7 @@ enum status cold_gate_handle(struct call *call)
         begin_wait(call, since, LANE_BULK);
     else if (status != STATUS_NOT_YET)
         call->client->cold = (struct cold_wait){0};
-    /* A read that has looked up a damaged row without reaching for it must not tell that the row is missing.
-     */
+    /* A read that met a damaged row without reaching for it must not tell that the row is missing. */
     bool misled = status == STATUS_OK && depot->faulted && call->known->command.flags & COMMAND_READONLY;
     return misled ? STATUS_COLD_FAILED : status;
 }

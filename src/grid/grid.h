@@ -77,8 +77,7 @@ uint64_t block_rows_in(const struct block *block, struct id_span span);
  * if its own block is that already. */
 struct block *block_part(struct row_batch batch, uint64_t columns);
 
-/* The nearest rows at one end of a span that is not done, which are taken off it. None only if it has none.
- */
+/* Takes the nearest rows off one end of a span that is not done. None only if it has none. */
 struct row_batch grid_take_rows(const struct grid *grid, struct id_span *span, bool backward);
 
 /* Takes a block whose ids all lie above the grid's. False, with the block still the caller's, if they don't.

@@ -8,8 +8,7 @@
 #include <unistd.h>
 
 enum {
-    /* The kernel keeps a file open for as long as it is being read, so only this many descriptors are held.
-     */
+    /* The kernel keeps a file open while it is being read, so only this many descriptors are held. */
     SUBMITTED_TOGETHER = 32
 };
 

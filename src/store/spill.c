@@ -24,8 +24,7 @@ static int64_t share_of_limit(const struct store *store, int64_t parts, size_t l
     return MIN(MAX(share, (int64_t)least), (int64_t)most);
 }
 
-/* The reserve takes the writes that come during a merge, and the waste that compaction has yet to give back.
- */
+/* For the writes that come during a merge, and the waste that compaction has yet to give back. */
 static int64_t reserve_bytes(const struct store *store)
 {
     return share_of_limit(store, 32, (size_t)share_of_limit(store, 16, 0, 2 * MIB), 256 * MIB);

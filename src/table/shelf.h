@@ -69,8 +69,7 @@ void shelf_mask_absent(struct shelf *shelf, uint64_t id);
 
 /* The next rows from one end of a span that is not done, hot or cold, which are taken off it. There may be
  * none. With STATUS_NOT_YET the span is unchanged, and a read is under way in LANE_BULK. With
- * STATUS_COLD_FAILED it has lost the unreadable ids. The block lasts until the next change, or the next call.
- */
+ * STATUS_COLD_FAILED it has lost the unreadable ids. The block lasts until the next change or call. */
 MUST_USE enum status sheet_next_rows(const struct sheet *sheet, struct id_span *span, bool backward,
                                      bool may_wait, struct row_batch *batch);
 
