@@ -1,4 +1,5 @@
 #include "commands/script_run.h"
+#include "types/name_map.h"
 
 #include <ctype.h>
 
@@ -19,25 +20,20 @@ struct bytes function_key(struct function_index *index, struct bytes name)
 
 struct function *function_find(struct function_index *index, struct bytes name)
 {
-    if (name.length > FUNCTION_NAME_MAX_LENGTH)
-        return NULL;
-    const struct entry *entry = dict_get(&index->by_name, function_key(index, name));
-    return entry ? (struct function *)(uintptr_t)load_u64(entry_value_data(entry)) : NULL;
+    return name.length <= FUNCTION_NAME_MAX_LENGTH ? name_map_get(&index->by_name, function_key(index, name))
+                                                   : NULL;
 }
 
 static void enter_names(struct function_index *index, const struct roster *roster)
 {
     for (size_t i = 0; i < roster->functions.count; i++) {
         const struct function *function = &roster->functions.items[i];
-        if (function_find(index, bytes_of(function->name))) {
+        struct bytes key = function_key(index, bytes_of(function->name));
+        if (!name_map_get(&index->by_name, key))
+            name_map_put(&index->by_name, key, function);
+        else
             notice(NOTICE_WARNING, "The function %s of the library %s cannot be called: another has its name",
                    function->name, roster->library_name);
-            continue;
-        }
-        struct bytes name = function_key(index, bytes_of(function->name));
-        struct bytes address = {(const char *)&(uint64_t){(uintptr_t)function}, sizeof(uint64_t)};
-        dict_insert(&index->by_name, entry_create(name, TYPE_STRING, address, DEADLINE_NONE),
-                    digest_keyed(name));
     }
 }
 
@@ -46,11 +42,9 @@ static void retire(struct scripts *scripts, struct roster *roster)
     struct function_index *index = &scripts->index;
     for (size_t i = 0; i < roster->functions.count; i++) {
         const struct function *function = &roster->functions.items[i];
-        if (function_find(index, bytes_of(function->name)) != function)
-            continue;
-        struct bytes name = function_key(index, bytes_of(function->name));
-        uint64_t hash = digest_keyed(name);
-        entry_free(dict_remove(&index->by_name, dict_find(&index->by_name, name, hash), hash));
+        struct bytes key = function_key(index, bytes_of(function->name));
+        if (name_map_get(&index->by_name, key) == function)
+            name_map_remove(&index->by_name, key);
     }
     roster_free(scripts, roster);
 }

@@ -40,10 +40,11 @@ static void spread_named_arguments(lua_State *lua)
     if (!lua_istable(lua, 1))
         script_raise(lua, "calling redis.register_function with a single argument is only applicable to Lua "
                           "table (representing named arguments).");
-    lua_settop(lua, DESCRIPTION_AT + 1);
-    lua_insert(lua, 1);
-    lua_pushvalue(lua, 2);
-    lua_remove(lua, 2);
+    /* The table goes above the places of the arguments, which are nil until it gives them. */
+    lua_settop(lua, DESCRIPTION_AT);
+    lua_pushvalue(lua, 1);
+    lua_pushnil(lua);
+    lua_replace(lua, 1);
     for (lua_pushnil(lua); lua_next(lua, -2);) {
         struct bytes name = lua_type(lua, -2) == LUA_TSTRING ? to_bytes(lua, -2) : BYTES("");
         int at = NAME_AT;

@@ -1,5 +1,7 @@
 #include "commands/script_cache.h"
 
+#include "types/name_map.h"
+
 #include <ctype.h>
 #include <openssl/sha.h>
 
@@ -51,15 +53,8 @@ struct script *script_cache_find_source(struct script_cache *cache, struct bytes
 {
     if (cache->latest && bytes_equal(cache->latest->source, source))
         return cache->latest;
-    const struct entry *entry = dict_get(&cache->by_source, source);
-    return entry ? use(cache, (struct script *)(uintptr_t)load_u64(entry_value_data(entry))) : NULL;
-}
-
-static struct entry *insert(struct dict *dict, struct bytes key, const void *value, size_t size)
-{
-    struct entry *entry = entry_create(key, TYPE_STRING, (struct bytes){value, size}, DEADLINE_NONE);
-    dict_insert(dict, entry, digest_keyed(key));
-    return entry;
+    struct script *script = name_map_get(&cache->by_source, source);
+    return script ? use(cache, script) : NULL;
 }
 
 struct script *script_cache_add(struct script_cache *cache, struct bytes source, unsigned flags)
@@ -69,10 +64,11 @@ struct script *script_cache_add(struct script_cache *cache, struct bytes source,
     /* Two sources can be made to have one SHA-1. */
     if (script_cache_find_sha(cache, bytes_of(model.sha)))
         return NULL;
-    struct script *script =
-        (struct script *)entry_value_data(insert(&cache->by_sha, bytes_of(model.sha), &model, sizeof model));
-    script->source =
-        entry_key(insert(&cache->by_source, source, &(uint64_t){(uintptr_t)script}, sizeof(uint64_t)));
+    struct entry *entry = entry_create(bytes_of(model.sha), TYPE_STRING,
+                                       (struct bytes){(const char *)&model, sizeof model}, DEADLINE_NONE);
+    dict_insert(&cache->by_sha, entry, digest_keyed(entry_key(entry)));
+    struct script *script = (struct script *)entry_value_data(entry);
+    script->source = name_map_put(&cache->by_source, source, script);
     chain_append(&cache->passing, &script->in_passing);
     cache->passing_bytes += size_of(script);
     return cache->latest = script;
@@ -94,19 +90,13 @@ struct script *script_cache_surplus(const struct script_cache *cache)
                                                 : NULL;
 }
 
-static void remove_key(struct dict *dict, struct bytes key)
-{
-    uint64_t hash = digest_keyed(key);
-    entry_free(dict_remove(dict, dict_find(dict, key, hash), hash));
-}
-
 void script_cache_remove(struct script_cache *cache, struct script *script)
 {
     chain_remove(&cache->passing, &script->in_passing);
     cache->passing_bytes -= size_of(script);
     cache->latest = NULL;
-    remove_key(&cache->by_source, script->source);
-    remove_key(&cache->by_sha, bytes_of(script->sha));
+    name_map_remove(&cache->by_source, script->source);
+    name_map_remove(&cache->by_sha, bytes_of(script->sha));
 }
 
 void script_cache_flush(struct script_cache *cache)

@@ -2,6 +2,7 @@
 
 #include "base/varint.h"
 #include "store/watch.h"
+#include "types/name_map.h"
 
 enum {
     /* Long keys and many readers count for more: the table holds this much for each key of its limit. */
@@ -206,12 +207,6 @@ static void drop_readings(struct tracking *tracking)
 
 /* Prefixes */
 
-static struct prefix *find_prefix(const struct tracking *tracking, struct bytes text)
-{
-    const struct entry *entry = dict_get(&tracking->prefixes, text);
-    return entry ? (struct prefix *)(uintptr_t)load_u64(entry_value_data(entry)) : NULL;
-}
-
 static void count_length(struct tracking *tracking, size_t length, int change)
 {
     size_t at = 0;
@@ -226,13 +221,10 @@ static void count_length(struct tracking *tracking, size_t length, int change)
 void tracking_listen(struct instance *instance, struct client_tracker *tracker, struct bytes text)
 {
     struct tracking *tracking = instance->tracking;
-    struct prefix *prefix = find_prefix(tracking, text);
+    struct prefix *prefix = name_map_get(&tracking->prefixes, text);
     if (!prefix) {
         prefix = memory_allocate_zeroed(sizeof *prefix);
-        struct bytes address = {(const char *)&(uint64_t){(uintptr_t)prefix}, sizeof(uint64_t)};
-        struct entry *entry = entry_create(text, TYPE_STRING, address, DEADLINE_NONE);
-        dict_insert(&tracking->prefixes, entry, digest_keyed(text));
-        prefix->text = entry_key(entry);
+        prefix->text = name_map_put(&tracking->prefixes, text, prefix);
         count_length(tracking, text.length, 1);
     }
     struct listener *listener = memory_allocate(sizeof *listener);
@@ -249,8 +241,7 @@ static void stop_listening(struct tracking *tracking, struct listener *listener)
     if (prefix->listeners.first)
         return;
     count_length(tracking, prefix->text.length, -1);
-    uint64_t hash = digest_keyed(prefix->text);
-    entry_free(dict_remove(&tracking->prefixes, dict_find(&tracking->prefixes, prefix->text, hash), hash));
+    name_map_remove(&tracking->prefixes, prefix->text);
     chain_exclude(&tracking->changed_prefixes, &prefix->in_changed);
     buffer_free(&prefix->changes);
     memory_free(prefix);
@@ -273,7 +264,7 @@ static void note_for_prefixes(struct tracking *tracking, struct bytes name, bool
     for (size_t i = 0; i < tracking->lengths.count; i++) {
         size_t length = tracking->lengths.items[i].length;
         struct prefix *prefix =
-            length <= name.length ? find_prefix(tracking, bytes_head(name, length)) : NULL;
+            length <= name.length ? name_map_get(&tracking->prefixes, bytes_head(name, length)) : NULL;
         if (prefix) {
             note_change(prefix, name, has_author);
             chain_include(&tracking->changed_prefixes, &prefix->in_changed);

@@ -155,7 +155,8 @@ void change_announce_unwatched(struct store *store, struct key *key, enum event 
 static NEVER_INLINE void tell_watchers(struct store *store, struct key *key, enum event event)
 {
     watch_touch(store, key);
-    bool is_asked_for = store->writing && event != EVENT_EXPIRED && event != EVENT_EVICTED;
+    bool is_asked_for =
+        store->writing && event != EVENT_EXPIRED && event != EVENT_HEXPIRED && event != EVENT_EVICTED;
     if (store->notes.wanted)
         change_notes_add(&store->notes, (struct change_note){key->name, is_asked_for});
 }

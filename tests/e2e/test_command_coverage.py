@@ -6,8 +6,8 @@ import pytest
 
 ADDED_IN_7_2 = {"waitaof", "client|no-touch", "client|setinfo"}
 
-# Suanpan's clusters are not Redis's, and are compared where they are described.
-OF_CLUSTERS = {"cluster", "asking", "readonly", "readwrite", "restore-asking"}
+# The manual says of its subcommands together which are missing.
+CLUSTER = {"cluster"}
 
 
 def documented_as_lacking(root):
@@ -24,5 +24,5 @@ def test_each_command_of_redis_exists_or_is_explained(client, oracle, pytestconf
     ours, theirs = ({name.decode() for name in each("COMMAND", "LIST")} for each in (client, oracle.client()))
     lacking = documented_as_lacking(pytestconfig.rootpath)
     missing = (theirs | ADDED_IN_7_2) - ours
-    assert {name for name in missing if not {name, name.split("|")[0]} & (lacking | OF_CLUSTERS)} == set()
-    assert lacking & ours == set()
+    assert {name for name in missing if not {name, name.split("|")[0]} & (lacking | CLUSTER)} == set()
+    assert lacking & ours <= CLUSTER

@@ -35,6 +35,20 @@ def test_keys_go_to_redis_and_back_with_their_deadlines(server, client, oracle):
     assert client("LRANGE", "l", 0, -1) == [b"%d" % number for number in range(20_000)]
 
 
+def test_every_kind_of_value_arrives_as_it_was(client, start_server):
+    target = start_server()
+    client.load([("XADD", "stream", "1-1", "f", "v"), ("XGROUP", "CREATE", "stream", "g", 0),
+                 ("PFADD", "visitors", *range(100)), ("HSET", "session", "a", 1, "b", 2),
+                 ("HPEXPIREAT", "session", 2 ** 42, "FIELDS", 1, "a"), ("TABLE", "CREATE", "text:*", "TEXT"),
+                 ("SET", "text:1", "算盘" * 20), ("SADD", "ids", *range(1000))])
+    reads = [("XRANGE", "stream", "-", "+"), ("XPENDING", "stream", "g"), ("PFCOUNT", "visitors"),
+             ("HPEXPIRETIME", "session", "FIELDS", 2, "a", "b"), ("GET", "text:1"), ("SCARD", "ids")]
+    before = client.load(reads)
+    assert client("EVAL", "return redis.call(unpack(ARGV))", 0, *migrate(target, "ids")) == "OK"
+    assert client(*migrate(target, *client("KEYS", "*"))) == "OK"
+    assert client("DBSIZE") == 0 and target.client().load(reads) == before
+
+
 def test_only_what_the_target_took_is_deleted(client, start_server):
     target = start_server("--requirepass", "secret")
     theirs = target.client()

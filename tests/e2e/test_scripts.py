@@ -10,6 +10,7 @@ from support.cold import cold, freeze
 from support.replication import follow, wait_in_step
 from support.resp import Client, Error, encode
 from support.scripts import is_error, start_endless, wait_until_busy
+from support.server import reserve_port
 from support.wait import wait_until
 from test_tls import connect, files, free_port, start_secure  # noqa: F401
 
@@ -162,6 +163,24 @@ def test_a_script_has_its_callers_rights_and_meets_the_guards(start_server):
         assert client("EVAL", f"return redis.acl_check_cmd({call})", 0) is None
     assert client("EVAL", "return redis.acl_check_cmd('get', 'app:1')", 0) == 1
     assert admin("EVAL", "return {redis.call('dbsize'), redis.call('flushall')}", 0) == [2, "OK"]
+
+
+def test_room_is_made_by_eviction_before_a_script_starts(client):
+    limit = int(client.info()["used_memory_rss"]) + 2 ** 25
+    client("CONFIG", "SET", "maxmemory", limit, "maxmemory-policy", "allkeys-random")
+    write = "redis.call('set', KEYS[1], ('x'):rep(2^20)) return redis.call('strlen', KEYS[1])"
+    assert client.pipeline(("EVAL", write, 1, f"big {n}") for n in range(100)) == [2 ** 20] * 100
+    assert int(client.info()["evicted_keys"]) > 0
+
+
+def test_a_stale_replica_runs_only_what_allows_it(start_server):
+    with reserve_port() as nobody:
+        options = "--replicaof", *nobody.getsockname(), "--replica-serve-stale-data", "no"
+        client = start_server(*options).client()
+        assert client("EVAL", "return 1", 0).code == "MASTERDOWN"
+        head = "#!lua flags=no-writes,allow-stale\n"
+        assert client("EVAL", head + "return redis.call('echo', 1)", 0) == b"1"
+        assert is_error(client("EVAL", head + "return redis.call('get', 'k')", 0), "stale replica")
 
 
 def test_a_pause_of_writes_holds_back_only_scripts_that_may_write(server, client):

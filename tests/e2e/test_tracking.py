@@ -99,6 +99,9 @@ def test_expiry_is_told_even_to_the_client_that_set_it(server):
     reader = tracking(server, "BCAST", "NOLOOP")
     reader("SET", "k", 1, "PX", 1)
     assert reader.read().value == [b"invalidate", [b"k"]]
+    reader.load([("MULTI",), ("HSET", "h", "a", 1, "b", 2), ("HPEXPIRE", "h", 1, "FIELDS", 1, "a"),
+                 ("EXEC",)])
+    assert reader.read().value == [b"invalidate", [b"h"]]
 
 
 def test_a_replica_tells_of_its_primarys_writes_and_of_a_full_sync(server, client, start_server):
