@@ -4,6 +4,7 @@ import random
 import socket
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from bench.programs import REDIS
 from bench.results import Row, Sample
 from bench.server import PATIENCE_SECONDS, SETTLE_SECONDS, Failure, Server, wait_until
 
-WASTE = "Resident bytes for 1,000 live ones"
+WASTE = "Percent resident beyond the live bytes"
 TEXT_SIZE = "Resident bytes a text"
 CPU = "Server CPU a command, in nanoseconds"
 BYTES_PER_ROW = 600  # which --rows scales
@@ -33,9 +34,9 @@ class Churn:
 
 
 CHURNS = (
-    Churn("Values of 9 to 11 KB", 9_000, 11_000, 1025),
-    Churn("Values of 90 to 110 KB", 90_000, 110_000, 1025),
-    Churn("Values of 50 to 500 bytes, with their keys", 50, 500, 1150, counts_keys=True, share_of_bytes=0.4),
+    Churn("Values of 9 to 11 KB", 9_000, 11_000, 2.5),
+    Churn("Values of 90 to 110 KB", 90_000, 110_000, 2.5),
+    Churn("Values of 50 to 500 bytes, with their keys", 50, 500, 15, counts_keys=True, share_of_bytes=0.4),
 )
 
 
@@ -85,7 +86,12 @@ def measure_churn(harness: Harness, churn: Churn) -> None:
         del sizes[key]
     live_bytes = sum(sizes.values()) + churn.counts_keys * sum(map(len, sizes))
     noise = dice.randbytes(churn.most)
-    deleted_at = {}
+    readings: dict[str, Future[Sample]] = {}
+
+    def read_later(server: Server) -> Sample:
+        time.sleep(SECONDS_TO_COMPACT)
+        return {"waste": 100 * (server.grown_bytes() / live_bytes - 1),
+                "with_the_empty_server": 100 * (server.resident_bytes() / live_bytes - 1)}
 
     def prepare(server: Server) -> None:
         if server.program.is_peer:
@@ -97,16 +103,12 @@ def measure_churn(harness: Harness, churn: Churn) -> None:
         send(server, batches(b"*3\r\n$3\r\nSET\r\n$21\r\n%b\r\n$%d\r\n%b\r\n" % (key, size, noise[:size])
                              for key, size in writes))
         send(server, batches(b"*2\r\n$3\r\nDEL\r\n$21\r\n%b\r\n" % key for key in deleted))
-        deleted_at[server.name] = time.monotonic()
+        readings[server.name] = pool.submit(read_later, server)
         server.expect_keys(len(sizes))
 
-    def measure(server: Server) -> Sample:
-        time.sleep(max(deleted_at[server.name] + SECONDS_TO_COMPACT - time.monotonic(), 0))
-        return {"ratio": server.grown_bytes() / live_bytes, "whole": server.resident_bytes() / live_bytes,
-                "seconds": time.monotonic() - deleted_at[server.name]}
-
-    with harness.servers(prepare) as servers:
-        harness.record(row, harness.alternate(servers, measure, 1), "ratio", 1000)
+    with ThreadPoolExecutor() as pool, harness.servers(prepare) as servers:
+        outcome = harness.alternate(servers, lambda server: readings[server.name].result(), 1)
+    harness.record(row, outcome, "waste")
 
 
 def read_posts(paths: Sequence[Path]) -> list[tuple[int, bytes]]:

@@ -20,7 +20,9 @@ enum {
     SLAB_SIZE = 64 * 1024,
     CHUNK_SLABS = 512,
     CHUNK_SIZE = SLAB_SIZE * CHUNK_SLABS,
-    TIER_COUNT = 112,
+    SLAB_ROOM = SLAB_SIZE - BULK_PADDING,
+    LARGEST_STEPPED_SIZE = 4096,
+    TIER_COUNT = 105,
     RELEASE_STEP_SLABS = 32,
 };
 
@@ -42,6 +44,7 @@ struct slab {
 struct chunk {
     struct slab slabs[CHUNK_SLABS];
     unsigned absent_slabs; /* those that hold no memory of the system's */
+    bool has_huge_pages;
 };
 
 struct tier {
@@ -58,14 +61,22 @@ static size_t ration_bytes = SIZE_MAX;
 static bool ration_fell_short;
 size_t bulk_live_bytes, bulk_resident_bytes;
 
-/* Sizes step by 8 up to 256, and from there by a sixteenth of the power of two below. */
+/* Sizes step by 8 up to 256, and from there by a sixteenth of the power of two below. Above
+ * LARGEST_STEPPED_SIZE that would leave much of a slab over, so there is a tier for each number of slots. */
 static unsigned step_bits(size_t size)
 {
     return size <= 256 ? 3 : 59 - (unsigned)__builtin_clzll(size - 1);
 }
 
+static size_t slots_in_slab(size_t size)
+{
+    return SLAB_ROOM / 8 / ((size + 7) / 8);
+}
+
 static struct tier *tier_of(size_t size)
 {
+    if (UNLIKELY(size > LARGEST_STEPPED_SIZE))
+        return &tiers[TIER_COUNT - 1 - (slots_in_slab(size) - slots_in_slab(RACK_SMALLEST_SLOT - 1))];
     unsigned bits = step_bits(size);
     return &tiers[(bits - 3) * 16 + ((size - 1) >> bits)];
 }
@@ -82,8 +93,10 @@ static bool in_rack(size_t size)
 
 size_t bulk_footprint(size_t size)
 {
-    if (LIKELY(in_slab(size)))
+    if (LIKELY(in_slab(size) && size <= LARGEST_STEPPED_SIZE))
         return ((size - 1) | (((size_t)1 << step_bits(size)) - 1)) + 1;
+    if (in_slab(size))
+        return SLAB_ROOM / 8 / slots_in_slab(size) * 8;
     return in_rack(size) ? rack_footprint(size) : size + BULK_PADDING;
 }
 
@@ -103,11 +116,29 @@ static char *slab_start(const struct slab *slab)
     return (char *)chunk + (slab - chunk->slabs) * SLAB_SIZE;
 }
 
+/* Access is random, so huge pages save a page walk on most lookups; and nothing forks. */
+static void use_huge_pages(struct chunk *chunk)
+{
+    madvise(chunk, CHUNK_SIZE, MADV_HUGEPAGE);
+    chunk->has_huge_pages = true;
+}
+
+/* Or the kernel would fill a hole again, to make a huge page of it. What such a page has brought in unasked
+ * goes back too: the rest of the first slab, and the slabs that were never used, which are the last. */
+static void shun_huge_pages(struct chunk *chunk)
+{
+    const size_t header_size = SLAB_SIZE / 2, unused_size = (size_t)chunk->absent_slabs * SLAB_SIZE;
+    _Static_assert(sizeof *chunk <= SLAB_SIZE / 2, "the header takes half of the first slab");
+    madvise(chunk, CHUNK_SIZE, MADV_NOHUGEPAGE);
+    madvise((char *)chunk + header_size, SLAB_SIZE - header_size, MADV_DONTNEED);
+    madvise((char *)chunk + CHUNK_SIZE - unused_size, unused_size, MADV_DONTNEED);
+    chunk->has_huge_pages = false;
+}
+
 static void map_chunk(void)
 {
     struct chunk *chunk = memory_map_aligned(CHUNK_SIZE);
-    /* Access is random, so huge pages save a page walk on most lookups; and nothing forks. */
-    madvise(chunk, CHUNK_SIZE, MADV_HUGEPAGE);
+    use_huge_pages(chunk);
     chunk->absent_slabs = CHUNK_SLABS - 1;
     for (unsigned i = 1; i < CHUNK_SLABS; i++)
         chain_append(&absent_slabs, &chunk->slabs[i].link);
@@ -122,9 +153,9 @@ static NEVER_INLINE void open_slab(struct tier *tier, size_t slot_size)
         slab = LINK_OWNER(chain_pop(&absent_slabs), struct slab, link);
         bulk_resident_bytes += SLAB_SIZE;
         if (--chunk_of(slab)->absent_slabs == 0)
-            madvise(chunk_of(slab), CHUNK_SIZE, MADV_HUGEPAGE);
+            use_huge_pages(chunk_of(slab));
     }
-    *slab = (struct slab){.untouched = slab_start(slab), .capacity = (SLAB_SIZE - BULK_PADDING) / slot_size};
+    *slab = (struct slab){.untouched = slab_start(slab), .capacity = SLAB_ROOM / slot_size};
     chain_append(&tier->open, &slab->link);
     tier->total_slots += slab->capacity;
     tier->spare_slots += slab->capacity;
@@ -286,11 +317,11 @@ void *bulk_compact(void *memory, size_t size)
 static void release_slab(struct slab *slab)
 {
     struct chunk *chunk = chunk_of(slab);
+    if (chunk->has_huge_pages)
+        shun_huge_pages(chunk);
     chain_append(&absent_slabs, &slab->link);
     bulk_resident_bytes -= SLAB_SIZE;
     if (++chunk->absent_slabs < CHUNK_SLABS - 1) {
-        /* Or the kernel would fill the hole again, to make a huge page of it. */
-        madvise(chunk, CHUNK_SIZE, MADV_NOHUGEPAGE);
         madvise(slab_start(slab), SLAB_SIZE, MADV_DONTNEED);
         return;
     }

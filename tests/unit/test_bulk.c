@@ -32,7 +32,7 @@ TEST(compaction_keeps_the_contents_and_returns_what_churn_freed)
         size_t size = step % 1000 == 0 ? 1 + random_below(&seed, 20000) : 100 + random_below(&seed, 100);
         one->bytes = one->bytes ? bulk_resize(one->bytes, one->size, size) : bulk_allocate(size);
         one->size = size;
-        assert_true(bulk_footprint(size) >= size && bulk_footprint(size) <= size + size / 16 + BULK_PADDING);
+        assert_true(bulk_footprint(size) >= size && bulk_footprint(size) <= size + size / 7 + BULK_PADDING);
         memset(one->bytes, (int)(step % COUNT % 251), size);
     }
     for (size_t i = 0; i < COUNT; i++) {
@@ -124,10 +124,29 @@ TEST(a_value_that_creeps_up_is_seldom_copied)
     bulk_free(bytes, size);
 }
 
+TEST(allocations_of_every_size_keep_apart)
+{
+    static struct allocation all[9000];
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        all[i] = (struct allocation){memset(bulk_allocate(i + 1), (int)(i % 251), i + 1), i + 1};
+    for (size_t i = 0; i < COUNT_OF(all); i += 2)
+        bulk_free(all[i].bytes, all[i].size);
+    for (size_t i = 1; i < COUNT_OF(all); i += 2)
+        all[i].bytes = bulk_compact(all[i].bytes, all[i].size);
+    while (bulk_release(true))
+        ;
+    for (size_t i = 1; i < COUNT_OF(all); i += 2) {
+        check_contents(&all[i], i);
+        bulk_free(all[i].bytes, all[i].size);
+    }
+    assert_int_equal(memory_usage().slab_held_bytes + bulk_live_bytes, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(compaction_keeps_the_contents_and_returns_what_churn_freed),
+        cmocka_unit_test(allocations_of_every_size_keep_apart),
         cmocka_unit_test(large_values_are_packed_without_gaps_and_their_pages_go_back),
         cmocka_unit_test(a_value_that_creeps_up_is_seldom_copied),
     };
