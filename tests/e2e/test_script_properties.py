@@ -2,12 +2,14 @@
 
 import contextlib
 import operator
+import random
 
 import pytest
 
 import test_kill_rounds
 from support.replication import follow, wait_in_step
 from support.resp import encode
+from support.scripts import is_error
 from workload.duel import Duel
 from workload.family import Command
 
@@ -77,3 +79,26 @@ def test_kill_9_keeps_all_of_a_script_or_none(start_server, pytestconfig, monkey
     monkeypatch.setattr(test_kill_rounds, "Writer", ScriptedWriter)
     rounds = pytestconfig.getoption("kill_rounds") or 3
     test_kill_rounds.test_kill_9_in_mid_snapshot_loses_nothing(start_server, pytestconfig, rounds)
+
+
+def test_among_slow_scripts_each_request_is_run_once_or_told_busy(start_server, pytestconfig, seed):
+    server = start_server("--busy-reply-threshold", 1)
+    slow = "redis.call('incr', 'n') for i = 1, 600000 do end redis.call('incr', 'n') return ARGV[1]"
+    dice, added = random.Random(seed), 0
+    clients = [server.client() for _ in range(20)]
+    for _ in range((pytestconfig.getoption("steps") or 5000) // 500):
+        sent = [[("EVAL", slow, 0, tag) if dice.random() < 0.01 else
+                 dice.choice([("ECHO", tag), ("INCR", "n")]) for tag in range(dice.choice([1, 3, 100]))]
+                for _ in clients]
+        for client, commands in zip(clients, sent):
+            client.send(b"".join(encode(*command) for command in commands))
+            if dice.random() < 0.2:
+                with server.client() as passer:
+                    passer.send(encode("PING"))
+        for client, commands in zip(clients, sent):
+            for command in commands:
+                if not is_error(reply := client.read(), "BUSY"):
+                    assert isinstance(reply, int) if command[0] == "INCR" else reply == b"%d" % command[-1]
+                    added += {"EVAL": 2, "INCR": 1, "ECHO": 0}[command[0]]
+    assert "BUSY" in server.output
+    assert server.restart(kill=True).client()("GET", "n") == b"%d" % added
