@@ -30,17 +30,17 @@ enum client_wait {
 enum concern {
     CONCERN_WAITERS = 1 << 0,
     CONCERN_PAUSE = 1 << 1,
-    CONCERN_BUSY = 1 << 14, /* clients are being answered in the middle of a slow script */
-    CONCERN_TRANSIT = 1 << 15,
-    CONCERN_EVENTS = 1 << 2,
-    CONCERN_TRACKING = 1 << 16,
-    CONCERN_MONITORS = 1 << 3,
-    CONCERN_EXACT_TIMES = 1 << 4,
-    CONCERN_COLD = 1 << 6,
-    CONCERN_ROUTES = 1 << 20, /* not every key is this server's */
-    CONCERN_USE = 1 << 7,     /* the use of keys is tracked */
-    CONCERN_DELAY = 1 << 17,  /* `max-queue-delay` is set */
-    CONCERN_STALE = 1 << 5,   /* a replica that is not to serve what may be old */
+    CONCERN_BUSY = 1 << 2, /* clients are being answered in the middle of a slow script */
+    CONCERN_TRANSIT = 1 << 3,
+    CONCERN_EVENTS = 1 << 4,
+    CONCERN_TRACKING = 1 << 5,
+    CONCERN_MONITORS = 1 << 6,
+    CONCERN_EXACT_TIMES = 1 << 7,
+    CONCERN_COLD = 1 << 8,
+    CONCERN_ROUTES = 1 << 9, /* not every key is this server's */
+    CONCERN_USE = 1 << 10,   /* the use of keys is tracked */
+    CONCERN_DELAY = 1 << 11, /* `max-queue-delay` is set */
+    CONCERN_STALE = 1 << 12, /* a replica that is not to serve what may be old */
 };
 
 enum client_mode {
@@ -49,9 +49,9 @@ enum client_mode {
     MODE_REPLY_OFF = 1 << 2,
     MODE_SKIP_REPLY = 1 << 3, /* to the current command */
     MODE_SKIP_NEXT_REPLY = 1 << 4,
-    MODE_SPARE = 1 << 17,   /* it has connected beyond `maxclients` */
-    MODE_REPLICA = 1 << 5,  /* it is sent the stream */
-    MODE_UPSTREAM = 1 << 6, /* the link to this server's primary, which is not served */
+    MODE_SPARE = 1 << 5,    /* it has connected beyond `maxclients` */
+    MODE_REPLICA = 1 << 6,  /* it is sent the stream */
+    MODE_UPSTREAM = 1 << 7, /* the link to this server's primary, which is not served */
 };
 
 enum topic_kind {
