@@ -1,6 +1,7 @@
 #include "table/table.h"
 
 #include "base/memory.h"
+#include "table/shelf.h"
 
 NEVER_INLINE void sheet_measure(struct sheet *sheet)
 {
@@ -101,5 +102,7 @@ uint64_t table_bytes_as_keys(const struct table *table)
     uint64_t row_bytes = 40 + table->text.length;
     for (size_t i = 0; i < table->fields.count; i++)
         row_bytes += table->fields.items[i].length + 4U;
-    return table->rows * row_bytes + (table->sheet->lexicon ? 2 * grid_bytes(table_grid(table)) : 0);
+    const struct sheet *sheet = table->sheet;
+    uint64_t packed_bytes = grid_bytes(&sheet->grid) + (sheet->shelf ? sheet->shelf->disk_bytes : 0);
+    return table->rows * row_bytes + (sheet->lexicon ? 2 * packed_bytes : 0);
 }

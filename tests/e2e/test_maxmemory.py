@@ -159,7 +159,8 @@ def test_rows_spill_and_none_is_evicted_while_they_can(client):
     configure(client, "maxmemory", 1)
     wait_until(lambda: not client("EXISTS", "ordinary"), "the ordinary key is evicted")
     assert client("SET", "more", 1) == Error(OOM)
-    configure(client, "maxmemory", 0)
+    leave_room(client, 16 * MB)
+    assert client("TABLE", "DROP", "text:*").code == "OOM"
     assert_holds(client, texts)
 
 
