@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 C_FILES = $(shell find src tests bench -name '*.[ch]')
 
-.PHONY: all run cluster test soak bench lint format install deb clean
+.PHONY: all run cluster test soak bench docs lint format install deb clean
 
 all:
 	@scripts/install-packages build
@@ -54,6 +54,11 @@ soak: all
 bench: all
 	@scripts/install-packages bench
 	$(PYTHON) -m bench $(ARGS)
+
+docs: all
+	@scripts/install-packages docs
+	$(PYTHON) scripts/list_commands.py build/suanpan-server >build/commands.md
+	mv build/commands.md docs/commands.md
 
 lint:
 	@scripts/install-packages build test lint bench
