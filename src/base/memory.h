@@ -53,8 +53,13 @@ EXPORTED struct bulk_waste bulk_waste(void);
 
 /* What is in use, for those who ask with every command. Only the allocator writes them. */
 EXPORTED extern size_t bulk_live_bytes;
-EXPORTED extern size_t bulk_resident_bytes; /* with the gaps, and the pages that are yet to go back */
-EXPORTED extern atomic_size_t memory_general_bytes;
+EXPORTED extern size_t bulk_resident_bytes;      /* with the gaps, and the pages that are yet to go back */
+EXPORTED extern atomic_size_t memory_held_bytes; /* that, and all general memory */
+
+static inline size_t memory_general_bytes(void)
+{
+    return atomic_load_explicit(&memory_held_bytes, memory_order_relaxed) - bulk_resident_bytes;
+}
 
 struct memory_usage {
     size_t general_bytes;   /* general memory, with the bulk allocations that are over 1 MB */

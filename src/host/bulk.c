@@ -151,7 +151,7 @@ static NEVER_INLINE void open_slab(struct tier *tier, size_t slot_size)
         if (!absent_slabs.first)
             map_chunk();
         slab = LINK_OWNER(chain_pop(&absent_slabs), struct slab, link);
-        bulk_resident_bytes += SLAB_SIZE;
+        memory_count_resident(SLAB_SIZE);
         if (--chunk_of(slab)->absent_slabs == 0)
             use_huge_pages(chunk_of(slab));
     }
@@ -179,7 +179,8 @@ static void count_outside(size_t size, int sign)
     size_t change = (size_t)sign * bulk_footprint(size);
     *(in_rack(size) ? &rack_bytes : &large_bytes) += change;
     bulk_live_bytes += change;
-    bulk_resident_bytes += in_rack(size) ? 0 : change;
+    if (!in_rack(size))
+        memory_count_resident(change);
 }
 
 static NEVER_INLINE void *allocate_outside(size_t size, bool growing)
@@ -320,7 +321,7 @@ static void release_slab(struct slab *slab)
     if (chunk->has_huge_pages)
         shun_huge_pages(chunk);
     chain_append(&absent_slabs, &slab->link);
-    bulk_resident_bytes -= SLAB_SIZE;
+    memory_count_resident(0 - (size_t)SLAB_SIZE);
     if (++chunk->absent_slabs < CHUNK_SLABS - 1) {
         madvise(slab_start(slab), SLAB_SIZE, MADV_DONTNEED);
         return;
@@ -356,6 +357,6 @@ struct bulk_waste bulk_waste(void)
 
 struct memory_usage memory_usage(void)
 {
-    return (struct memory_usage){memory_general_bytes + large_bytes, large_bytes,
+    return (struct memory_usage){memory_general_bytes() + large_bytes, large_bytes,
                                  bulk_live_bytes - large_bytes, held_bytes + rack_usage().held_bytes};
 }

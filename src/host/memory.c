@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-atomic_size_t memory_general_bytes;
+atomic_size_t memory_held_bytes;
 
 static int backing_fd = -1;
 static off_t backing_size;
@@ -57,10 +57,16 @@ void *memory_map_aligned(size_t size)
     return backing_fd < 0 ? mapped + below : map_file_over(mapped + below, size);
 }
 
+void memory_count_resident(size_t change)
+{
+    bulk_resident_bytes += change;
+    atomic_fetch_add_explicit(&memory_held_bytes, change, memory_order_relaxed);
+}
+
 static void *counted(void *memory, size_t size, size_t replaced_bytes)
 {
     memory = memory_obtained(memory, size);
-    atomic_fetch_add_explicit(&memory_general_bytes, malloc_usable_size(memory) - replaced_bytes,
+    atomic_fetch_add_explicit(&memory_held_bytes, malloc_usable_size(memory) - replaced_bytes,
                               memory_order_relaxed);
     return memory;
 }
@@ -85,6 +91,6 @@ void memory_free(void *memory)
 {
     if (!memory)
         return;
-    atomic_fetch_sub_explicit(&memory_general_bytes, malloc_usable_size(memory), memory_order_relaxed);
+    atomic_fetch_sub_explicit(&memory_held_bytes, malloc_usable_size(memory), memory_order_relaxed);
     free(memory);
 }

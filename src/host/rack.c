@@ -102,7 +102,8 @@ static void set_ends(struct rack *rack, unsigned end, unsigned resident_end)
 {
     usage.held_bytes += ((size_t)end - rack->end) * rack->slot_size;
     usage.spare_bytes += ((size_t)(resident_end - end) - (rack->resident_end - rack->end)) * rack->slot_size;
-    bulk_resident_bytes += ((size_t)resident_end - rack->resident_end) * rack->slot_size;
+    if (resident_end != rack->resident_end)
+        memory_count_resident(((size_t)resident_end - rack->resident_end) * rack->slot_size);
     rack->end = end;
     rack->resident_end = resident_end;
 }

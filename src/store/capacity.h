@@ -33,7 +33,7 @@ bool capacity_is_overdrawn(const struct capacity *capacity);
 
 static ALWAYS_INLINE int64_t capacity_allocated_bytes(void)
 {
-    return (int64_t)(bulk_live_bytes + atomic_load_explicit(&memory_general_bytes, memory_order_relaxed));
+    return (int64_t)(bulk_live_bytes + memory_general_bytes());
 }
 
 static inline int64_t capacity_used_bytes(const struct capacity *capacity)
@@ -50,7 +50,7 @@ static inline int64_t capacity_room_bytes(const struct capacity *capacity)
 /* At least what is resident of the allocator's memory. */
 static ALWAYS_INLINE int64_t capacity_held_bytes(void)
 {
-    return (int64_t)(bulk_resident_bytes + atomic_load_explicit(&memory_general_bytes, memory_order_relaxed));
+    return (int64_t)atomic_load_explicit(&memory_held_bytes, memory_order_relaxed);
 }
 
 /* Whether memory is above the limit, if only until it is compacted. Then a write needs eviction_make_room. */

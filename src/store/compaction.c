@@ -19,6 +19,7 @@ static void start_database(struct compaction *compaction)
 {
     compaction->walk = (struct walk){0};
     compaction->agenda_cursor = (struct cursor){0};
+    compaction->packed_serial = 0;
     compaction->use_grid = 0;
     compaction->use_cursor = (struct cursor){0};
     compaction->rosters = (struct roster_walk){0};
@@ -86,11 +87,16 @@ static void step_in_sheets(const struct database *database, struct compaction *c
         return;
     struct cursor cursor = walk->cursor;
     if (cursor.position == 0)
-        compaction->packs = grid_is_sparse(&sheet->grid);
+        compaction->packs = compaction->packed_serial != sheet->serial && grid_is_sparse(&sheet->grid);
     if (compaction->packs)
         grid_pack_some(&sheet->grid, &cursor);
     else
         grid_compact(&sheet->grid, &cursor);
+    /* Packing leaves gaps of its own, so the sheet is gone through again. */
+    if (compaction->packs && cursor.done && !bulk_ration_fell_short()) {
+        compaction->packed_serial = sheet->serial;
+        cursor = (struct cursor){0};
+    }
     advance(&walk->cursor, cursor);
 }
 

@@ -13,6 +13,7 @@ struct compaction {
     VECTOR(struct entry *) large; /* stand-ins, with just the name, for large values that are still to do */
     struct cursor large_cursor;
     struct cursor agenda_cursor;
+    uint64_t packed_serial; /* of the sheet that was last packed */
     unsigned use_grid;
     struct cursor use_cursor;
     struct roster_walk rosters;
