@@ -178,13 +178,17 @@ static bool add_slot(struct record_reader *reader, struct record_slot slot, stru
     return valid;
 }
 
+static struct bytes slot_pattern(const struct record_slot *slot)
+{
+    return (struct bytes){slot->text, (size_t)(slot->field.data - slot->text)};
+}
+
 struct record_reader record_reader_copy(const struct record_reader *reader)
 {
     struct record_reader copy = {.database = reader->database, .time_ms = reader->time_ms};
     for (size_t i = 0; i < reader->slots.count; i++) {
         const struct record_slot *slot = &reader->slots.items[i];
-        add_slot(&copy, *slot, (struct bytes){slot->text, (size_t)(slot->field.data - slot->text)},
-                 slot->field);
+        add_slot(&copy, *slot, slot_pattern(slot), slot->field);
     }
     return copy;
 }
@@ -196,7 +200,12 @@ static bool read_slot(struct record_reader *reader, uint64_t kind)
         field.length > RECORD_FIELD_MAX_LENGTH || reader->slots.count == RECORD_MAX_SLOTS ||
         (kind != RECORD_COUNTER && kind != RECORD_DEADLINE && kind != RECORD_HASH_SET))
         return false;
-    return add_slot(reader, (struct record_slot){(enum record_kind)kind}, text, field);
+    const struct record_slot *last =
+        reader->slots.count ? &reader->slots.items[reader->slots.count - 1] : NULL;
+    bool is_next_field =
+        last && kind == RECORD_HASH_SET && last->kind == kind && bytes_equal(slot_pattern(last), text);
+    return add_slot(reader, (struct record_slot){(enum record_kind)kind, .is_next_field = is_next_field},
+                    text, field);
 }
 
 static bool read_epoch(struct record_reader *reader, uint64_t start)
@@ -228,27 +237,65 @@ static bool read_context(struct record_reader *reader, unsigned code)
     return reader->database == value;
 }
 
-/* A cell is read as the record that it stands for. */
-static bool read_cell(struct record_reader *reader, unsigned code, struct record *record)
+struct cell_record {
+    struct record_slot *slot;
+    uint64_t id;
+    int64_t value;
+};
+
+static ALWAYS_INLINE bool take_cell(const struct record_reader *reader, struct bytes *input, unsigned code,
+                                    struct cell_record *cell)
 {
     uint64_t index = code - CODE_FIRST_CELL, step, value;
-    if ((code == CODE_FAR_CELL && !varint_take(&reader->input, &index)) || index >= reader->slots.count ||
-        !varint_take(&reader->input, &step) || !varint_take(&reader->input, &value))
+    if ((code == CODE_FAR_CELL && !varint_take(input, &index)) || index >= reader->slots.count ||
+        !varint_take(input, &step) || !varint_take(input, &value))
         return false;
-
     struct record_slot *slot = &reader->slots.items[index];
-    slot->last_id += (uint64_t)unzigzag(step);
-    record->head.kind = slot->kind;
-    record->head.key = pattern_key(&slot->pattern, slot->last_id, record->room);
-    record->head.numbers[0] = unzigzag(value);
-    if (slot->kind == RECORD_HASH_SET) {
-        char *items = record->room + record->head.key.length;
-        char *length = bytes_copy(varint_write(items, slot->field.length + 1), slot->field);
-        char *end = format_i64(length + 1, unzigzag(value));
+    *cell = (struct cell_record){slot, slot->last_id + (uint64_t)unzigzag(step), unzigzag(value)};
+    return true;
+}
+
+/* Moves on to the next cell, if that is another field of the same hash, in the same group. */
+static bool take_next_field(struct record_reader *reader, struct record *record, struct cell_record *cell)
+{
+    if (record->ends_group || reader->input.length == 0)
+        return false;
+    unsigned first = (uint8_t)reader->input.data[0], code = first % CODE_GROUP_GOES_ON;
+    struct bytes rest = bytes_slice(reader->input, 1, reader->input.length);
+    struct cell_record next;
+    if (code < CODE_FIRST_CELL || !take_cell(reader, &rest, code, &next) || next.slot != cell->slot + 1 ||
+        !next.slot->is_next_field || next.id != cell->id)
+        return false;
+    *cell = next;
+    cell->slot->last_id = cell->id;
+    reader->input = rest;
+    record->ends_group = first == code;
+    return true;
+}
+
+/* A cell is read as the record that it stands for. Several fields of a hash become one, which saves finding
+ * its row for each. */
+static bool read_cell(struct record_reader *reader, unsigned code, struct record *record)
+{
+    struct cell_record cell;
+    if (!take_cell(reader, &reader->input, code, &cell))
+        return false;
+    cell.slot->last_id = cell.id;
+    record->head.kind = cell.slot->kind;
+    record->head.key = pattern_key(&cell.slot->pattern, cell.id, record->room);
+    record->head.numbers[0] = cell.value;
+    if (cell.slot->kind != RECORD_HASH_SET)
+        return true;
+
+    char *items = record->room + record->head.key.length, *end = items;
+    do {
+        char *length = bytes_copy(varint_write(end, cell.slot->field.length + 1), cell.slot->field);
+        end = format_i64(length + 1, cell.value);
         *length = (char)(end - length);
-        record->items = (struct bytes){items, (size_t)(end - items)};
-        record->item_count = 2;
-    }
+        record->item_count += 2;
+    } while (end + RECORD_PAIR_SIZE <= record->room + sizeof record->room &&
+             take_next_field(reader, record, &cell));
+    record->items = (struct bytes){items, (size_t)(end - items)};
     return true;
 }
 

@@ -201,6 +201,11 @@ uint64_t record_define_slot(struct record_writer *writer, const struct record_ce
 void record_write_cell(struct record_writer *writer, unsigned database, uint64_t slot, uint64_t id,
                        int64_t value);
 
+enum {
+    /* The most that a cell's field and value take as items. */
+    RECORD_PAIR_SIZE = RECORD_FIELD_MAX_LENGTH + 2 * INTEGER_TEXT_SIZE
+};
+
 /* A record as read. It points into the input and into itself. */
 struct record {
     struct record_head head;
@@ -209,7 +214,7 @@ struct record {
     int64_t time_ms;
     uint64_t position; /* in the stream, of the first byte after the record before */
     bool ends_group;
-    char room[PATTERN_KEY_SIZE + RECORD_FIELD_MAX_LENGTH + 2 * INTEGER_TEXT_SIZE];
+    char room[PATTERN_KEY_SIZE + RECORD_PAIR_SIZE];
 };
 
 /* Takes the first of a record's items, of which there must be one left. */
@@ -228,6 +233,7 @@ struct record_reader {
 
 struct record_slot {
     enum record_kind kind;
+    bool is_next_field; /* of the same hashes as the slot before */
     uint64_t last_id;
     struct pattern pattern;
     struct bytes field;

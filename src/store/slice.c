@@ -58,17 +58,31 @@ static enum status pick_rows(struct slice *slice, const struct table *table, str
     return STATUS_OK;
 }
 
-static void copy_column(struct slice *slice, const struct table *table, unsigned column,
-                        const struct picked_rows *picked, struct record_writer *records)
+/* Row by row, and each row's deadline last, so that the taker finds a row once. */
+static void copy_cells(struct slice *slice, const struct table *table, const struct picked_rows *picked,
+                       struct record_writer *records)
 {
-    struct cells cells;
-    block_cells(picked->batch.block, column, &cells);
-    uint64_t rows = picked->batch.rows & cells.present, *slot = &slice->log_slots[column];
-    if (rows && !record_slot_is_valid(records, *slot))
-        *slot = change_define_slot(records, table, column);
-    for (; rows; rows &= rows - 1)
-        record_write_cell(records, slice->database, *slot, picked->ids[bits_lowest(rows)],
-                          cells.values[bits_lowest(rows)]);
+    unsigned columns[BLOCK_COLUMNS], count = 0;
+    if (table->type == TYPE_STRING)
+        columns[count++] = table->value_column;
+    for (unsigned column = 1; column <= table->fields.count; column++)
+        columns[count++] = column;
+    columns[count++] = table->deadline_column;
+    struct cells cells[BLOCK_COLUMNS];
+    for (unsigned i = 0; i < count; i++)
+        block_cells(picked->batch.block, columns[i], &cells[i]);
+
+    for (uint64_t rows = picked->batch.rows; rows; rows &= rows - 1) {
+        unsigned row = bits_lowest(rows);
+        for (unsigned i = 0; i < count; i++) {
+            if (!(cells[i].present >> row & 1))
+                continue;
+            uint64_t *slot = &slice->log_slots[columns[i]];
+            if (!record_slot_is_valid(records, *slot))
+                *slot = change_define_slot(records, table, columns[i]);
+            record_write_cell(records, slice->database, *slot, picked->ids[row], cells[i].values[row]);
+        }
+    }
 }
 
 /* A text is coded with a dictionary of this server's own. */
@@ -97,17 +111,10 @@ static enum status copy_rows(struct slice *slice, struct store *store, const str
     slice->table_serial = table->serial;
     struct picked_rows picked;
     TRY(pick_rows(slice, table, &picked));
-    if (!picked.batch.rows)
-        return STATUS_OK;
-    if (block_has_bytes(picked.batch.block)) {
+    if (picked.batch.rows && block_has_bytes(picked.batch.block))
         copy_texts(slice, store, table, &picked, records);
-        return STATUS_OK;
-    }
-    if (table->type == TYPE_STRING)
-        copy_column(slice, table, table->value_column, &picked, records);
-    for (unsigned column = 1; column <= table->fields.count; column++)
-        copy_column(slice, table, column, &picked, records);
-    copy_column(slice, table, table->deadline_column, &picked, records);
+    else if (picked.batch.rows)
+        copy_cells(slice, table, &picked, records);
     return STATUS_OK;
 }
 
