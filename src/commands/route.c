@@ -2,6 +2,7 @@
 
 #include "base/varint.h"
 #include "cluster/view.h"
+#include "commands/script_gates.h"
 #include "commands/transaction.h"
 
 #include <inttypes.h>
@@ -113,7 +114,7 @@ static NEVER_INLINE enum status judge(struct call *call, const struct survey *su
     if (!routes->clustered)
         return survey->foreign == NO_SLOT ? STATUS_OK : refuse_foreign(call, survey->foreign);
 
-    unsigned flags = call->known->command.flags | transaction_flags_to_run(call);
+    unsigned flags = call_flags(call) | transaction_flags_to_run(call);
     bool takes_stale = call->client->reads_stale || flags & COMMAND_PUBSUB ||
                        (routes->is_primary && call->instance->settings.cluster_allow_reads_when_down);
     if (survey->foreign == NO_SLOT && takes_stale && !(flags & (COMMAND_WRITE | COMMAND_PUBLISHES)))
