@@ -83,7 +83,8 @@ static void purge(struct side *side)
     uint64_t before = side->facts.keys;
     freeReplyObject(connection_call(side->peer.connection, "SHARD PURGE"));
     refresh(side);
-    printf("%s went from %" PRIu64 " keys to %" PRIu64 "\n", side->peer.name, before, side->facts.keys);
+    printf("%s went from %" PRIu64 " key%s to %" PRIu64 "\n", side->peer.name, before, plural(before),
+           side->facts.keys);
 }
 
 /* Returns whether the keys were handed over. */

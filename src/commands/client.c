@@ -375,7 +375,7 @@ static const struct command SUBCOMMANDS[] = {
     {"reply", client_reply, 3, OWN, NO_KEYS, "ON|OFF|SKIP",
      "Turns this connection's replies on or off, or drops the next."},
     {"no-evict", client_no_evict, 3, COMMAND_OPERATES, NO_KEYS, "ON|OFF",
-     "Sets the flag e. With or without it, no client is evicted."},
+     "Exempts this connection from maxmemory-clients."},
     {"no-touch", client_no_touch, 3, OWN, NO_KEYS, "ON|OFF",
      "Keeps this connection's commands, but for TOUCH, from counting as a use of their keys."},
     {"getredir", client_getredir, 2, OWN, NO_KEYS, "",

@@ -394,7 +394,7 @@ static const struct command COMMANDS[] = {
     {"hexpiretime", hexpiretime, -5, COMMAND_READS_FAST, KEY_AND_MEMBER(4), "key " FIELDS,
      "Tells the Unix times at which fields expire."},
     {"hpexpiretime", hpexpiretime, -5, COMMAND_READS_FAST, KEY_AND_MEMBER(4), "key " FIELDS,
-     "Tells those times in milliseconds."},
+     "Tells when fields expire, in milliseconds since 1970."},
     {"hgetdel", hgetdel, -5, COMMAND_WRITES_FAST, KEY_AND_MEMBER(4), "key " FIELDS,
      "Reads fields and deletes them."},
     {"hgetex", hgetex, -5, COMMAND_WRITES_FAST, ONE_KEY, "key [" TIMES "|PERSIST] " FIELDS,

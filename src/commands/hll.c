@@ -56,7 +56,7 @@ static const struct command COMMANDS[] = {
     {"pfadd", pfadd, -2, COMMAND_GROWS_FAST, KEY_AND_MEMBER(2), "key [element ...]",
      "Counts elements in a HyperLogLog."},
     {"pfcount", pfcount, -2, COMMAND_LISTS, ALL_KEYS, "key [key ...]",
-     "Estimates how many different elements they have seen."},
+     "Estimates how many different elements the sketches have seen."},
     {"pfmerge", pfmerge, -2, COMMAND_GROWS, ALL_KEYS, "destkey [sourcekey ...]",
      "Counts in one HyperLogLog all that others have seen."},
     {0},

@@ -137,7 +137,7 @@ static const struct command SUBCOMMANDS[] = {
     {"get", slowlog_get, -2, INSPECTS, NO_KEYS, "[count]",
      "Shows the latest slow commands: 10, or with -1 all."},
     {"len", slowlog_len, 2, INSPECTS, NO_KEYS, "", "Counts the slow commands that are kept."},
-    {"reset", slowlog_reset, 2, INSPECTS, NO_KEYS, "", "Forgets them."},
+    {"reset", slowlog_reset, 2, INSPECTS, NO_KEYS, "", "Forgets the slow commands."},
     {0},
 };
 
