@@ -68,7 +68,6 @@ static const struct setting SETTINGS[] = {
     {"metrics-bind", SETTING_WORDS, AT(metrics_bind), "127.0.0.1 -::1", SETTING_AT_START},
     {"slowlog-max-len", SETTING_INTEGER, AT(slowlog_max_len), "128", 0, 0, INT64_MAX,
      .alias = "commandlog-slow-execution-max-len"},
-    {"slowlog-max-len", SETTING_INTEGER, AT(slowlog_max_len), "128", 0, 0, INT64_MAX},
     {"tracking-table-max-keys", SETTING_INTEGER, AT(tracking_table_max_keys), "1000000", 0, 0, INT64_MAX},
     {"busy-reply-threshold", SETTING_INTEGER, AT(busy_reply_threshold), "5000", 0, 0, INT64_MAX,
      .alias = "lua-time-limit"},

@@ -148,17 +148,18 @@ def test_an_index_is_built_while_its_rows_change(client):
                                     ("TABLE", "INFO", "n:*"), ("EXEC",)])
     assert as_dict(as_dict(as_dict(figures)[b"indexes"])[b"value"])[b"ready"] == 0
     while not indexes(client, "n:*")["value"]["ready"]:
-        changes = {f"n:{dice.randrange(70_000)}": dice.choice(["text", *range(9)]) for _ in range(200)}
+        changes = {f"n:{dice.randrange(70_000)}": dice.choice(["text"] * 9 + [*range(100)])
+                   for _ in range(200)}
         write_all(client, changes)
         values |= changes
 
     size = indexes(client, "n:*")["value"]["bytes"]
     assert int(client.info("tables")["table_index_bytes"]) >= size > 60_000
     integers = [value for value in values.values() if value != "text"]
-    totals = "WHERE", "value", "<", 9, "COUNT", "SUM", "value"
-    assert plan(client, "n:*", *totals)["covering"] and indexes(client,
-                                                                "n:*")["value"]["rows"] == len(integers)
-    small = [value for value in integers if value < 9]
+    totals = "WHERE", "value", "<", 3, "COUNT", "SUM", "value"
+    assert plan(client, "n:*", *totals)["covering"]
+    assert indexes(client, "n:*")["value"]["rows"] == len(integers)
+    small = [value for value in integers if value < 3]
     assert query(client, "n:*", *totals) == [len(small), sum(small)]
 
 
