@@ -53,8 +53,8 @@ def test_keys_are_served_by_their_shard_and_redirected_by_the_others(cluster):
                                       ("GET", theirs),
                                       ("READWRITE",), ("GET", ours)]) == [
         moved(ours, a), "OK", b"1", moved(ours, a), moved(theirs, b), "OK", moved(ours, a)]
-    assert replica.client().pipeline([("READONLY",), ("EVAL", "#!lua\nreturn 1", 1, ours)])[1] == moved(ours,
-                                                                                                        a)
+    may_write = "EVAL", "#!lua\nreturn 1", 1, ours
+    assert replica.client().pipeline([("READONLY",), may_write])[1] == moved(ours, a)
 
     slot = slot_of(ours)
     assert client("CLUSTER", "COUNTKEYSINSLOT", slot) == 3
