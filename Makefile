@@ -35,8 +35,8 @@ test: build/applications/node_modules
 	cmake --build build/sanitize --target all unit-tests
 	ctest --test-dir build -j2 --output-on-failure
 	ctest --test-dir build/sanitize -j2 --output-on-failure
-	$(PYTHON) -m pytest -q -n2 --build build
-	$(PYTHON) -m pytest -q -n2 --build build/sanitize --swap-engine
+	$(PYTHON) -m pytest -q -n3 --build build
+	$(PYTHON) -m pytest -q -n3 --build build/sanitize --swap-engine
 
 # The seeded tests of `make test`, for far longer.
 soak: all

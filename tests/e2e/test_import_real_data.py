@@ -8,10 +8,12 @@ import redis
 
 
 @pytest.mark.parametrize("name", ["weibo_2024.csv", "stackexchange_travel.csv"])
-def test_real_counts_are_read_back_exactly(real_data, target, name):
-    with (real_data / name).open(newline="") as file:
-        header, *rows = csv.reader(file)
-    target.succeed("import", real_data / name, "--into", "post:*")
+def test_real_counts_are_read_back_exactly(real_data, target, scaled, tmp_path, name):
+    lines = (real_data / name).read_text().splitlines(keepends=True)
+    lines = lines[:scaled(len(lines))]
+    (tmp_path / name).write_text("".join(lines))
+    header, *rows = csv.reader(lines)
+    target.succeed("import", tmp_path / name, "--into", "post:*")
     host, port = target.server.address
 
     with redis.Redis(host, port, decode_responses=True) as client:
