@@ -19,6 +19,8 @@ static ALWAYS_INLINE char *buffer_reserve(struct buffer *buffer, size_t extra)
 {
     if (UNLIKELY(buffer->capacity - buffer->length <= extra))
         buffer_grow(buffer, extra);
+    if (!buffer->data)
+        __builtin_unreachable();
     return buffer->data + buffer->length;
 }
 

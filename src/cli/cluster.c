@@ -124,7 +124,7 @@ static void forget_shard(struct registrar *registrar, const char *name)
         if (slot_set_count(&shard->slots) > 0 || view->move.from[0])
             fail("the shard %s has slots, or a move is under way; drain it first", name);
         FOR_EACH_NODE (node, view) {
-            if (strcmp(node->shard, name) == 0)
+            if (strcmp(node->shard, shard->name) == 0)
                 fail("%s:%" PRId64 " is still a node of %s; stop it first", node->endpoint.host,
                      node->endpoint.port, name);
         }

@@ -87,11 +87,11 @@ static struct shard_facts *survey(struct registrar *registrar)
     await_primaries(registrar);
     const struct view *view = registrar->view;
     struct shard_facts *facts = memory_allocate_zeroed(view->shards.count * sizeof *facts);
-    for (size_t i = 0; i < view->shards.count; i++) {
-        if (!is_registered(view, &view->shards.items[i]))
+    FOR_EACH_SHARD (shard, view) {
+        if (!is_registered(view, shard))
             continue;
-        redisContext *connection = registrar_connect_primary(registrar, &view->shards.items[i]);
-        facts[i] = shard_facts_ask(connection);
+        redisContext *connection = registrar_connect_primary(registrar, shard);
+        facts[shard - view->shards.items] = shard_facts_ask(connection);
         connection_close(connection);
     }
     return facts;

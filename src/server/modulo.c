@@ -257,7 +257,7 @@ static enum status shard_take(struct call *call)
     const struct share *share = &call->store->share;
     struct endpoint giver;
     struct key_filter filter;
-    uint64_t token;
+    uint64_t token = 0;
     TRY(check_splits(call, &token));
     if (!endpoint_read(call->args[3], call->args[4], &giver) ||
         !read_remainder(call->args[5], call->args[6], &filter) || filter.modulus % 2 != 0)
@@ -296,7 +296,7 @@ static enum status shard_handover(struct call *call)
 {
     struct server *server = server_of(call);
     const struct share *share = &call->store->share;
-    uint64_t token;
+    uint64_t token = 0;
     TRY(check_splits(call, &token));
     if (share->is_set && share->version == token)
         return await_safety(call);
@@ -314,7 +314,7 @@ static enum status shard_adopt(struct call *call)
 {
     struct server *server = server_of(call);
     struct share share = call->store->share;
-    uint64_t token;
+    uint64_t token = 0;
     TRY(check_splits(call, &token));
     if (!share.is_set || share.version != token)
         return reply_error(call->reply, "ERR this server has taken no keys under that token");
