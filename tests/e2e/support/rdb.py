@@ -6,6 +6,7 @@ import struct
 
 from .resp import INT64_MAX, INT64_MIN, Client, as_dict
 from .tables import steady_ids
+from .wait import wait_until
 
 FAR_MS = 2 ** 42
 ROWS = 150
@@ -88,7 +89,8 @@ def assert_same(found, expected):
 
 
 def saved(redis):
-    assert redis.client()("SAVE") == "OK"
+    client = redis.client()
+    wait_until(lambda: client("SAVE") == "OK", "Redis has no other save under way")
     return redis.dir / "dump.rdb"
 
 
