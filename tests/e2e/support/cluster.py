@@ -13,6 +13,7 @@ import pytest
 from .etcd import Etcd
 from .replication import info
 from .resp import Client, Error, encode, to_bytes
+from .runner import Runner
 from .wait import wait_until
 
 SLOTS = 16384
@@ -24,7 +25,7 @@ def slot_of(key):
     return binascii.crc_hqx(tag[0] if tag[0] and tag[1] else key, 0) % SLOTS
 
 
-class Cluster:
+class Cluster(Runner):
     def __init__(self, etcd, new_server, run_tool, build, options):
         self.etcd = etcd
         self.name = uuid.uuid4().hex
@@ -67,16 +68,6 @@ class Cluster:
 
     def run(self, *arguments, **keywords):
         return self._run_tool("cluster", *arguments, *self.flags, **keywords)
-
-    def succeed(self, *arguments, **keywords):
-        result = self.run(*arguments, **keywords)
-        assert result.returncode == 0, result.stdout + result.stderr
-        return result.stdout
-
-    def refusal(self, *arguments):
-        result = self.run(*arguments)
-        assert result.returncode == 1, result.stdout + result.stderr
-        return result.stderr
 
     @contextlib.contextmanager
     def running(self, *arguments):

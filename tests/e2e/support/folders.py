@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from .runner import Runner
 from .wait import now_ms, wait_past, wait_until
 
 SMALL_SEGMENTS = ("--log-segment-size", "64kb")
@@ -58,7 +59,7 @@ def flip(file, offset, mask=0x10):
         stream.write(bytes([byte ^ mask]))
 
 
-class Operator:
+class Operator(Runner):
     """Runs the tool, and starts servers on the folders that it makes."""
 
     def __init__(self, run_tool, new_server, folder):
@@ -68,16 +69,6 @@ class Operator:
 
     def new_path(self):
         return next(self._paths)
-
-    def succeed(self, *arguments, **keywords):
-        result = self.run(*arguments, **keywords)
-        assert result.returncode == 0, result.stdout + result.stderr
-        return result.stdout
-
-    def refusal(self, *arguments):
-        result = self.run(*arguments)
-        assert result.returncode == 1, result.stdout + result.stderr
-        return result.stderr
 
     def copy(self, folder):
         return shutil.copytree(folder, self.new_path())
