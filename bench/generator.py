@@ -47,8 +47,7 @@ class Generator:
                                                 stderr=subprocess.STDOUT, text=True)
                 self.read_line()
             sample: Sample = {}
-            cpu_before = server.cpu_seconds()
-            print("--port", server.port, *options, file=self.process.stdin, flush=True)
+            print("--port", server.port, "--pid", server.pid, *options, file=self.process.stdin, flush=True)
             yield sample
             sample.update(json.loads(self.read_line()))
         except BaseException:
@@ -56,7 +55,7 @@ class Generator:
             raise
         if not sample["requests"]:
             raise Failure("the run ended before its first request")
-        cpu_seconds = server.cpu_seconds() - cpu_before
+        cpu_seconds = sample.pop("server_cpu_seconds")
         sample["cpu_ns"] = 1e9 * cpu_seconds / sample["requests"]
         sample["server_busy"] = cpu_seconds / sample["seconds"]
 

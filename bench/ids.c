@@ -138,6 +138,20 @@ struct deck deck_create(const struct ids *ids, size_t count, enum deck_order ord
     return (struct deck){ids, order, cards, count, .dealt = count, .chance = seed};
 }
 
+/* The card that comes into a pass at `position`. */
+static uint32_t draw_card(struct deck *deck, size_t position)
+{
+    if (deck->order == ORDER_RANDOM)
+        return (uint32_t)chance_below(&deck->chance, deck->count);
+    if (deck->order != ORDER_SKEWED)
+        return (uint32_t)position;
+    /* A prime above any count scatters the popular rows, one to one. */
+    const uint64_t prime = 4294967311;
+    uint64_t rank =
+        (uint64_t)(0.5 * pow(2.0 * (double)deck->count + 1, chance_fraction(&deck->chance)) + 0.5);
+    return (uint32_t)((unsigned __int128)rank * prime % deck->count);
+}
+
 static void begin_pass(struct deck *deck)
 {
     size_t window = deck->order == ORDER_SHUFFLED ? deck->count
@@ -147,10 +161,11 @@ static void begin_pass(struct deck *deck)
         for (size_t at = start; at < MIN(start + window, deck->count); at++) {
             size_t other = start + chance_below(&deck->chance, at - start + 1);
             deck->cards[at] = deck->cards[other];
-            deck->cards[other] = deck->order == ORDER_RANDOM ? chance_below(&deck->chance, deck->count) : at;
+            deck->cards[other] = draw_card(deck, at);
         }
     }
     deck->dealt = 0;
+    deck->passes++;
 }
 
 size_t deck_deal(struct deck *deck)

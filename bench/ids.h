@@ -34,6 +34,7 @@ enum deck_order {
     ORDER_NEARLY,   /* shuffled within each run of a thousand */
     ORDER_SHUFFLED, /* every row once in each pass */
     ORDER_RANDOM,   /* independent draws */
+    ORDER_SKEWED,   /* the same by Zipf's law: the Nth most popular row comes 1/N as often as the first */
 };
 
 /* Deals the numbers of the first `count` ids, pass after pass. */
@@ -43,6 +44,7 @@ struct deck {
     uint32_t *cards;
     size_t count;
     size_t dealt;
+    size_t passes; /* that have begun */
     uint64_t chance;
 };
 

@@ -14,15 +14,17 @@ static const char usage[] =
     "Sends COMMAND to a server on loopback again and again, and prints one line of JSON. For example:\n"
     "  suanpan-load --load 'SET post:{id} {count}'\n"
     "  suanpan-load -P 64 -s 5 'MGET {repeat:20} post:{id}'\n"
+    "  suanpan-load -P 20 'MULTI ; INCR post:{id} ; EXEC'\n"
     "\nData:\n"
     "  --rows N          how many ids {id} covers (10000000)\n"
     "  --ids N           how many ids members are drawn from (as --rows)\n"
     "  --shape NAME      steady (the default), weibo, snowflake, dense or random\n"
     "  --csv FILE        repeat this file of integers at shifted ids; its first column is the id\n"
-    "  --order NAME      issued, nearly, shuffled (the default; each row once a pass) or random\n"
+    "  --order NAME      issued, nearly, shuffled (the default; each row once a pass), random, or\n"
+    "                    skewed (Zipf's law)\n"
     "  --seed N          for everything that is random (1)\n"
-    "  --ahead N         render a cycle of N requests first (enough for every row, and a million ids);\n"
-    "                    0 renders while sending\n"
+    "  --ahead N         render a cycle of N requests first (enough for every row, and for a million ids\n"
+    "                    if 256 MB hold them); 0 renders while sending\n"
     "  --load            each row once: defaults become --order issued --ahead 0 -c 1, in long pipelines\n"
     "  --stdin           print 'ready', then make one run for each line of run options that is read\n"
     "\nRun:\n"
@@ -33,6 +35,9 @@ static const char usage[] =
     "  -n, --requests N     stop after this many\n"
     "  -r, --rate N         send this many a second; '-c 1 -r 5000 PING' probes for stalls\n"
     "  --from N             begin at this request of the cycle (where the last run ended)\n"
+    "  --tls                connect by TLS, and accept any certificate\n"
+    "  --resp3              begin each connection with HELLO 3\n"
+    "  --pid N              also measure the processor time of this process, the server\n"
     "  --allow-nil          do not fail at a nil or an empty array\n"
     "  --allow-shed         count OVERLOADED errors; any other error reply always fails\n"
     "\nPlaceholders:\n";
@@ -40,6 +45,7 @@ static const char usage[] =
 enum {
     MAX_LINE_WORDS = 32,
     LEAST_CYCLE_IDS = 1000000,
+    AMPLE_CYCLE_SIZE = 256 << 20,
     LOAD_BATCH_IDS = 1000,
     /* Options from here on describe the data, and cannot change between runs. */
     OPTION_ROWS = 256,
@@ -70,6 +76,9 @@ static const struct option long_options[] = {
     {"requests", required_argument, NULL, 'n'},
     {"rate", required_argument, NULL, 'r'},
     {"from", required_argument, NULL, 'f'},
+    {"tls", no_argument, NULL, 't'},
+    {"resp3", no_argument, NULL, '3'},
+    {"pid", required_argument, NULL, 'i'},
     {"allow-nil", no_argument, NULL, 'a'},
     {"allow-shed", no_argument, NULL, 'o'},
     {"help", no_argument, NULL, 'h'},
@@ -77,7 +86,7 @@ static const struct option long_options[] = {
 };
 
 static const char *const shape_names[] = {"steady", "weibo", "snowflake", "dense", "random", NULL};
-static const char *const order_names[] = {"issued", "nearly", "shuffled", "random", NULL};
+static const char *const order_names[] = {"issued", "nearly", "shuffled", "random", "skewed", NULL};
 
 /* An option that was not given, where 0 has a meaning. */
 static const uint64_t UNSET = UINT64_MAX;
@@ -180,6 +189,15 @@ static void set_run_option(struct options *options, int option)
     case 'f':
         options->from = parse_number("from", 0, INT64_MAX);
         break;
+    case 't':
+        plan->tls = true;
+        break;
+    case '3':
+        plan->resp3 = true;
+        break;
+    case 'i':
+        plan->server_pid = parse_number("pid", 1, INT32_MAX);
+        break;
     case 'o':
         plan->allow_shed = true;
         break;
@@ -228,14 +246,28 @@ static uint64_t requests_for(const struct recipe *recipe, uint64_t rows)
     return (rows + each - 1) / each;
 }
 
+static struct requests render_ahead(const struct options *options, struct recipe *recipe)
+{
+    struct requests requests = {recipe};
+    if (options->ahead != UNSET) {
+        requests_render(&requests, options->ahead, SIZE_MAX);
+    } else if (!options->load) {
+        if (recipe_rows_per_request(recipe))
+            requests_render(&requests, requests_for(recipe, options->rows), SIZE_MAX);
+        requests_render(&requests, requests_for(recipe, LEAST_CYCLE_IDS), AMPLE_CYCLE_SIZE);
+    }
+    return requests;
+}
+
 static void print_result(const struct traffic_result *result)
 {
     const struct latency *latency = &result->latency;
     double seconds = (double)result->elapsed_ns / 1e9;
     printf("{\"requests\": %lu, \"shed\": %lu, \"seconds\": %.6f, \"per_second\": %.0f, \"load_busy\": %.3f, "
-           "\"p50_ms\": %.4f, \"p99_ms\": %.4f, \"p999_ms\": %.4f, \"worst_ms\": %.4f}\n",
+           "\"server_cpu_seconds\": %.6f, \"p50_ms\": %.4f, \"p99_ms\": %.4f, \"p999_ms\": %.4f, "
+           "\"worst_ms\": %.4f}\n",
            result->requests, result->shed, seconds, (double)result->requests / seconds,
-           (double)result->cpu_ns / (double)result->elapsed_ns,
+           (double)result->cpu_ns / (double)result->elapsed_ns, (double)result->server_cpu_ns / 1e9,
            (double)latency_quantile_ns(latency, 0.5) / 1e6, (double)latency_quantile_ns(latency, 0.99) / 1e6,
            (double)latency_quantile_ns(latency, 0.999) / 1e6, (double)latency->worst_ns / 1e6);
 }
@@ -299,13 +331,10 @@ int main(int count, char **words)
     struct ids ids = make_ids(&options);
     struct deck deck = deck_create(&ids, options.rows, options.order, chance_next(&chance));
     struct recipe *recipe = recipe_parse(words[count - 1], &deck, chance_next(&chance));
-    if (options.ahead == UNSET) {
-        uint64_t covered = recipe_rows_per_request(recipe) ? options.rows : 0;
-        options.ahead = options.load ? 0 : requests_for(recipe, MAX(covered, LEAST_CYCLE_IDS));
-    }
-    struct requests requests = requests_create(recipe, options.ahead);
+    struct requests requests = render_ahead(&options, recipe);
 
     signal(SIGINT, interrupt);
+    signal(SIGPIPE, SIG_IGN);
     if (options.from_stdin)
         run_from_stdin(&options, &requests);
     else

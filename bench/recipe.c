@@ -15,13 +15,17 @@ const char recipe_help[] =
     "  {column:N}  that row's cell in the --csv file, counting from 0\n"
     "  {member}    the row's own first, second, ... id out of all --ids, one for each repetition\n"
     "  {member:N}  any one of the row's first N members\n"
+    "  {next}      the row's first member in the first pass over the rows, its second in the second, ...\n"
+    "  {pass}      the number of that pass, from 1\n"
     "  {popular}   as {member}, but the same for every row\n"
     "  {any}       any of the --ids\n"
     "  {count}     60% zero, the rest Pareto with exponent 0.7\n"
     "  {time}      a Unix time within one year, for scores\n"
     "  {number:N}  0 to N - 1\n"
     "  {text:N}    N random letters\n"
-    "  {repeat:N}  a word of its own: the words after it are sent N times\n"
+    "  {repeat:N}  a word of its own: the command's words after it are sent N times\n"
+    "  {hex:0d0a}  these bytes\n"
+    "  ;           a word of its own: another command follows, as part of the same request\n"
     "A number followed by |word, as in {id|word}, is spelled as 16 letters that stand for it alone.\n";
 
 enum piece_kind {
@@ -30,6 +34,8 @@ enum piece_kind {
     PIECE_COLUMN,
     PIECE_MEMBER,
     PIECE_ANY_MEMBER,
+    PIECE_NEXT,
+    PIECE_PASS,
     PIECE_POPULAR,
     PIECE_ANY,
     PIECE_COUNT,
@@ -37,17 +43,19 @@ enum piece_kind {
     PIECE_NUMBER,
     PIECE_TEXT,
     PIECE_REPEAT,
+    PIECE_HEX,
     PIECE_LITERAL,
 };
 
-/* A name that ends with a colon takes a number. */
+/* A name that ends with a colon takes an argument. */
 static const char *const piece_names[PIECE_LITERAL] = {
-    "id",  "same",  "column:", "member",  "member:", "popular",
-    "any", "count", "time",    "number:", "text:",   "repeat:",
+    "id",  "same",  "column:", "member",  "member:", "next",    "pass", "popular",
+    "any", "count", "time",    "number:", "text:",   "repeat:", "hex:",
 };
 
 enum {
     MAX_PIECES = 256,
+    MAX_COMMANDS = 32,
     MAX_SIZE = 1 << 24, /* of a text, in letters, and of a repetition */
     WORD_LETTERS = 16,
     FIRST_TIME = 1700000000,
@@ -62,12 +70,18 @@ struct piece {
     bool ends_word;
 };
 
-struct recipe {
-    struct piece pieces[MAX_PIECES];
-    size_t piece_count;
+/* A run of the recipe's pieces. */
+struct command {
+    size_t first, end;
     size_t first_repeated; /* pieces from here on are rendered `repetitions` times */
     size_t repetitions;
-    size_t word_count; /* in a request */
+    size_t word_count;
+};
+
+struct recipe {
+    struct piece pieces[MAX_PIECES];
+    struct command commands[MAX_COMMANDS];
+    size_t command_count;
     size_t rows_per_request;
 
     struct deck *deck;
@@ -94,6 +108,12 @@ static struct piece parse_placeholder(struct bytes text)
     if (piece.kind == PIECE_LITERAL || (piece.as_word && piece.kind >= PIECE_TEXT))
         errx(EXIT_FAILURE, "there is no placeholder {%.*s}; see --help", BYTES_ARGS(text));
 
+    if (piece.kind == PIECE_HEX) {
+        piece.literal = bytes_slice(name, name_length, name.length);
+        if (piece.literal.length % 2 || strspn(piece.literal.data, "0123456789abcdef") < piece.literal.length)
+            errx(EXIT_FAILURE, "{%.*s} needs pairs of hexadecimal digits, in lower case", BYTES_ARGS(text));
+        return piece;
+    }
     uint64_t least = piece.kind != PIECE_COLUMN, most = piece.kind >= PIECE_TEXT ? MAX_SIZE : INT64_MAX;
     if (colon && (!digits_to_u64(bytes_slice(name, name_length, name.length), &piece.argument) ||
                   piece.argument < least || piece.argument > most))
@@ -127,24 +147,37 @@ static struct piece parse_piece(const char **cursor)
     return piece;
 }
 
+static void begin_command(struct recipe *recipe, size_t first)
+{
+    if (recipe->command_count == MAX_COMMANDS)
+        errx(EXIT_FAILURE, "a request has at most %d commands", MAX_COMMANDS);
+    recipe->commands[recipe->command_count++] = (struct command){first, first, first, .repetitions = 1};
+}
+
 static void add_piece(struct recipe *recipe, struct piece piece)
 {
+    struct command *command = &recipe->commands[recipe->command_count - 1];
+    bool is_later_word =
+        command->end > command->first && recipe->pieces[command->end - 1].ends_word && piece.ends_word;
+    if (is_later_word && bytes_is(piece.literal, ";")) {
+        begin_command(recipe, command->end);
+        return;
+    }
     if (piece.kind == PIECE_REPEAT) {
-        bool starts_word = recipe->piece_count > 0 && recipe->pieces[recipe->piece_count - 1].ends_word;
-        if (!starts_word || !piece.ends_word || recipe->first_repeated > 0)
+        if (!is_later_word || command->first_repeated > command->first)
             errx(EXIT_FAILURE, "{repeat:N} comes once, as a word of its own after the command");
-        recipe->first_repeated = recipe->piece_count;
-        recipe->repetitions = piece.argument;
+        command->first_repeated = command->end;
+        command->repetitions = piece.argument;
         return;
     }
     if (piece.kind == PIECE_COLUMN && piece.argument >= recipe->deck->ids->column_count)
         errx(EXIT_FAILURE, "{column:%lu} needs a --csv file with such a column", piece.argument);
-    if (recipe->piece_count == MAX_PIECES)
+    if (command->end == MAX_PIECES)
         errx(EXIT_FAILURE, "the command has more than %d parts; use {repeat:N}", MAX_PIECES);
 
-    recipe->pieces[recipe->piece_count++] = piece;
-    recipe->word_count += piece.ends_word ? recipe->repetitions : 0;
-    recipe->rows_per_request += piece.kind == PIECE_ID ? recipe->repetitions : 0;
+    recipe->pieces[command->end++] = piece;
+    command->word_count += piece.ends_word ? command->repetitions : 0;
+    recipe->rows_per_request += piece.kind == PIECE_ID ? command->repetitions : 0;
 }
 
 struct recipe *recipe_parse(const char *text, struct deck *deck, uint64_t seed)
@@ -152,10 +185,10 @@ struct recipe *recipe_parse(const char *text, struct deck *deck, uint64_t seed)
     struct recipe *recipe = memory_allocate_zeroed(sizeof *recipe);
     recipe->deck = deck;
     recipe->chance = seed;
-    recipe->repetitions = 1;
+    begin_command(recipe, 0);
     while (*(text += strspn(text, " ")))
         add_piece(recipe, parse_piece(&text));
-    if (recipe->piece_count == 0)
+    if (recipe->commands[recipe->command_count - 1].word_count == 0)
         errx(EXIT_FAILURE, "the command is empty");
     return recipe;
 }
@@ -169,6 +202,11 @@ void recipe_free(struct recipe *recipe)
 size_t recipe_rows_per_request(const struct recipe *recipe)
 {
     return recipe->rows_per_request;
+}
+
+size_t recipe_commands_per_request(const struct recipe *recipe)
+{
+    return recipe->command_count;
 }
 
 /* Depends on nothing else, so a later run finds the members that an earlier one loaded. */
@@ -202,6 +240,10 @@ static uint64_t draw_number(struct recipe *recipe, const struct piece *piece, si
         return member_id(ids, recipe->row, repetition);
     case PIECE_ANY_MEMBER:
         return member_id(ids, recipe->row, chance_below(chance, piece->argument));
+    case PIECE_NEXT:
+        return member_id(ids, recipe->row, recipe->deck->passes - 1);
+    case PIECE_PASS:
+        return recipe->deck->passes;
     case PIECE_POPULAR:
         return member_id(ids, UINT64_MAX, repetition);
     case PIECE_ANY:
@@ -225,11 +267,26 @@ static void append_letters(struct buffer *word, uint64_t bits, size_t length)
     buffer_commit(word, to + length);
 }
 
+static int hex_value(char digit)
+{
+    return is_digit(digit) ? digit - '0' : digit - 'a' + 10;
+}
+
+static void append_unhexed(struct buffer *word, struct bytes digits)
+{
+    char *to = buffer_reserve(word, digits.length / 2);
+    for (const char *at = digits.data; at < digits.data + digits.length; at += 2)
+        *to++ = (char)(hex_value(at[0]) << 4 | hex_value(at[1]));
+    buffer_commit(word, to);
+}
+
 static void render_piece(struct recipe *recipe, const struct piece *piece, size_t repetition)
 {
     struct buffer *word = &recipe->word;
     if (piece->kind == PIECE_LITERAL) {
         buffer_append(word, piece->literal);
+    } else if (piece->kind == PIECE_HEX) {
+        append_unhexed(word, piece->literal);
     } else if (piece->kind == PIECE_TEXT) {
         for (size_t done = 0; done < piece->argument; done += WORD_LETTERS)
             append_letters(word, chance_next(&recipe->chance), MIN(WORD_LETTERS, piece->argument - done));
@@ -267,8 +324,11 @@ static void render_words(struct recipe *recipe, size_t first, size_t end, size_t
 
 void recipe_render(struct recipe *recipe, struct buffer *requests)
 {
-    append_header(requests, '*', recipe->word_count);
-    render_words(recipe, 0, recipe->first_repeated, 0, requests);
-    for (size_t repetition = 0; repetition < recipe->repetitions; repetition++)
-        render_words(recipe, recipe->first_repeated, recipe->piece_count, repetition, requests);
+    for (size_t index = 0; index < recipe->command_count; index++) {
+        const struct command *command = &recipe->commands[index];
+        append_header(requests, '*', command->word_count);
+        render_words(recipe, command->first, command->first_repeated, 0, requests);
+        for (size_t repetition = 0; repetition < command->repetitions; repetition++)
+            render_words(recipe, command->first_repeated, command->end, repetition, requests);
+    }
 }

@@ -1,4 +1,5 @@
-/* Turns a command with placeholders, such as `INCR post:{id}`, into any number of requests. */
+/* Turns a command with placeholders, such as `INCR post:{id}`, into any number of requests. A request may
+ * be several commands, with a `;` between them. */
 #pragma once
 
 #include "base/buffer.h"
@@ -15,5 +16,7 @@ void recipe_free(struct recipe *recipe);
 
 /* How many rows one request takes from the deck. */
 size_t recipe_rows_per_request(const struct recipe *recipe);
+
+size_t recipe_commands_per_request(const struct recipe *recipe);
 
 void recipe_render(struct recipe *recipe, struct buffer *requests);

@@ -27,7 +27,13 @@ static ALWAYS_INLINE size_t parse_length(struct bytes line)
     return length;
 }
 
-size_t replies_scan(struct replies *replies, char *input, size_t length, bool allow_nil)
+static void accept_nil(const struct replies *replies)
+{
+    if (!replies->allows_nil)
+        errx(EXIT_FAILURE, "the server answered nil or an empty array; load the data, or --allow-nil");
+}
+
+size_t replies_scan(struct replies *replies, char *input, size_t length)
 {
     /* These stop a search that runs off the input. */
     memset(input + length, '\r', REPLIES_PADDING);
@@ -47,24 +53,23 @@ size_t replies_scan(struct replies *replies, char *input, size_t length, bool al
         if (UNLIKELY(at + line.length + 2 > length))
             break;
         at += line.length + 2;
-        if (start[0] == ':' || start[0] == '+')
+        char type = start[0];
+        if (type == ':' || type == '+' || type == ',' || type == '#' || type == '(')
             continue;
 
-        if (replies->allows_shed && bytes_equal(bytes_head(line, 11), BYTES("-OVERLOADED"))) {
-            replies->shed++;
-            continue;
-        }
-        if (UNLIKELY(start[0] != '$' && start[0] != '*'))
-            errx(EXIT_FAILURE, "the server answered %.*s", BYTES_ARGS(line));
-        if (UNLIKELY(start[1] == '-' || (start[0] == '*' && start[1] == '0' && !allow_nil))) {
-            if (!allow_nil)
-                errx(EXIT_FAILURE,
-                     "the server answered nil or an empty array; load the data, or --allow-nil");
-        } else if (start[0] == '$') {
+        bool is_string = type == '$' || type == '=';
+        bool is_aggregate = type == '*' || type == '%' || type == '~' || type == '>';
+        if (UNLIKELY(type == '_' || ((is_string || is_aggregate) && start[1] == '-') ||
+                     (is_aggregate && start[1] == '0')))
+            accept_nil(replies);
+        else if (is_string)
             at += parse_length(line) + 2;
-        } else {
-            awaited += parse_length(line);
-        }
+        else if (is_aggregate)
+            awaited += parse_length(line) * (type == '%' ? 2 : 1);
+        else if (replies->allows_shed && bytes_equal(bytes_head(line, 11), BYTES("-OVERLOADED")))
+            replies->shed++;
+        else
+            errx(EXIT_FAILURE, "the server answered %.*s", BYTES_ARGS(line));
     }
     replies->awaited_elements = awaited;
     replies->awaited_bytes = at > length ? at - length : 0;

@@ -2,15 +2,14 @@
 
 #include "base/memory.h"
 
-struct requests requests_create(struct recipe *recipe, size_t ahead_count)
+void requests_render(struct requests *requests, size_t count, size_t size)
 {
-    struct requests requests = {recipe, ahead_count};
-    requests.offsets = memory_allocate_zeroed((ahead_count + 1) * sizeof(size_t));
-    for (size_t index = 1; index <= ahead_count; index++) {
-        recipe_render(recipe, &requests.text);
-        requests.offsets[index] = requests.text.length;
+    requests->offsets = memory_resize(requests->offsets, (MAX(count, requests->count) + 1) * sizeof(size_t));
+    requests->offsets[0] = 0;
+    while (requests->count < count && requests->text.length < size) {
+        recipe_render(requests->recipe, &requests->text);
+        requests->offsets[++requests->count] = requests->text.length;
     }
-    return requests;
 }
 
 void requests_free(struct requests *requests)

@@ -11,7 +11,8 @@ struct requests {
     size_t next;
 };
 
-struct requests requests_create(struct recipe *recipe, size_t ahead_count);
+/* Lengthens the cycle until it has `count` requests, or `size` bytes. */
+void requests_render(struct requests *requests, size_t count, size_t size);
 void requests_free(struct requests *requests);
 
 /* Takes up to `*count` requests, and fewer only at the end of the cycle. The bytes may lie in `scratch`. */

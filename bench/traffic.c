@@ -1,15 +1,15 @@
 #include "traffic.h"
 
 #include "base/memory.h"
+#include "channel.h"
 #include "replies.h"
 
 #include <err.h>
 #include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
+#include <openssl/ssl.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
+#include <sys/resource.h>
 #include <sys/timerfd.h>
 #include <time.h>
 #include <unistd.h>
@@ -23,7 +23,7 @@ enum {
 };
 
 struct connection {
-    int fd;
+    struct channel channel;
     bool awaits_room; /* in the socket, for `unsent` */
     struct bytes unsent;
     struct replies replies;
@@ -37,6 +37,7 @@ struct traffic {
     const struct traffic_plan *plan;
     struct requests *requests;
     struct traffic_result *result;
+    SSL_CTX *tls_context; /* or NULL */
     int epoll_fd;
     int timer_fd; /* wakes a run at a fixed rate */
     uint64_t start_ns;
@@ -68,45 +69,32 @@ static void watch(struct traffic *traffic, int operation, int fd, uint32_t event
     checked(epoll_ctl(traffic->epoll_fd, operation, fd, &event), "watch a descriptor");
 }
 
-static void open_connection(struct traffic *traffic, struct connection *connection)
-{
-    struct sockaddr_in address = {AF_INET, htons(traffic->plan->port), {htonl(INADDR_LOOPBACK)}};
-    int fd = checked(socket(AF_INET, SOCK_STREAM, 0), "open a socket");
-    if (connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
-        err(EXIT_FAILURE, "cannot connect to port %lu", traffic->plan->port);
-    checked(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)), "set TCP_NODELAY");
-    connection->fd = fd;
-    connection->replies.allows_shed = traffic->plan->allow_shed;
-    watch(traffic, EPOLL_CTL_ADD, fd, EPOLLIN, connection);
-}
-
 static void transmit(struct traffic *traffic, struct connection *connection)
 {
     struct bytes *unsent = &connection->unsent;
-    ssize_t sent = send(connection->fd, unsent->data, unsent->length, MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (sent < 0 && errno != EAGAIN)
-        err(EXIT_FAILURE, "cannot send");
-    *unsent = bytes_slice(*unsent, (size_t)MAX(sent, 0), unsent->length);
+    for (size_t sent = 1; sent > 0 && unsent->length > 0;) {
+        sent = channel_send(&connection->channel, *unsent);
+        *unsent = bytes_slice(*unsent, sent, unsent->length);
+    }
 
     if (connection->awaits_room != (unsent->length > 0)) {
         connection->awaits_room = unsent->length > 0;
-        watch(traffic, EPOLL_CTL_MOD, connection->fd, EPOLLIN | (connection->awaits_room ? EPOLLOUT : 0),
-              connection);
+        watch(traffic, EPOLL_CTL_MOD, connection->channel.fd,
+              EPOLLIN | (connection->awaits_room ? EPOLLOUT : 0), connection);
     }
 }
 
-static void receive(struct traffic *traffic, struct connection *connection)
+/* Returns whether anything came. */
+static bool receive_once(struct traffic *traffic, struct connection *connection)
 {
     char *input = traffic->input;
     memcpy(input, connection->line, connection->line_length);
-    ssize_t received = recv(connection->fd, input + connection->line_length, RECEIVE_SIZE, MSG_DONTWAIT);
+    size_t received = channel_receive(&connection->channel, input + connection->line_length, RECEIVE_SIZE);
     if (received == 0)
-        errx(EXIT_FAILURE, "the server closed a connection");
-    if (received < 0 && errno == EAGAIN)
-        return;
+        return false;
 
-    size_t length = connection->line_length + (size_t)checked((int)received, "receive");
-    size_t used = replies_scan(&connection->replies, input, length, traffic->plan->allow_nil);
+    size_t length = connection->line_length + received;
+    size_t used = replies_scan(&connection->replies, input, length);
     connection->line_length = length - used;
     if (connection->line_length > MAX_LINE_SIZE)
         errx(EXIT_FAILURE, "a reply has a line of over %d bytes: %.80s", MAX_LINE_SIZE, input + used);
@@ -116,6 +104,13 @@ static void receive(struct traffic *traffic, struct connection *connection)
         latency_record(&traffic->result->latency, read_clock_ns(CLOCK_MONOTONIC) - connection->began_ns);
         traffic->idle[traffic->idle_count++] = (size_t)(connection - traffic->connections);
     }
+    return true;
+}
+
+static void receive(struct traffic *traffic, struct connection *connection)
+{
+    while (receive_once(traffic, connection) && channel_holds_input(&connection->channel))
+        continue;
 }
 
 static void begin_batch(struct traffic *traffic, uint64_t began_ns)
@@ -127,7 +122,7 @@ static void begin_batch(struct traffic *traffic, uint64_t began_ns)
         count = MIN(count, plan->requests - traffic->result->requests);
 
     connection->unsent = requests_take(traffic->requests, &count, &connection->scratch);
-    connection->replies.awaited_elements = count;
+    connection->replies.awaited_elements = count * recipe_commands_per_request(traffic->requests->recipe);
     connection->began_ns = began_ns;
     traffic->result->requests += count;
     transmit(traffic, connection);
@@ -167,9 +162,9 @@ static bool send_batches(struct traffic *traffic)
     return true;
 }
 
-static void exchange(struct traffic *traffic)
+/* Returns once nothing is awaited, and nothing more is to be sent. */
+static void exchange(struct traffic *traffic, bool sending)
 {
-    bool sending = send_batches(traffic);
     while (sending || traffic->idle_count < traffic->plan->connections) {
         struct epoll_event events[MAX_EVENTS];
         int count = epoll_wait(traffic->epoll_fd, events, MAX_EVENTS, SILENCE_LIMIT_MS);
@@ -189,35 +184,72 @@ static void exchange(struct traffic *traffic)
     }
 }
 
+static void open_connections(struct traffic *traffic)
+{
+    struct rlimit limit;
+    checked(getrlimit(RLIMIT_NOFILE, &limit), "read the limit on descriptors");
+    limit.rlim_cur = limit.rlim_max;
+    checked(setrlimit(RLIMIT_NOFILE, &limit), "raise the limit on descriptors");
+
+    for (size_t index = 0; index < traffic->plan->connections; index++) {
+        struct connection *connection = &traffic->connections[index];
+        connection->channel = channel_open((uint16_t)traffic->plan->port, traffic->tls_context);
+        watch(traffic, EPOLL_CTL_ADD, connection->channel.fd, EPOLLIN, connection);
+        if (traffic->plan->resp3) {
+            connection->unsent = BYTES("*2\r\n$5\r\nHELLO\r\n$1\r\n3\r\n");
+            connection->replies = (struct replies){.awaited_elements = 1, .allows_nil = true};
+            transmit(traffic, connection);
+        } else {
+            traffic->idle[traffic->idle_count++] = index;
+        }
+    }
+    exchange(traffic, false);
+    for (size_t index = 0; index < traffic->plan->connections; index++)
+        traffic->connections[index].replies = (struct replies){.allows_nil = traffic->plan->allow_nil,
+                                                               .allows_shed = traffic->plan->allow_shed};
+}
+
+static uint64_t read_server_cpu_ns(const struct traffic_plan *plan)
+{
+    clockid_t clock;
+    if (!plan->server_pid)
+        return 0;
+    if (clock_getcpuclockid((pid_t)plan->server_pid, &clock) != 0)
+        errx(EXIT_FAILURE, "there is no process %lu", plan->server_pid);
+    return read_clock_ns(clock);
+}
+
 void traffic_run(const struct traffic_plan *plan, struct requests *requests, struct traffic_result *result)
 {
-    *result = (struct traffic_result){0};
     struct traffic traffic = {
         .plan = plan,
         .requests = requests,
         .result = result,
+        .tls_context = plan->tls ? channel_create_tls_context() : NULL,
         .epoll_fd = checked(epoll_create1(0), "create an epoll instance"),
         .timer_fd = checked(timerfd_create(CLOCK_MONOTONIC, 0), "create a timer"),
         .connections = memory_allocate_zeroed(plan->connections * sizeof(struct connection)),
         .idle = memory_allocate(plan->connections * sizeof(size_t)),
     };
     watch(&traffic, EPOLL_CTL_ADD, traffic.timer_fd, EPOLLIN | EPOLLET, NULL);
-    for (size_t index = 0; index < plan->connections; index++) {
-        open_connection(&traffic, &traffic.connections[index]);
-        traffic.idle[traffic.idle_count++] = index;
-    }
+    *result = (struct traffic_result){0};
+    open_connections(&traffic);
+    result->latency = (struct latency){0};
 
     uint64_t cpu_before_ns = read_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    uint64_t server_cpu_before_ns = read_server_cpu_ns(plan);
     traffic.start_ns = read_clock_ns(CLOCK_MONOTONIC);
-    exchange(&traffic);
+    exchange(&traffic, send_batches(&traffic));
     result->elapsed_ns = read_clock_ns(CLOCK_MONOTONIC) - traffic.start_ns;
+    result->server_cpu_ns = read_server_cpu_ns(plan) - server_cpu_before_ns;
     result->cpu_ns = read_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before_ns;
 
     for (size_t index = 0; index < plan->connections; index++) {
         result->shed += traffic.connections[index].replies.shed;
-        close(traffic.connections[index].fd);
+        channel_close(&traffic.connections[index].channel);
         buffer_free(&traffic.connections[index].scratch);
     }
+    SSL_CTX_free(traffic.tls_context);
     close(traffic.timer_fd);
     close(traffic.epoll_fd);
     memory_free(traffic.idle);
