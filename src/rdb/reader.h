@@ -88,8 +88,3 @@ bool rdb_refuse_key(struct rdb_reader *reader, const char *format, ...) PRINTF_L
 
 /* Leaves it zeroed. */
 void rdb_reader_free(struct rdb_reader *reader);
-
-/* For the steps of rdb/stream_reader.c. Text lies in the input, or else in `room`. */
-MUST_USE bool rdb_take_u64(struct rdb_reader *reader, uint64_t *number);
-MUST_USE bool rdb_take_length(struct rdb_reader *reader, uint64_t *length);
-MUST_USE bool rdb_take_text(struct rdb_reader *reader, struct buffer *room, struct bytes *text);

@@ -1,8 +1,7 @@
 /* Each step takes all that it needs before it changes anything, since it may starve and be made again. */
 #include "rdb/stream_reader.h"
 
-#include "rdb/format.h"
-#include "rdb/reader.h"
+#include "rdb/input.h"
 #include "store/stream_record.h"
 
 #include <stdlib.h>
@@ -23,7 +22,7 @@ static bool take_id(struct rdb_reader *reader, stream_id *id)
 static bool take_raw_id(struct rdb_reader *reader, stream_id *id)
 {
     uint64_t ms = 0, sequence = 0;
-    bool taken = rdb_take_u64(reader, &ms) && rdb_take_u64(reader, &sequence);
+    bool taken = rdb_take_number(reader, 8, &ms) && rdb_take_number(reader, 8, &sequence);
     *id = stream_id_of(__builtin_bswap64(ms), __builtin_bswap64(sequence));
     return taken;
 }
@@ -196,7 +195,7 @@ static bool take_pending(struct rdb_reader *reader, struct rdb_stream *stream)
     }
     stream_id id;
     uint64_t delivered_ms, deliveries;
-    if (!take_raw_id(reader, &id) || !rdb_take_u64(reader, &delivered_ms) ||
+    if (!take_raw_id(reader, &id) || !rdb_take_number(reader, 8, &delivered_ms) ||
         !rdb_take_length(reader, &deliveries))
         return false;
     if (stream->pending.count > 0 && id <= stream->pending.items[stream->pending.count - 1].id)
@@ -216,10 +215,10 @@ static bool take_consumer(struct rdb_reader *reader, struct rdb_stream *stream)
 {
     struct bytes name;
     uint64_t seen_ms;
-    if (!rdb_take_text(reader, &reader->rooms[0], &name) || !rdb_take_u64(reader, &seen_ms))
+    if (!rdb_take_text(reader, &reader->rooms[0], &name) || !rdb_take_number(reader, 8, &seen_ms))
         return false;
     uint64_t active_ms = seen_ms;
-    if ((reader->code >= RDB_STREAM_3 && !rdb_take_u64(reader, &active_ms)) ||
+    if ((reader->code >= RDB_STREAM_3 && !rdb_take_number(reader, 8, &active_ms)) ||
         !rdb_take_length(reader, &stream->left))
         return false;
     keep_name(&stream->consumer, name);
