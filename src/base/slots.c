@@ -108,6 +108,11 @@ static unsigned find_from(const struct slot_set *set, unsigned slot, uint64_t fl
     return SLOT_COUNT;
 }
 
+unsigned slot_set_first(const struct slot_set *set)
+{
+    return find_from(set, 0, 0);
+}
+
 bool slot_set_next_run(const struct slot_set *set, struct slot_run *run)
 {
     run->first = find_from(set, run->end, 0);

@@ -31,6 +31,9 @@ void slot_set_subtract(struct slot_set *set, const struct slot_set *other);
 unsigned slot_set_count(const struct slot_set *set);
 bool slot_set_includes(const struct slot_set *set, const struct slot_set *part);
 
+/* SLOT_COUNT if it has none. With a modulus a server has one slot, which is its remainder. */
+unsigned slot_set_first(const struct slot_set *set);
+
 static inline bool slot_set_equal(const struct slot_set *a, const struct slot_set *b)
 {
     return memcmp(a, b, sizeof *a) == 0;

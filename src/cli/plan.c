@@ -1,4 +1,5 @@
 /* suanpan plan: from rows, growth and the size of a machine to a count of shards, and their recovery time. */
+#include "base/settings.h"
 #include "base/slots.h"
 #include "cli/report.h"
 #include "cli/subcommand.h"
@@ -21,9 +22,6 @@ enum {
 /* Measured: docs/cluster.md says where each comes from. */
 static const double ID_BYTES = 2.15, COUNTER_BYTES = 0.6, COLD_ROW_MEMORY_BYTES = 0.01;
 static const double LOADED_BYTES_A_SECOND = 600e6, REPLAYED_BYTES_A_SECOND = 48e6;
-
-/* The defaults of snapshot-after-log and replication-rate. */
-static const double LOG_BYTES = 1 << 30, SENT_BYTES_A_SECOND = 256 << 20;
 
 /* The rest of the memory is for buffers and the system. The disk holds two snapshots, a third while it is
  * written, and the log. */
@@ -85,6 +83,8 @@ static void run_plan(const struct invocation *invocation)
                  SLOT_COUNT);
         size = size_of_shard(&needs, shards);
     }
+    struct settings defaults;
+    settings_init(&defaults);
     double load_seconds = size.hot_bytes / LOADED_BYTES_A_SECOND;
     printf("Rows               %.0f, of %.2f bytes\n", needs.rows, size.row_bytes);
     printf("Shards             %u, on %.0f machines\n", shards, shards * nodes);
@@ -92,9 +92,10 @@ static void run_plan(const struct invocation *invocation)
            memory / GIGABYTE);
     printf("Disk of each       %.1f GB\n", size.disk / GIGABYTE);
     printf("Restart            %.0f to %.0f seconds, by the length of the log\n", load_seconds,
-           load_seconds + LOG_BYTES / REPLAYED_BYTES_A_SECOND);
+           load_seconds + (double)defaults.snapshot_after_log / REPLAYED_BYTES_A_SECOND);
     printf("A new replica      %.0f seconds\n",
-           (size.hot_bytes + size.cold_bytes) / SENT_BYTES_A_SECOND + load_seconds);
+           (size.hot_bytes + size.cold_bytes) / (double)defaults.replication_rate + load_seconds);
+    settings_free(&defaults);
 }
 
 const struct subcommand plan_subcommand = {

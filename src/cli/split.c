@@ -29,12 +29,6 @@ static void refresh(struct side *side)
     side->facts = shard_facts_ask(side->peer.connection);
 }
 
-static unsigned remainder_of(const struct shard_facts *facts)
-{
-    struct slot_run run = {0};
-    return slot_set_next_run(&facts->owned, &run) ? run.first : 0;
-}
-
 static void order(struct side *side, const char *subcommand, uint64_t token)
 {
     freeReplyObject(connection_call(side->peer.connection, "SHARD %s %" PRIu64, subcommand, token));
@@ -63,7 +57,8 @@ static void start_copy(struct side *giver, struct side *taker, unsigned modulus,
 
 static void copy(struct side *giver, struct side *taker)
 {
-    unsigned half = MAX(giver->facts.modulus, 1), remainder = remainder_of(&giver->facts) + half;
+    unsigned half = MAX(giver->facts.modulus, 1);
+    unsigned remainder = half + (giver->facts.modulus ? slot_set_first(&giver->facts.owned) : 0);
     bool has_begun = is_taking(&taker->facts) && taker->facts.modulus == 2 * half &&
                      slot_set_has(&taker->facts.strays, remainder);
     if (!has_begun)
@@ -108,7 +103,7 @@ static bool split(struct side *giver, struct side *taker, bool copies_only)
     for (struct side *side = giver; side; side = side == giver ? taker : NULL) {
         refresh(side);
         printf("%s has shard-modulo %u %u\n", side->peer.name, side->facts.modulus,
-               remainder_of(&side->facts));
+               slot_set_first(&side->facts.owned));
     }
     return true;
 }

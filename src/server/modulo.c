@@ -24,14 +24,6 @@ static struct key_filter one_remainder(unsigned modulus, unsigned remainder)
     return filter;
 }
 
-/* Of a share or a filter with one slot, or SLOT_COUNT if it has none. */
-static unsigned remainder_of(const struct slot_set *slots)
-{
-    struct slot_run run = {0};
-    slot_set_next_run(slots, &run);
-    return run.first;
-}
-
 static bool read_remainder(struct bytes modulus_text, struct bytes remainder_text, struct key_filter *filter)
 {
     uint64_t modulus, remainder;
@@ -72,7 +64,7 @@ bool share_covers(const struct share *share, const struct key_filter *filter)
         return share->is_set
                    ? share->modulus == filter->modulus && slot_set_includes(&share->owned, &filter->slots)
                    : filter->modulus != BY_CHECKSUM;
-    unsigned remainder = remainder_of(&filter->slots);
+    unsigned remainder = slot_set_first(&filter->slots);
     return slot_set_count(&filter->slots) == 1 && filter->modulus % share->modulus == 0 &&
            slot_set_has(&share->owned, remainder % share->modulus);
 }
@@ -88,9 +80,9 @@ bool modulo_check_data(const struct server *server, struct failure *failure)
         return failure_set(failure,
                            "this data belongs to the shard %s of a cluster, so shard-modulo does not apply",
                            share->name);
-    unsigned remainder = remainder_of(slot_set_count(&share->owned) ? &share->owned : &share->strays);
+    unsigned remainder = slot_set_first(slot_set_count(&share->owned) ? &share->owned : &share->strays);
     return (share->modulus % wanted.modulus == 0 &&
-            remainder % wanted.modulus == remainder_of(&wanted.slots)) ||
+            remainder % wanted.modulus == slot_set_first(&wanted.slots)) ||
            failure_set(
                failure,
                "this data is that of shard-modulo %u %u. To change that, start with it and use CONFIG SET",
@@ -116,7 +108,7 @@ static void show_share(struct server *server)
 {
     struct settings *settings = &server->instance.settings;
     const struct share *share = &server->instance.store->share;
-    unsigned remainder = remainder_of(&share->owned);
+    unsigned remainder = slot_set_first(&share->owned);
     char text[32];
     snprintf(text, sizeof text, "%u %u", share->modulus, remainder);
     server->modulo.is_shown = share->modulus == BY_CHECKSUM ? share->is_set : remainder < SLOT_COUNT;
@@ -148,7 +140,7 @@ static void hand_over(struct server *server)
     if (goes_on) {
         unsigned modulus = taker->keys->modulus;
         struct key_filter kept =
-            one_remainder(modulus, (remainder_of(&taker->keys->slots) + modulus / 2) % modulus);
+            one_remainder(modulus, (slot_set_first(&taker->keys->slots) + modulus / 2) % modulus);
         if (own_only(server, &kept, modulo->handing_over) == STATUS_NOT_YET)
             return;
         log_request_sync(&server->keeper.log);

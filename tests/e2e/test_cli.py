@@ -19,6 +19,11 @@ def test_help_and_version(run_tool):
     overview = run_tool("--help")
     assert overview.returncode == 0 and "import" in overview.stdout and "export" in overview.stdout
     assert "--into PATTERN" in run_tool("import", "--help").stdout
+    names = re.findall(r"^  ([a-z]+) ", overview.stdout, re.MULTILINE)
+    assert {"import", "plan"} < set(names)
+    for name in names:
+        assert run_tool(name, "--help").stdout.startswith(f"Usage: suanpan {name} ")
+        assert run_tool(name, "--version").stdout == run_tool("--version").stdout
 
 
 @pytest.mark.parametrize("arguments, phrase", [
