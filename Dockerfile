@@ -9,7 +9,7 @@ RUN --mount=from=build,source=/suanpan/build,target=/build \
     apt-get update && apt-get install -y --no-install-recommends /build/suanpan_*.deb && rm -rf /var/lib/apt/lists/*
 
 # The config file is in the volume, so that the role and the users which the server saves outlive the container.
-RUN sed 's/^bind .*/bind * -::*/; s/^# Only this machine.*/# Other machines need a password./' \
+RUN sed 's/^# bind .*/bind * -::*/; s/^# As it is, .*/# Other machines need `requirepass`./; /^# Under systemd/d' \
         /usr/share/suanpan/suanpan.conf > /var/lib/suanpan/suanpan.conf && \
     chown suanpan: /var/lib/suanpan/suanpan.conf && rm -r /etc/suanpan
 USER suanpan

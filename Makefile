@@ -58,7 +58,8 @@ bench: all
 docs: all
 	@scripts/install-packages docs
 	$(PYTHON) scripts/list_commands.py build/suanpan-server >build/commands.md
-	mv build/commands.md docs/commands.md
+	$(PYTHON) scripts/list_settings.py build/suanpan-server >build/settings.md
+	mv build/commands.md build/settings.md docs/
 
 lint:
 	@scripts/install-packages build test lint bench

@@ -14,7 +14,13 @@ endfunction()
 add_man_page(suanpan-server "a Redis-protocol server for billions of counters")
 add_man_page(suanpan "the operator's tool for Suanpan servers")
 
-install(FILES suanpan.conf alerts.yml DESTINATION share/suanpan)
+set(config ${CMAKE_CURRENT_BINARY_DIR}/suanpan.conf)
+add_custom_command(OUTPUT ${config}
+                   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/default-config $<TARGET_FILE:suanpan-server> > ${config}
+                   DEPENDS suanpan-server default-config VERBATIM)
+add_custom_target(default-config ALL DEPENDS ${config})
+
+install(FILES ${config} alerts.yml DESTINATION share/suanpan)
 install(FILES ../README.md ../CHANGELOG.md DESTINATION share/doc/suanpan)
 install(FILES ../LICENSE DESTINATION share/doc/suanpan RENAME copyright)
 install(DIRECTORY ../docs DESTINATION share/doc/suanpan)

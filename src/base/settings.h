@@ -149,6 +149,7 @@ enum setting_flag {
     /* It is text that is shown only once it is given. If it has `choices`, they are the only value that it
      * takes, and why. */
     SETTING_FOREIGN = 1 << 3,
+    SETTING_DEFAULT_VARIES = 1 << 4, /* the start works it out, as the meaning tells */
 };
 
 struct setting {
@@ -160,9 +161,20 @@ struct setting {
     int64_t least, most;
     const char *const *choices; /* ends with NULL */
     const char *alias;          /* an older name, or NULL */
+    const char
+        *meaning; /* sentences for users, with `code` and the manual's page.md#section; NULL without effect */
 };
 
-/* The table's rows, in turn; NULL past the last. */
+/* A section of the manual. */
+struct setting_group {
+    const char *title;
+    const struct setting *settings;
+    size_t count;
+    const char *remark; /* written as a meaning is, or NULL */
+};
+
+/* The table's groups, and its rows, in turn; NULL past the last. Foreign settings are in no group. */
+const struct setting_group *setting_group_at(size_t index);
 const struct setting *setting_at(size_t index);
 const struct setting *foreign_setting_at(size_t index); /* which are among those */
 

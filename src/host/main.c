@@ -1,5 +1,6 @@
 /* The executable: it loads the engine and runs it. */
 #include "base/notice.h"
+#include "base/usage.h"
 #include "host/crash.h"
 #include "host/engines.h"
 #include "host/trial.h"
@@ -15,17 +16,6 @@
 
 /* Read by jemalloc. Its own thread gives freed memory back, so that the command thread never has to. */
 EXPORTED const char *malloc_conf = "narenas:1,background_thread:true,dirty_decay_ms:500,muzzy_decay_ms:0";
-
-static const char USAGE[] =
-    "Usage: suanpan-server [file.conf] [--name value ...]\n"
-    "       suanpan-server --help | --version\n"
-    "\n"
-    "A Redis-protocol server that packs counters into a few bytes each.\n"
-    "Settings have Redis's syntax, and those on the command line override the file's:\n"
-    "\n"
-    "  suanpan-server --port 6380 --dir /var/lib/suanpan --requirepass secret\n"
-    "\n"
-    "docs/settings.md lists them all.\n";
 
 /* Before any thread starts, so that all of them inherit the mask. */
 static int take_over_signals(void)
@@ -74,7 +64,7 @@ static int serve_on_trial(int argc, char **argv)
 int main(int argc, char **argv)
 {
     if (asks(argc, argv, "-h", "--help"))
-        return fputs(USAGE, stdout) < 0;
+        return !usage_print(stdout);
     if (asks(argc, argv, "-v", "--version"))
         return puts("Suanpan server v=" SUANPAN_VERSION) < 0;
 

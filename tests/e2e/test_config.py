@@ -189,9 +189,3 @@ def test_encoding_knobs_have_the_defaults_of_redis(client, oracle):
 def test_event_classes_are_read_and_shown_as_by_redis(client, oracle, classes):
     commands = [("CONFIG", "SET", "notify-keyspace-events", classes), ("CONFIG", "GET", "notify-key*")]
     assert client.pipeline(commands) == oracle.client().pipeline(commands)
-
-
-def test_the_manual_has_every_setting(client, pytestconfig):
-    manual = (pytestconfig.rootpath / "docs" / "settings.md").read_text()
-    names = [name.decode().replace("ziplist", "listpack") for name in client("CONFIG", "GET", "*")[::2]]
-    assert [name for name in names if f"`{name}`" not in manual] == []
