@@ -113,15 +113,10 @@ struct ids ids_from_csv(const char *path, size_t count)
         highest = MAX(highest, id);
     }
 
-    ids.values = memory_allocate(count * sizeof(uint64_t));
     ids.count = count;
-    for (size_t index = 0; index < count; index++) {
-        if (index < ids.line_count)
-            ids.values[index] = (uint64_t)ids.cells[index * ids.column_count];
-        else if (__builtin_add_overflow(ids.values[index - ids.line_count], highest - lowest + 1,
-                                        &ids.values[index]))
-            errx(EXIT_FAILURE, "%s: shifted ids pass 64 bits after %zu rows", path, index);
-    }
+    ids.shift = highest - lowest + 1;
+    if ((unsigned __int128)((count - 1) / ids.line_count) * ids.shift + highest > UINT64_MAX)
+        errx(EXIT_FAILURE, "%s: shifted ids pass 64 bits within %zu rows", path, count);
     return ids;
 }
 
@@ -131,11 +126,17 @@ void ids_free(struct ids *ids)
     memory_free(ids->cells);
 }
 
+static size_t largest_hand(size_t count, enum deck_order order)
+{
+    return order == ORDER_SHUFFLED ? count : NEARLY_WINDOW;
+}
+
 struct deck deck_create(const struct ids *ids, size_t count, enum deck_order order, uint64_t seed)
 {
     ASSERT(count <= ids->count && count <= UINT32_MAX);
-    uint32_t *cards = memory_allocate_zeroed((count + PREFETCH_DISTANCE) * sizeof *cards);
-    return (struct deck){ids, order, cards, count, .dealt = count, .chance = seed};
+    uint32_t *cards =
+        memory_allocate_zeroed((largest_hand(count, order) + PREFETCH_DISTANCE) * sizeof *cards);
+    return (struct deck){ids, order, cards, count, .chance = seed};
 }
 
 /* The card that comes into a pass at `position`. */
@@ -152,27 +153,26 @@ static uint32_t draw_card(struct deck *deck, size_t position)
     return (uint32_t)((unsigned __int128)rank * prime % deck->count);
 }
 
-static void begin_pass(struct deck *deck)
+static void draw_hand(struct deck *deck)
 {
-    size_t window = deck->order == ORDER_SHUFFLED ? deck->count
-                    : deck->order == ORDER_NEARLY ? NEARLY_WINDOW
-                                                  : 1;
-    for (size_t start = 0; start < deck->count; start += window) {
-        for (size_t at = start; at < MIN(start + window, deck->count); at++) {
-            size_t other = start + chance_below(&deck->chance, at - start + 1);
-            deck->cards[at] = deck->cards[other];
-            deck->cards[other] = draw_card(deck, at);
-        }
+    size_t start = deck->hand_start = (deck->hand_start + deck->hand_size) % deck->count;
+    deck->hand_size = MIN(largest_hand(deck->count, deck->order), deck->count - start);
+    bool shuffles = deck->order == ORDER_NEARLY || deck->order == ORDER_SHUFFLED;
+    for (size_t at = 0; at < deck->hand_size; at++) {
+        size_t other = shuffles ? chance_below(&deck->chance, at + 1) : at;
+        deck->cards[at] = deck->cards[other];
+        deck->cards[other] = draw_card(deck, start + at);
     }
     deck->dealt = 0;
-    deck->passes++;
+    deck->passes += start == 0;
 }
 
 size_t deck_deal(struct deck *deck)
 {
-    if (deck->dealt == deck->count)
-        begin_pass(deck);
-    __builtin_prefetch(&deck->ids->values[deck->cards[deck->dealt + PREFETCH_DISTANCE]]);
+    if (deck->dealt == deck->hand_size)
+        draw_hand(deck);
+    if (deck->ids->values)
+        __builtin_prefetch(&deck->ids->values[deck->cards[deck->dealt + PREFETCH_DISTANCE]]);
     return deck->cards[deck->dealt++];
 }
 

@@ -13,14 +13,26 @@ enum id_shape {
 };
 
 struct ids {
-    uint64_t *values; /* in the order of issue */
+    uint64_t *values; /* in the order of issue; NULL for a CSV file, which takes no memory for each id */
     size_t count;
 
     /* From a CSV file only: id number `index` has the cells of line `index % line_count`. */
     int64_t *cells;
     size_t line_count;
     size_t column_count;
+    uint64_t shift; /* of the ids, from one repetition to the next */
 };
+
+static inline int64_t ids_cell(const struct ids *ids, size_t index, size_t column)
+{
+    return ids->cells[index % ids->line_count * ids->column_count + column];
+}
+
+static inline uint64_t ids_at(const struct ids *ids, size_t index)
+{
+    return ids->values ? ids->values[index]
+                       : (uint64_t)ids_cell(ids, index, 0) + index / ids->line_count * ids->shift;
+}
 
 struct ids ids_generate(enum id_shape shape, size_t count, uint64_t seed);
 
@@ -41,9 +53,9 @@ enum deck_order {
 struct deck {
     const struct ids *ids;
     enum deck_order order;
-    uint32_t *cards;
+    uint32_t *cards; /* a hand: the next rows, which only for ORDER_SHUFFLED are all of a pass */
     size_t count;
-    size_t dealt;
+    size_t hand_start, hand_size, dealt;
     size_t passes; /* that have begun */
     uint64_t chance;
 };

@@ -213,7 +213,7 @@ size_t recipe_commands_per_request(const struct recipe *recipe)
 static uint64_t member_id(const struct ids *ids, uint64_t owner, uint64_t position)
 {
     uint64_t chance = chance_mix(owner) + position;
-    return ids->values[chance_below(&chance, ids->count)];
+    return ids_at(ids, chance_below(&chance, ids->count));
 }
 
 static uint64_t draw_count(uint64_t *chance)
@@ -231,11 +231,11 @@ static uint64_t draw_number(struct recipe *recipe, const struct piece *piece, si
     switch (piece->kind) {
     case PIECE_ID:
         recipe->row = deck_deal(recipe->deck);
-        return ids->values[recipe->row];
+        return ids_at(ids, recipe->row);
     case PIECE_SAME:
-        return ids->values[recipe->row];
+        return ids_at(ids, recipe->row);
     case PIECE_COLUMN:
-        return (uint64_t)ids->cells[recipe->row % ids->line_count * ids->column_count + piece->argument];
+        return (uint64_t)ids_cell(ids, recipe->row, piece->argument);
     case PIECE_MEMBER:
         return member_id(ids, recipe->row, repetition);
     case PIECE_ANY_MEMBER:
@@ -247,7 +247,7 @@ static uint64_t draw_number(struct recipe *recipe, const struct piece *piece, si
     case PIECE_POPULAR:
         return member_id(ids, UINT64_MAX, repetition);
     case PIECE_ANY:
-        return ids->values[chance_below(chance, ids->count)];
+        return ids_at(ids, chance_below(chance, ids->count));
     case PIECE_COUNT:
         return draw_count(chance);
     case PIECE_TIME:
