@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 C_FILES = $(shell find src tests bench -name '*.[ch]')
 
-.PHONY: all run cluster test soak bench docs lint format install deb clean
+.PHONY: all run cluster test soak bench billion docs lint format install deb clean
 
 all:
 	@scripts/install-packages build
@@ -54,6 +54,10 @@ soak: all
 bench: all
 	@scripts/install-packages bench
 	$(PYTHON) -m bench $(ARGS)
+
+billion: all
+	@scripts/install-packages bench
+	$(PYTHON) -m bench scale $(ARGS)
 
 docs: all
 	@scripts/install-packages docs

@@ -17,7 +17,7 @@ from bench.harness import Harness
 from bench.programs import BUILD, REDIS, ROOT, SUANPAN, VALKEY, Program, describe_machine, find_peers
 from bench.results import Results
 from bench.suites import (cluster, cold, collections, durability, memory, migration, operations, queries,
-                          replication, scripts, speed, streams, waste)
+                          replication, scale, scripts, speed, streams, waste)
 
 PAGE = ROOT / "docs" / "benchmarks.md"
 LEAST_ROWS = 1000
@@ -31,6 +31,7 @@ class Suite:
     rows: int
     rounds: int = 5
     seconds: float = 1
+    has_peers: bool = True
 
 
 SUITES = {
@@ -39,6 +40,7 @@ SUITES = {
     "speed": Suite(speed.run, 10_000_000),
     "durability": Suite(durability.run, 5_000_000, rounds=3, seconds=2),
     "cold": Suite(cold.run, 100_000_000, rounds=3),
+    "scale": Suite(scale.run, scale.ROWS, rounds=3, seconds=2, has_peers=False),
     "collections": Suite(collections.run, 5_000_000, seconds=0.2),
     "streams": Suite(streams.run, 2_000_000, seconds=0.3),
     "scripts": Suite(scripts.run, 1_000_000, seconds=0.5),
@@ -115,8 +117,9 @@ def find_programs(arguments: argparse.Namespace) -> list[Program]:
     for path in (arguments.suanpan, BUILD / "suanpan-load"):
         if not os.access(path, os.X_OK):
             sys.exit(f"{path} is not a program: run make first")
-    peers = [] if arguments.alone else find_peers({REDIS: arguments.redis, VALKEY: arguments.valkey})
-    if not peers and not arguments.alone:
+    alone = arguments.alone or not any(SUITES[name].has_peers for name in arguments.suites)
+    peers = [] if alone else find_peers({REDIS: arguments.redis, VALKEY: arguments.valkey})
+    if not peers and not alone:
         sys.exit("No peer was found: install redis-server, or pass --redis, --valkey or --alone")
     return [Program(SUANPAN, arguments.suanpan.absolute()), *peers]
 
@@ -135,6 +138,7 @@ def repeating_command(name: str, arguments: argparse.Namespace) -> str:
 def run_suite(name: str, arguments: argparse.Namespace, programs: list[Program], cores: list[int]) -> Results:
     suite = SUITES[name]
     rows = arguments.rows or suite.rows
+    programs = programs if suite.has_peers else programs[:1]
     results = Results(name, datetime.date.today().isoformat(), describe_machine(),
                       {program.name: program.describe() for program in programs},
                       repeating_command(name, arguments))
