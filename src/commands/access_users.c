@@ -1,20 +1,13 @@
 /* The set of users, and what a change of it means for the clients. */
+#include "base/search.h"
 #include "commands/access.h"
 #include "commands/instance.h"
 #include "commands/pubsub.h"
 
 bool acl_users_find(const acl_users *users, struct bytes name, size_t *at)
 {
-    size_t low = 0, high = users->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (bytes_compare(bytes_of(users->items[middle]->name), name) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    *at = low;
-    return low < users->count && bytes_equal(bytes_of(users->items[low]->name), name);
+    *at = SEARCH_FIRST(i, users->count, bytes_compare(bytes_of(users->items[i]->name), name) < 0);
+    return *at < users->count && bytes_equal(bytes_of(users->items[*at]->name), name);
 }
 
 struct acl_user *acl_users_put(acl_users *users, struct acl_user *user)

@@ -174,27 +174,12 @@ static enum overlap overlap_of(const struct table *table, const struct extent *e
     return !some ? OVERLAP_NONE : all ? OVERLAP_ALL : OVERLAP_SOME;
 }
 
-/* Cuts the span to the cold file where the walk stands, or else to the gap between two, and returns NULL. */
-static const struct extent *narrow_to_file(const struct shelf *shelf, struct id_span *span, bool backward)
-{
-    uint64_t id = backward ? span->last : span->first;
-    size_t index = shelf_index_from(shelf, id);
-    const struct extent *next = index < shelf->extents.count ? shelf->extents.items[index] : NULL;
-    if (next && next->first_id <= id) {
-        span_narrow(span, next->first_id, next->last_id);
-        return next;
-    }
-    span_narrow(span, index > 0 ? shelf->extents.items[index - 1]->last_id + 1 : 0,
-                next ? next->first_id - 1 : UINT64_MAX);
-    return NULL;
-}
-
 /* Lists the first few rows of the span, and cuts it to where the list is whole. */
 static enum status list_rows(const struct table *table, const struct family_walk *walk, struct id_span *span,
                              struct stretch *stretch)
 {
     const struct sheet *sheet = table->sheet;
-    const struct extent *file = sheet->shelf ? narrow_to_file(sheet->shelf, span, walk->backward) : NULL;
+    const struct extent *file = sheet->shelf ? shelf_narrow(sheet->shelf, span, walk->backward) : NULL;
     enum overlap overlap = file ? overlap_of(table, file, walk) : OVERLAP_NONE;
     bool may_tally = overlap == OVERLAP_ALL && walk->takes_tallies && span->first == file->first_id &&
                      span->last == file->last_id;

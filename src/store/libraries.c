@@ -1,5 +1,6 @@
 #include "store/libraries.h"
 
+#include "base/search.h"
 #include "base/words.h"
 #include "store/change.h"
 
@@ -56,14 +57,8 @@ char *library_name(struct bytes code, struct failure *failure)
 /* Where it is, or would be put. */
 static bool locate(const struct libraries *libraries, struct bytes name, size_t *at)
 {
-    *at = 0;
-    for (size_t end = libraries->all.count; *at < end;) {
-        size_t middle = (*at + end) / 2;
-        if (bytes_compare(bytes_of(libraries->all.items[middle].name), name) < 0)
-            *at = middle + 1;
-        else
-            end = middle;
-    }
+    *at = SEARCH_FIRST(i, libraries->all.count,
+                       bytes_compare(bytes_of(libraries->all.items[i].name), name) < 0);
     return *at < libraries->all.count && bytes_equal(bytes_of(libraries->all.items[*at].name), name);
 }
 

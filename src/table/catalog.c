@@ -1,5 +1,6 @@
 #include "table/catalog.h"
 
+#include "base/search.h"
 #include "table/shelf.h"
 
 static struct table **bucket_of(const struct catalog *catalog, const struct pattern *pattern)
@@ -51,15 +52,7 @@ struct table *catalog_owner(struct catalog *catalog, struct bytes key, uint64_t 
 
 static size_t index_from(const struct catalog *catalog, uint64_t serial)
 {
-    size_t low = 0, high = catalog->tables.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (catalog->tables.items[middle]->serial < serial)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return SEARCH_FIRST(i, catalog->tables.count, catalog->tables.items[i]->serial < serial);
 }
 
 struct table *catalog_table_from(const struct catalog *catalog, uint64_t serial)

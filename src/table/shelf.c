@@ -1,6 +1,7 @@
 #include "table/shelf.h"
 
 #include "base/random.h"
+#include "base/search.h"
 
 enum {
     FREEING_STEP = 256,
@@ -75,15 +76,7 @@ bool shelf_compact_some(struct shelf *shelf)
 
 size_t shelf_index_from(const struct shelf *shelf, uint64_t id)
 {
-    size_t low = 0, high = shelf->extents.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (shelf->extents.items[middle]->last_id < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return SEARCH_FIRST(i, shelf->extents.count, shelf->extents.items[i]->last_id < id);
 }
 
 struct extent *shelf_extent(const struct shelf *shelf, uint64_t id)
@@ -92,6 +85,20 @@ struct extent *shelf_extent(const struct shelf *shelf, uint64_t id)
     return index < shelf->extents.count && shelf->extents.items[index]->first_id <= id
                ? shelf->extents.items[index]
                : NULL;
+}
+
+const struct extent *shelf_narrow(const struct shelf *shelf, struct id_span *span, bool backward)
+{
+    uint64_t id = backward ? span->last : span->first;
+    size_t index = shelf_index_from(shelf, id);
+    const struct extent *next = index < shelf->extents.count ? shelf->extents.items[index] : NULL;
+    if (next && next->first_id <= id) {
+        span_narrow(span, next->first_id, next->last_id);
+        return next;
+    }
+    span_narrow(span, index > 0 ? shelf->extents.items[index - 1]->last_id + 1 : 0,
+                next ? next->first_id - 1 : UINT64_MAX);
+    return NULL;
 }
 
 bool shelf_append(struct shelf *shelf, struct extent *extent)
@@ -177,18 +184,11 @@ static enum status next_cold_rows(const struct shelf *shelf, struct id_span *spa
                                   bool may_wait, struct row_batch *batch)
 {
     *batch = (struct row_batch){0};
-    uint64_t id = backward ? span->last : span->first;
-    size_t index = shelf_index_from(shelf, id);
-    const struct extent *extent = index < shelf->extents.count ? shelf->extents.items[index] : NULL;
-    if (!extent || extent->first_id > id) {
-        span_narrow(span, index > 0 ? shelf->extents.items[index - 1]->last_id + 1 : 0,
-                    extent ? extent->first_id - 1 : UINT64_MAX);
-        return STATUS_OK;
-    }
-    span_narrow(span, extent->first_id, extent->last_id);
-    if (extent->rows == 0)
+    const struct extent *extent = shelf_narrow(shelf, span, backward);
+    if (!extent || extent->rows == 0)
         return STATUS_OK;
 
+    uint64_t id = backward ? span->last : span->first;
     size_t page = extent_page(extent, id);
     span_narrow(span, extent->pages.items[page].first_id, extent_page_last_id(extent, page));
     struct piece *piece;

@@ -45,6 +45,9 @@ size_t shelf_index_from(const struct shelf *shelf, uint64_t id);
 /* The extent that has the id in its range, or NULL. */
 struct extent *shelf_extent(const struct shelf *shelf, uint64_t id);
 
+/* Cuts a span to the extent at one of its ends, and returns that; or to the gap there, and returns NULL. */
+const struct extent *shelf_narrow(const struct shelf *shelf, struct id_span *span, bool backward);
+
 /* Takes an extent that lies beyond the others. False, with the extent still the caller's, if it does not. */
 MUST_USE bool shelf_append(struct shelf *shelf, struct extent *extent);
 
