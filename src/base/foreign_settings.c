@@ -68,7 +68,7 @@ static const struct setting FOREIGN_SETTINGS[] = {
     /* Its threads and process. */
     HARMLESS("aof-rewrite-cpulist"), HARMLESS("aof_rewrite_cpulist"), HARMLESS("bgsave-cpulist"),
     HARMLESS("bgsave_cpulist"), HARMLESS("bio-cpulist"), HARMLESS("bio_cpulist"), HARMLESS("server-cpulist"),
-    HARMLESS("server_cpulist"), HARMLESS("io-threads"), HARMLESS("io-threads-do-reads"),
+    HARMLESS("server_cpulist"), HARMLESS("io-threads-do-reads"),
     HARMLESS("lookahead"), HARMLESS("prefetch-batch-max-size"), HARMLESS("max-new-connections-per-cycle"),
     HARMLESS("max-new-tls-connections-per-cycle"), HARMLESS("mptcp"), HARMLESS("oom-score-adj"),
     HARMLESS("oom-score-adj-values"), HARMLESS("proc-title-template"), HARMLESS("set-proc-title"),

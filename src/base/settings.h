@@ -67,7 +67,8 @@ struct settings {
     bool tls_replication;
     struct tls_options tls;
     int64_t proto_max_bulk_len, client_query_buffer_limit;
-    int64_t max_queue_delay;
+    int64_t max_queue_delay, io_threads;
+    bool io_threads_always_active;
     char *maxmemory_clients;
     struct output_limit client_output_buffer_limit[CLIENT_CLASSES];
 

@@ -35,6 +35,12 @@ static const struct setting CONNECTIONS[] = {
     {"maxclients", SETTING_INTEGER, AT(maxclients), "10000", 0, 1, UINT_MAX,
      .meaning = "The limit on open files is raised to suit. If it cannot be, this is lowered at start, "
                 "with a warning."},
+    {"io-threads", SETTING_INTEGER, AT(io_threads), "0", 0, 0, 256,
+     .meaning =
+         "The most threads that serve sockets, counting the command thread; 17 are used at most. 0 means "
+         "three for each four cores, up to 8. See operations.md#io-threads."},
+    {"io-threads-always-active", SETTING_BOOL, AT(io_threads_always_active), "no",
+     .meaning = "Uses all of them under any load, and not only while the command thread is crowded."},
     {"proto-max-bulk-len", SETTING_SIZE, AT(proto_max_bulk_len), "512mb", 0, MIB, 512 * MIB,
      .meaning = "The longest argument or string. The default is the most."},
     {"max-queue-delay", SETTING_INTEGER, AT(max_queue_delay), "0", 0, 0, INT_MAX,

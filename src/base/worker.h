@@ -25,13 +25,18 @@
     X(DIAL, "dial")           \
     X(UPGRADE, "upgrade")     \
     X(ZONES, "zones")         \
-    X(RETENTION, "retention")
+    X(RETENTION, "retention") \
+    X(IO, "io")
+
+enum {
+    IO_WORKERS = 16 /* from WORKER_IO on */
+};
 
 enum worker {
 #define X(name, text) WORKER_##name,
     WORKER_LIST(X)
 #undef X
-    WORKER_COUNT,
+    WORKER_COUNT = WORKER_IO + IO_WORKERS,
 };
 
 EXPORTED void worker_start(enum worker worker, void *job);
@@ -39,7 +44,7 @@ EXPORTED void worker_start(enum worker worker, void *job);
 /* Whether it has a job that was not yet collected. */
 EXPORTED bool worker_is_busy(enum worker worker);
 
-/* Whether any worker is inside the engine's code, or about to be. */
+/* Whether any worker is inside the engine's code, or about to be; but for those for I/O, which always are. */
 EXPORTED bool worker_any_running(void);
 
 /* True once for each job, when it is done. */
@@ -48,5 +53,6 @@ EXPORTED bool worker_collect(enum worker worker);
 /* Blocks until the job, if there is one, can be collected. For start-up and shutdown. */
 EXPORTED void worker_await(enum worker worker);
 
-/* An eventfd that is written whenever a job is done. Watch it edge-triggered; it need not be read. */
+/* An eventfd that is written whenever a job is done, and by a job that has news. Watch it edge-triggered; it
+ * need not be read. */
 EXPORTED int worker_signal_fd(void);

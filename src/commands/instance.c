@@ -202,8 +202,9 @@ enum client_class client_class(const struct client *client)
 
 size_t client_memory(const struct client *client)
 {
-    return sizeof *client + client->connection.input.capacity + client->connection.reply.buffer.capacity +
-           client->transaction.commands.capacity + client->connection.parts.bytes + blocking_memory(client);
+    return sizeof *client + client->connection.input.capacity + client->connection.fetched.capacity +
+           client->connection.reply.buffer.capacity + client->transaction.commands.capacity +
+           client->connection.parts.bytes + blocking_memory(client);
 }
 
 void instance_count_error(struct instance *instance, const struct reply *reply, size_t offset)

@@ -25,7 +25,9 @@ void overload_note_read(struct client *client, bool had_requests)
         client->unread_ns = now_ns;
     if (!had_requests || !client->arrived_ns)
         client->arrived_ns = client->unread_ns;
-    if (!connection->readable || (!had_requests && connection->unparsed.length > UPLOAD_BYTES))
+    /* An I/O thread tells for itself when it has emptied the socket. */
+    if ((!connection->readable && !connection->loan.hand) ||
+        (!had_requests && connection->unparsed.length > UPLOAD_BYTES))
         client->unread_ns = now_ns;
 }
 

@@ -44,7 +44,7 @@ static void *run_thread(void *argument)
 
 static void create_thread(enum worker worker)
 {
-    static const char *const names[WORKER_COUNT] = {
+    static const char *const names[] = {
 #define X(name, text) text,
         WORKER_LIST(X)
 #undef X
@@ -56,7 +56,7 @@ static void create_thread(enum worker worker)
     pthread_t handle;
     int error = pthread_create(&handle, NULL, run_thread, thread);
     ASSERT(error == 0);
-    pthread_setname_np(handle, names[worker]);
+    pthread_setname_np(handle, names[MIN(worker, WORKER_IO)]);
     pthread_detach(handle);
     thread->exists = true;
 }
@@ -114,7 +114,7 @@ void worker_set_runner(struct job_runner runner)
 
 bool worker_any_running(void)
 {
-    for (enum worker worker = 0; worker < WORKER_COUNT; worker++) {
+    for (enum worker worker = 0; worker < WORKER_IO; worker++) {
         if (phase_of(worker) == RUNNING)
             return true;
     }

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -18,8 +19,48 @@ struct output_part {
     struct buffer buffer;
 };
 
-static size_t read_into(struct connection *connection, char *to, size_t size)
+bool connection_watch(const struct connection *connection, int epoll_fd, void *owner)
 {
+    struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.ptr = owner}};
+    return epoll_ctl(epoll_fd, EPOLL_CTL_ADD, connection->fd, &event) == 0;
+}
+
+unsigned connection_note_events(struct connection *connection, uint32_t events)
+{
+    unsigned allowed = 0;
+    connection->hung_up |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+    /* TLS may have read ahead, or have had to write before it could read. */
+    if (events & EPOLLIN || connection->hung_up || connection->tls) {
+        connection->readable = !connection->ended;
+        allowed |= CONNECTION_MAY_RECEIVE;
+    }
+    if (connection->congested && events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) {
+        connection->congested = false;
+        allowed |= CONNECTION_MAY_SEND;
+    }
+    return allowed;
+}
+
+void connection_keep_fetched(struct connection *connection, struct bytes bytes)
+{
+    buffer_append(&connection->fetched, bytes);
+    connection->readable = true;
+}
+
+static size_t take_fetched(struct connection *connection, char *to, size_t size)
+{
+    size_t count = connection->fetched.length;
+    ASSERT(count <= size);
+    memcpy(to, connection->fetched.data, count);
+    buffer_free(&connection->fetched);
+    connection->readable = !connection->loan.hand && !connection->ended;
+    return count;
+}
+
+size_t connection_read(struct connection *connection, char *to, size_t size)
+{
+    if (UNLIKELY(connection->fetched.data))
+        return take_fetched(connection, to, size);
     bool more = false;
     ssize_t count =
         connection->tls ? tls_receive(connection->tls, to, size, &more) : recv(connection->fd, to, size, 0);
@@ -34,7 +75,7 @@ size_t connection_receive(struct connection *connection, char *room, size_t room
 {
     struct bytes *unparsed = &connection->unparsed;
     if (unparsed->length == 0) {
-        *unparsed = (struct bytes){room, read_into(connection, room, room_size)};
+        *unparsed = (struct bytes){room, connection_read(connection, room, room_size)};
         return unparsed->length;
     }
 
@@ -42,7 +83,7 @@ size_t connection_receive(struct connection *connection, char *room, size_t room
     if (input->length >= 2 * unparsed->length)
         buffer_consume(input, input->length - unparsed->length);
     size_t size = MIN(MAX(room_size, unparsed->length), RECEIVE_LIMIT);
-    size_t count = read_into(connection, buffer_reserve(input, size), size);
+    size_t count = connection_read(connection, buffer_reserve(input, size), size);
     input->length += count;
     *unparsed = bytes_slice(buffer_bytes(input), input->length - count - unparsed->length, input->length);
     return count;
@@ -144,39 +185,44 @@ static void forget_sent(struct connection *connection)
     connection->sent = 0;
 }
 
-/* Sends from the first part, or if there is none from the reply's buffer. */
-static size_t send_once(struct connection *connection, size_t most)
+/* It comes from the first part, or if there is none from the reply's buffer. */
+struct bytes connection_next_output(const struct connection *connection, size_t most)
+{
+    const struct output_part *part = LINK_OWNER(connection->parts.chain.first, struct output_part, link);
+    const struct buffer *output = part ? &part->buffer : &connection->reply.buffer;
+    size_t size = MIN(connection->sendable, output->length) - connection->sent;
+    return (struct bytes){output->data + connection->sent, MIN(size, most)};
+}
+
+void connection_note_sent(struct connection *connection, size_t count)
 {
     struct output_part *part = LINK_OWNER(connection->parts.chain.first, struct output_part, link);
-    struct buffer *output = part ? &part->buffer : &connection->reply.buffer;
-    size_t size = MIN(MIN(connection->sendable, output->length) - connection->sent, most);
-    const char *from = output->data + connection->sent;
-    ssize_t count = connection->tls ? tls_send(connection->tls, from, size)
-                                    : send(connection->fd, from, size, MSG_NOSIGNAL);
-    connection->congested = count < (ssize_t)size;
-    if (count < 0) {
-        connection->broken = errno != EAGAIN;
-        return 0;
-    }
-
-    connection->sent += (size_t)count;
-    if (part && connection->sent == output->length) {
+    connection->sent += count;
+    if (part && connection->sent == part->buffer.length) {
         memory_free(remove_part(&connection->parts, part));
         forget_sent(connection);
-    } else if (!part && connection->sent >= output->length / 2) {
-        buffer_consume(output, connection->sent);
+    } else if (!part && connection->sent >= reply_length(&connection->reply) / 2) {
+        buffer_consume(&connection->reply.buffer, connection->sent);
         forget_sent(connection);
     }
-    return (size_t)count;
 }
 
 size_t connection_send(struct connection *connection)
 {
-    size_t count = 0;
-    while (connection->sent < connection->sendable && count < SEND_LIMIT && !connection->broken &&
-           !connection->congested)
-        count += send_once(connection, SEND_LIMIT - count);
-    return count;
+    size_t total = 0;
+    while (connection_may_send(connection) && total < SEND_LIMIT) {
+        struct bytes output = connection_next_output(connection, SEND_LIMIT - total);
+        ssize_t count = connection->tls ? tls_send(connection->tls, output.data, output.length)
+                                        : send(connection->fd, output.data, output.length, MSG_NOSIGNAL);
+        connection->congested = count < (ssize_t)output.length;
+        if (count < 0) {
+            connection->broken = errno != EAGAIN;
+            break;
+        }
+        connection_note_sent(connection, (size_t)count);
+        total += (size_t)count;
+    }
+    return total;
 }
 
 void connection_trim(struct connection *connection)
@@ -185,12 +231,20 @@ void connection_trim(struct connection *connection)
         buffer_free(&connection->reply.buffer);
 }
 
+void connection_free_buffers(struct connection *connection)
+{
+    buffer_free(&connection->input);
+    buffer_free(&connection->fetched);
+    cut_parts(&connection->parts, 0);
+    buffer_free(&connection->reply.buffer);
+}
+
 void connection_close(struct connection *connection)
 {
+    ASSERT(!connection->loan.hand);
     tls_close(connection->tls);
     close(connection->fd);
-    buffer_free(&connection->input);
-    buffer_free(&connection->reply.buffer);
+    connection_free_buffers(connection);
 }
 
 union address {

@@ -27,18 +27,27 @@ void output_parts_take(struct output_parts *parts, struct buffer *buffer);
 /* Removes the last part, and returns its bytes, which the caller frees. NULL if there is none. */
 char *output_parts_pop(struct output_parts *parts);
 
+/* While an I/O thread has the socket. See crew.h. */
+struct loan {
+    struct hand *hand;
+    uint32_t unsent_bytes; /* handed over, and not yet reported as sent */
+    bool is_to_read, is_recalled;
+};
+
 struct connection {
     int fd;
     struct tls *tls; /* owned, or NULL */
-    bool readable;   /* the socket may have more; set by the owner on an edge, and cleared here */
+    bool readable;   /* the socket may have more; set on an edge, and cleared by a read */
     bool hung_up;    /* the peer has sent its last byte, which may not have been read yet */
     bool ended;      /* and it has been read */
     bool broken;     /* nothing more can be sent */
     bool congested;  /* the last send filled the socket, so an edge will say when there is room */
+    struct loan loan;
 
     struct bytes unparsed; /* lies in lent memory, or at the end of `input` */
     struct request_progress progress;
     struct buffer input;
+    struct buffer fetched; /* what an I/O thread has read, which stands in for the socket's next bytes */
 
     /* The output is the parts, and then the reply's buffer. */
     struct output_parts parts;
@@ -49,6 +58,21 @@ struct connection {
     size_t early_end;
     uint64_t early_awaited;
 };
+
+enum {
+    CONNECTION_MAY_RECEIVE = 1 << 0,
+    CONNECTION_MAY_SEND = 1 << 1,
+};
+
+/* Adds the socket to an epoll, whose events go to the second function. That returns what they allow. */
+MUST_USE bool connection_watch(const struct connection *connection, int epoll_fd, void *owner);
+unsigned connection_note_events(struct connection *connection, uint32_t events);
+
+/* Reads once, for a caller that keeps the input itself. Returns the bytes read. */
+size_t connection_read(struct connection *connection, char *to, size_t size);
+
+/* Has the next read give these bytes, for all of which it must have room. */
+void connection_keep_fetched(struct connection *connection, struct bytes bytes);
 
 /* Reads once, into `room` unless there is input left over. Returns the bytes read. */
 size_t connection_receive(struct connection *connection, char *room, size_t room_size);
@@ -70,6 +94,15 @@ void connection_drop_held(struct connection *connection);
 /* Sends what may be sent, as far as the socket takes it. Returns the bytes sent. */
 size_t connection_send(struct connection *connection);
 
+static inline bool connection_may_send(const struct connection *connection)
+{
+    return connection->sent < connection->sendable && !connection->broken && !connection->congested;
+}
+
+/* For sending by other means: the first of the bytes that may be sent, and how many of them have been. */
+struct bytes connection_next_output(const struct connection *connection, size_t most);
+void connection_note_sent(struct connection *connection, size_t count);
+
 static inline size_t connection_unsent(const struct connection *connection)
 {
     return connection->parts.bytes + reply_length(&connection->reply) - connection->sent;
@@ -78,7 +111,9 @@ static inline size_t connection_unsent(const struct connection *connection)
 /* Frees buffers that are empty. */
 void connection_trim(struct connection *connection);
 
-/* Its parts must have been taken away. */
+void connection_free_buffers(struct connection *connection);
+
+/* Frees the buffers too. It must not be lent. */
 void connection_close(struct connection *connection);
 
 /* As CLIENT LIST shows them. */

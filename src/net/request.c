@@ -11,6 +11,12 @@ enum {
     CRLF = '\r' | '\n' << 8,
 };
 
+void request_parser_init(struct request_parser *parser)
+{
+    parser->arguments = (bytes_vector){0};
+    parser->inline_used = 0;
+}
+
 static NEVER_INLINE enum request_outcome invalid(struct request_parser *parser, const char *error)
 {
     snprintf(parser->error, sizeof parser->error, "%s", error);
@@ -146,4 +152,25 @@ enum request_outcome request_parse(struct request_parser *parser, struct request
         *progress = (struct request_progress){(size_t)(at - input->data), left};
     }
     return outcome;
+}
+
+HOT_PATH size_t request_outline(struct request_parser *parser, struct bytes input,
+                                uint16_t outline[REQUEST_OUTLINE_LENGTH])
+{
+    ASSERT(input.length <= REQUEST_OUTLINE_INPUT);
+    parser->max_bulk_length = REQUEST_OUTLINE_INPUT;
+    parser->unauthenticated = false;
+    size_t length = 0;
+    for (struct bytes rest = input; rest.length > 0 && rest.data[0] == '*';) {
+        parser->arguments.count = 0;
+        if (request_parse(parser, &(struct request_progress){0}, &rest) != REQUEST_PARSED ||
+            parser->arguments.count == 0)
+            break;
+        outline[length++] = (uint16_t)parser->arguments.count;
+        VECTOR_FOR_EACH (argument, &parser->arguments) {
+            outline[length++] = (uint16_t)(argument->data - input.data);
+            outline[length++] = (uint16_t)(argument->data + argument->length - input.data);
+        }
+    }
+    return length;
 }

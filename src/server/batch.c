@@ -20,8 +20,8 @@ void batch_init(struct batch *batch, struct instance *instance, const struct reg
     batch->call =
         (struct call){.store = instance->store, .instance = instance, .registry = registry, .may_wait = true};
     batch->request_count = batch->key_estimate = batch->client_count = batch->input_used = 0;
-    batch->parser.arguments = (bytes_vector){0};
-    batch->parser.inline_used = 0;
+    request_parser_init(&batch->parser);
+    batch->outline_reader.at = NULL;
     batch->last_known = NULL;
 }
 
@@ -191,7 +191,11 @@ static HOT_PATH bool take_requests(struct batch *batch, struct client *client)
     while (connection->unparsed.length > 0) {
         struct bytes text = connection->unparsed;
         size_t first_argument = parser->arguments.count;
-        enum request_outcome outcome = request_parse(parser, &connection->progress, &connection->unparsed);
+        enum request_outcome outcome = REQUEST_PARSED;
+        if (text.data == batch->outline_reader.at && !parser->unauthenticated)
+            request_take_outlined(parser, &batch->outline_reader, &connection->unparsed);
+        else
+            outcome = request_parse(parser, &connection->progress, &connection->unparsed);
         if (UNLIKELY(outcome != REQUEST_PARSED)) {
             if (outcome == REQUEST_INVALID)
                 refuse_input(batch, client);
@@ -238,12 +242,11 @@ static HOT_PATH NEVER_INLINE void shed_requests(struct batch *batch, struct clie
     overload_shed_many(batch->instance, client, shed);
 }
 
-static void receive(struct batch *batch, struct client *client)
+/* `borrows` is whether the input has gone to the batch's memory, as it does unless some was left over. */
+static void note_input(struct batch *batch, struct client *client, size_t count, bool borrows)
 {
     struct instance *instance = batch->instance;
-    struct connection *connection = &client->connection;
-    bool borrows = connection->unparsed.length == 0;
-    size_t count = connection_receive(connection, batch->input + batch->input_used, BATCH_READ_SIZE);
+    const struct connection *connection = &client->connection;
     batch->input_used += borrows ? count : 0;
     if (instance->concerns & CONCERN_DELAY)
         overload_note_read(client, !borrows && !client->starved);
@@ -267,22 +270,50 @@ static bool has_enough_input(const struct client *client)
     return client->connection.unparsed.length >= TURN_BYTES && !client->starved && can_run(client);
 }
 
-void batch_add_client(struct batch *batch, struct client *client)
+bool batch_wants_input(const struct client *client)
 {
-    /* It was woken since it joined, and batch_finish will see to it. */
-    if (client->batched)
-        return;
+    return client->starved || !can_run(client);
+}
+
+static void add_client(struct batch *batch, struct client *client)
+{
     client->batched = true;
-    if (client->connection.readable && !has_enough_input(client))
-        receive(batch, client);
     if (batch->instance->concerns & CONCERN_DELAY && can_run(client) &&
         overload_may_shed_many(batch->instance, client))
         shed_requests(batch, client);
     client->starved = can_run(client) && take_requests(batch, client);
+    batch->outline_reader.at = NULL;
     batch->clients[batch->client_count++] = client;
     if (batch->request_count == 0 || batch->client_count == BATCH_CLIENTS ||
         batch->input_used > BATCH_READ_SIZE)
         batch_finish(batch);
+}
+
+void batch_add_client(struct batch *batch, struct client *client)
+{
+    struct connection *connection = &client->connection;
+    /* It was woken since it joined, and batch_finish will see to it. */
+    if (client->batched)
+        return;
+    if (connection->readable && !has_enough_input(client)) {
+        bool borrows = connection->unparsed.length == 0;
+        note_input(batch, client,
+                   connection_receive(connection, batch->input + batch->input_used, BATCH_READ_SIZE),
+                   borrows);
+    }
+    add_client(batch, client);
+}
+
+void batch_add_input(struct batch *batch, struct client *client, struct bytes input, const uint16_t outline[],
+                     size_t outline_length)
+{
+    char *copy = memcpy(batch->input + batch->input_used, input.data, input.length);
+    memcpy(batch->outline, outline, outline_length * sizeof outline[0]);
+    batch->outline_reader = (struct outline_reader){copy, outline_length ? copy : NULL, batch->outline,
+                                                    batch->outline + outline_length};
+    client->connection.unparsed = (struct bytes){copy, input.length};
+    note_input(batch, client, input.length, true);
+    add_client(batch, client);
 }
 
 static void release(struct batch *batch, struct client *client)
@@ -295,6 +326,8 @@ static void release(struct batch *batch, struct client *client)
         client_close_soon(batch->instance, client);
     else if (connection->readable || (!client->starved && can_run(client)))
         chain_include(&batch->instance->ready, &client->in_ready);
+    else if (connection->loan.hand) /* which is asked for more input along with any output */
+        chain_include(&batch->instance->sending, &client->in_sending);
 }
 
 void batch_finish(struct batch *batch)

@@ -9,7 +9,7 @@ enum {
     BATCH_REQUESTS = 64,
     BATCH_KEYS = STORE_PREFETCH_KEYS,
     BATCH_CLIENTS = 16,
-    BATCH_READ_SIZE = 64 * 1024,
+    BATCH_READ_SIZE = REQUEST_OUTLINE_INPUT,
     /* A client with this much output unsent runs nothing more until it has read some. */
     OUTPUT_BACKLOG_BYTES = 64 * 1024 * 1024,
 };
@@ -35,6 +35,8 @@ struct batch {
     struct client *clients[BATCH_CLIENTS]; /* those whose input has been parsed, but perhaps not run */
     struct request_parser parser;
     char input[2 * BATCH_READ_SIZE];
+    struct outline_reader outline_reader;
+    uint16_t outline[REQUEST_OUTLINE_LENGTH];
 };
 
 void batch_init(struct batch *batch, struct instance *instance, const struct registry *registry);
@@ -42,6 +44,14 @@ void batch_free(struct batch *batch);
 
 /* Reads from a client once, and takes in its requests, some of which may run now. */
 void batch_add_client(struct batch *batch, struct client *client);
+
+/* The same with what an I/O thread has read and outlined, which is copied. The client may be served, is in no
+ * batch, and has no input left over. */
+void batch_add_input(struct batch *batch, struct client *client, struct bytes input, const uint16_t outline[],
+                     size_t outline_length);
+
+/* Whether a client needs more input to go on. */
+bool batch_wants_input(const struct client *client);
 
 /* Runs what is left. Clients with replies are then in the instance's `sending`. */
 void batch_finish(struct batch *batch);

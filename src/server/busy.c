@@ -6,15 +6,16 @@
 #include "server/loop.h"
 
 /* Takes the clients that a batch holds out of `sending`, since their output has to stay where it is. */
-static void send_to_others(struct instance *instance)
+static void send_to_others(struct server *server)
 {
+    struct instance *instance = &server->instance;
     struct chain batched = {0};
     for (size_t left = instance->sending.length; left > 0; left--) {
         struct link *link = chain_pop(&instance->sending);
         chain_append(LINK_OWNER(link, struct client, in_sending)->batched ? &batched : &instance->sending,
                      link);
     }
-    clients_send(instance);
+    clients_send(server);
     while (batched.first)
         chain_append(&instance->sending, chain_pop(&batched));
 }
@@ -26,6 +27,7 @@ static void serve_others(struct server *server, const struct registry *registry)
     batch_init(&batch, instance, registry);
     loop_take_events(server);
     tls_port_advance(server);
+    io_threads_serve(server, &batch, instance->clients.length);
     for (size_t left = instance->ready.length; left > 0 && instance->ready.first; left--) {
         struct client *client = LINK_OWNER(chain_pop(&instance->ready), struct client, in_ready);
         if (clients_may_serve(instance, client))
@@ -34,7 +36,7 @@ static void serve_others(struct server *server, const struct registry *registry)
     batch_finish(&batch);
     batch_free(&batch);
     if (!server->stopping)
-        send_to_others(instance);
+        send_to_others(server);
 }
 
 /* No part of a group may reach the log. What has not been handed to its worker has not been acknowledged, so

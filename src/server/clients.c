@@ -1,20 +1,25 @@
 #include "server/clients.h"
 
 #include "commands/overload.h"
+#include "server/batch.h"
 
 #include <errno.h>
-#include <sys/epoll.h>
 
 enum {
     ACCEPTS_A_TURN = 256,
     IDLE_BUFFER_MS = 1000,
 };
 
+void clients_watch(struct server *server, struct client *client)
+{
+    if (!connection_watch(&client->connection, server->epoll_fd, client))
+        client->connection.ended = true;
+}
+
 struct client *clients_adopt(struct server *server, int fd)
 {
     struct client *client = client_create(&server->instance, fd);
-    struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.ptr = client}};
-    client->connection.ended = epoll_ctl(server->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0;
+    clients_watch(server, client);
     client->closing = server->stopping;
     return client;
 }
@@ -69,20 +74,17 @@ void clients_accept(struct server *server, size_t listener)
 void clients_note_events(struct instance *instance, struct client *client, uint32_t events)
 {
     struct connection *connection = &client->connection;
-    connection->hung_up |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+    bool was_readable = connection->readable;
+    unsigned allowed = connection_note_events(connection, events);
     if (connection->hung_up && client_is_blocked(client))
         client_close_soon(instance, client);
-    /* TLS may have read ahead, or have had to write before it could read. */
-    if (events & EPOLLIN || connection->hung_up || connection->tls) {
-        if (!connection->readable)
+    if (allowed & CONNECTION_MAY_RECEIVE) {
+        if (!was_readable)
             client->unread_ns = MAX(client->unread_ns, instance->polled_ns);
-        connection->readable = !connection->ended;
         chain_include(&instance->ready, &client->in_ready);
     }
-    if (connection->congested && events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) {
-        connection->congested = false;
+    if (allowed & CONNECTION_MAY_SEND)
         chain_include(&instance->sending, &client->in_sending);
-    }
 }
 
 static uint64_t settled_position(const struct instance *instance)
@@ -96,8 +98,9 @@ bool clients_may_serve(const struct instance *instance, const struct client *cli
            client->own_awaited <= settled_position(instance);
 }
 
-static void send_to(struct instance *instance, struct client *client)
+static void send_to(struct server *server, struct client *client)
 {
+    struct instance *instance = &server->instance;
     struct connection *connection = &client->connection;
     size_t sendable = connection->sendable;
     bool holds = connection_release(connection, settled_position(instance));
@@ -108,7 +111,8 @@ static void send_to(struct instance *instance, struct client *client)
     else
         chain_exclude(&instance->held, &client->in_held);
 
-    size_t count = connection_send(connection);
+    size_t count =
+        connection->loan.hand ? crew_send(&server->io.crew, connection) : connection_send(connection);
     instance->counts.writes += count > 0;
     instance->counts.output_bytes += count;
     if (count > 0)
@@ -117,9 +121,16 @@ static void send_to(struct instance *instance, struct client *client)
         client_check_output_limit(instance, client);
 
     if (connection->broken || (client->closing && connection_unsent(connection) == 0)) {
-        client_free(instance, client);
+        if (connection->loan.hand)
+            crew_recall(connection);
+        else
+            client_free(instance, client);
         return;
     }
+    if (server->io.active > 0 || connection->loan.hand)
+        io_threads_place(server, client);
+    if (connection->loan.hand && clients_may_serve(instance, client) && batch_wants_input(client))
+        crew_ask_for_input(connection);
     overload_count(instance, client);
     if (connection->sendable > connection->sent && !connection->congested)
         chain_include(&instance->sending, &client->in_sending);
@@ -128,10 +139,12 @@ static void send_to(struct instance *instance, struct client *client)
         chain_include(&instance->ready, &client->in_ready);
 }
 
-void clients_send(struct instance *instance)
+void clients_send(struct server *server)
 {
-    for (size_t left = instance->sending.length; left > 0 && instance->sending.first; left--)
-        send_to(instance, LINK_OWNER(chain_pop(&instance->sending), struct client, in_sending));
+    struct chain *sending = &server->instance.sending;
+    for (size_t left = sending->length; left > 0 && sending->first; left--)
+        send_to(server, LINK_OWNER(chain_pop(sending), struct client, in_sending));
+    crew_post(&server->io.crew);
 }
 
 /* Memory holds its writes, and they may yet be settled, but no reply may say so. */

@@ -8,7 +8,10 @@ void clients_accept(struct server *server, size_t listener);
 /* Makes a client of an accepted socket, or refuses it. `tls` may be NULL. */
 void clients_admit(struct server *server, int fd, struct tls *tls);
 
-/* Makes a client of a socket that is connected. If it cannot be watched, its connection has `ended`. */
+/* Has the loop wait on a client's socket. If it cannot, the connection has `ended`. */
+void clients_watch(struct server *server, struct client *client);
+
+/* Makes a watched client of a socket that is connected. */
 struct client *clients_adopt(struct server *server, int fd);
 
 /* The same for one that this server has opened, to that host. It is not served. */
@@ -21,7 +24,7 @@ void clients_note_events(struct instance *instance, struct client *client, uint3
 bool clients_may_serve(const struct instance *instance, const struct client *client);
 
 /* Sends to those with new output, and frees those that are done. No batch may hold any of them. */
-void clients_send(struct instance *instance);
+void clients_send(struct server *server);
 
 /* For when the log has advanced, or failed: lets go of the output that no longer has to wait. */
 void clients_release(struct instance *instance);

@@ -231,6 +231,7 @@ static void stats_section(const struct server *server, struct buffer *text)
     add_count(text, "total_error_replies", counts->errors);
     add_count(text, "total_reads_processed", counts->reads);
     add_count(text, "total_writes_processed", counts->writes);
+    io_threads_add_info(&server->io, text);
     add_count(text, "client_query_buffer_limit_disconnections", counts->input_limit_closes);
     add_count(text, "client_output_buffer_limit_disconnections", counts->output_limit_closes);
     audit_add_info(&server->instance.access.audit, text);

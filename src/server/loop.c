@@ -86,7 +86,7 @@ static bool prepare_to_sleep(struct server *server)
     next_us = MIN(next_us, server->next_spill_us);
     int64_t now_us = clock_steady_us();
     next_us = MIN(next_us, now_us + cron_rest_us(server));
-    if (next_us <= now_us)
+    if (next_us <= now_us || !crew_may_sleep(&server->io.crew))
         return false;
     if (next_us < server->timer_us || server->timer_us <= now_us) {
         struct itimerspec timer = {.it_value = {next_us / 1000000, next_us % 1000000 * 1000}};
@@ -159,12 +159,13 @@ static void advance_log(struct server *server, int64_t now_us)
 static void send_replies(struct server *server)
 {
     member_check_lease(server);
-    clients_send(&server->instance);
+    clients_send(server);
 }
 
 static void serve(struct server *server, struct batch *batch)
 {
     struct instance *instance = &server->instance;
+    io_threads_serve(server, batch, TURN_CLIENTS);
     for (size_t left = MIN(instance->ready.length, TURN_CLIENTS); left > 0 && instance->ready.first; left--) {
         struct client *client = LINK_OWNER(chain_pop(&instance->ready), struct client, in_ready);
         if (clients_may_serve(instance, client))
@@ -182,6 +183,7 @@ static void tick(struct server *server, int64_t now_us)
     server->next_tick_us = now_us + TICK_US;
     server->samples[++server->ticks % RATE_SAMPLES] =
         (struct rate_sample){now_us, counts->commands, counts->input_bytes, counts->output_bytes};
+    io_threads_tick(server, TICK_US);
     server->peak_bytes = MAX(server->peak_bytes, server_used_bytes());
     capacity_measure(&instance->store->capacity);
     forecast_update(&server->forecast, instance->store, now_us / 1000);
@@ -221,10 +223,9 @@ static void keep_up(struct server *server, int64_t now_us, int64_t slice_us)
 
 /* A slice grows with the turn before it, so that background work gets its share under load, and is not felt
  * under little. */
-static void work_in_background(struct server *server, int64_t turn_start_us)
+static void work_in_background(struct server *server, int64_t turn_start_us, int64_t now_us)
 {
     struct instance *instance = &server->instance;
-    int64_t now_us = clock_steady_us();
     int64_t slice_us = MIN(MAX((now_us - turn_start_us) / 3, SHORTEST_SLICE_US), LONGEST_SLICE_US);
     if (now_us >= server->next_tick_us)
         tick(server, now_us);
@@ -270,6 +271,7 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
 {
     struct instance *instance = &server->instance;
     upgrade_arrive(server);
+    crew_change_engine(&server->io.crew);
     while (!server->stopping || replication_lingers(server)) {
         if (!server->stopping && upgrade_advance(server))
             return ENGINE_WANTS_SWAP;
@@ -288,6 +290,7 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
             migrate_advance(&batch->call);
             blocking_advance(&batch->call);
         }
+        size_t ready_count = instance->ready.length;
         serve(server, batch);
         if (server->cut_short)
             break;
@@ -297,7 +300,9 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
         send_replies(server);
         overload_evict(instance);
         cron_advance(&batch->call);
-        work_in_background(server, start_us);
+        int64_t served_us = clock_steady_us();
+        io_threads_note_turn(&server->io, ready_count, served_us - start_us);
+        work_in_background(server, start_us, served_us);
         server->tracking_has_work = tracking_advance(instance);
         server->next_spill_us = start_us + cold_end_turn(server);
     }

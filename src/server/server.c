@@ -24,7 +24,7 @@
 
 enum {
     /* Listeners, the log, snapshots and the like; and cold files that are being read. */
-    RESERVED_FILES = 128 + METRICS_CONNECTIONS
+    RESERVED_FILES = 128 + METRICS_CONNECTIONS + 2 * IO_WORKERS
 };
 
 int64_t server_make_room_for_clients(int64_t maxclients)
@@ -126,6 +126,7 @@ static bool start(struct server *server, int argc, char **argv, struct failure *
     instance->loading = true;
     store_set_time(instance->store, server->started_ms);
     instance_apply_settings(instance);
+    io_threads_open(server);
     return fit_clients(settings, failure) && listeners_open(&server->listeners, settings, failure) &&
            tls_port_configure(&server->tls, settings, failure) &&
            metrics_port_open(&server->metrics, settings, failure) &&
@@ -163,6 +164,7 @@ static bool close_server(void *state)
     struct server *server = state;
     struct instance *instance = &server->instance;
     listeners_close(&server->listeners, &instance->settings);
+    io_threads_close(server);
     tls_port_close(&server->tls);
     config_saver_close(server);
     metrics_port_close(&server->metrics);
@@ -221,7 +223,10 @@ static void *open_server(int argc, char **argv, int signal_fd)
 
 static void run_job(enum worker worker, void *job)
 {
-    switch (worker) {
+    switch (MIN(worker, WORKER_IO)) {
+    case WORKER_IO:
+        porter_run(job);
+        break;
     case WORKER_FEED:
     case WORKER_CATCH_UP:
         feed_job_run(job);

@@ -10,6 +10,7 @@
 #include "server/export.h"
 #include "server/forecast.h"
 #include "server/inheritance.h"
+#include "server/io_threads.h"
 #include "server/metrics_port.h"
 #include "server/migrate.h"
 #include "server/reload.h"
@@ -47,6 +48,7 @@ struct server {
     struct migrate migrate;
     struct listeners listeners;
     struct tls_port tls;
+    struct io_threads io;
     int epoll_fd, signal_fd, timer_fd;
     int cold_lock; /* the folder that `cold` links to, or 0 */
     bool stopping, wrote_pidfile;

@@ -61,8 +61,10 @@ def new_server(new_process, build, pytestconfig):
     """
     swapping = ["--engine-swap-every", 7, "--engine-swap-with", build / "suanpan-engine-other.so"]
     swapping = swapping if pytestconfig.getoption("swap_engine") else []
+    threads = ["--io-threads", 3, "--io-threads-always-active", "yes"]
+    threads = threads if pytestconfig.getoption("io_threads") else []
     return lambda *options, config_file=None: new_process(
-        build / "suanpan-server", [*swapping, "--turn-file", "../turns", *options], config_file)
+        build / "suanpan-server", [*swapping, *threads, "--turn-file", "../turns", *options], config_file)
 
 
 @pytest.fixture

@@ -10,6 +10,8 @@ def pytest_addoption(parser):
                     help="the folder that holds suanpan-server and suanpan (default: build)")
     group.addoption("--swap-engine", action="store_true",
                     help="make every server swap its engine every few commands, and scale big loads down")
+    group.addoption("--io-threads", action="store_true",
+                    help="make every server serve its clients through two I/O threads")
     group.addoption("--seeds", type=int, default=1, metavar="N",
                     help="how many seeds each oracle property test runs (default: 1)")
     group.addoption("--first-seed", type=int, default=1, metavar="N",

@@ -43,7 +43,7 @@ static void put(const char *path, const char *text)
 
 static uint64_t limit(void)
 {
-    return machine_group_limit("membership", ".");
+    return machine_group_limits("membership", ".").memory_bytes;
 }
 
 TEST(version_2_takes_the_lowest_limit_on_the_way_up)
@@ -73,6 +73,19 @@ TEST(version_1_finds_a_container_that_is_mounted_without_its_path)
     assert_int_equal(limit(), 256 * MIB);
 }
 
+TEST(a_quota_of_time_counts_as_whole_cores)
+{
+    put("membership", "5:cpu,cpuacct:/a\n0::/b\n");
+    put("b/cpu.max", "max 100000\n");
+    put("cpu,cpuacct/a/cpu.cfs_quota_us", "-1\n");
+    put("cpu,cpuacct/a/cpu.cfs_period_us", "50000\n");
+    assert_int_equal(machine_group_limits("membership", ".").cores, UINT64_MAX);
+    put("cpu.max", "450000 100000\n");
+    assert_int_equal(machine_group_limits("membership", ".").cores, 4);
+    put("cpu,cpuacct/a/cpu.cfs_quota_us", "20000\n");
+    assert_int_equal(machine_group_limits("membership", ".").cores, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -80,6 +93,8 @@ int main(void)
                                         remove_folder),
         cmocka_unit_test_setup_teardown(version_1_finds_a_container_that_is_mounted_without_its_path,
                                         enter_new_folder, remove_folder),
+        cmocka_unit_test_setup_teardown(a_quota_of_time_counts_as_whole_cores, enter_new_folder,
+                                        remove_folder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
