@@ -1,10 +1,10 @@
 #include "commands/overload.h"
 
 #include "base/clock.h"
+#include "base/machine.h"
 #include "commands/transaction.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 enum {
     /* While more than this of one request is coming in, it is not waiting. */
@@ -141,7 +141,7 @@ void overload_evict(struct instance *instance)
 
 bool overload_read_limit(const struct settings *settings, size_t *bytes, struct failure *failure)
 {
-    size_t machine = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize();
+    size_t machine = machine_memory_bytes();
     struct bytes text = bytes_of(settings->maxmemory_clients);
     *bytes = MAX(machine / 4, LEAST_AUTOMATIC_LIMIT);
     if (bytes_is(text, "auto"))
