@@ -21,7 +21,13 @@
 #define VECTOR_PUSH(vector, ...) \
     (VECTOR_RESERVE(vector, 1), (void)((vector)->items[(vector)->count++] = (__VA_ARGS__)))
 
-/* Keeps the order of the rest. */
+/* These two keep the order of the rest. */
+#define VECTOR_INSERT(vector, index, ...)                                           \
+    (VECTOR_RESERVE(vector, 1),                                                     \
+     memmove((vector)->items + (index) + 1, (vector)->items + (index),              \
+             ((vector)->count++ - (index)) * sizeof(__typeof__(*(vector)->items))), \
+     (void)((vector)->items[index] = (__VA_ARGS__)))
+
 #define VECTOR_REMOVE(vector, index)                                                            \
     ((vector)->count--, (void)memmove((vector)->items + (index), (vector)->items + (index) + 1, \
                                       ((vector)->count - (index)) * sizeof(__typeof__(*(vector)->items))))

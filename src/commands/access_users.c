@@ -18,10 +18,7 @@ struct acl_user *acl_users_put(acl_users *users, struct acl_user *user)
         users->items[at] = user;
         return old;
     }
-    VECTOR_PUSH(users, user);
-    for (size_t i = users->count - 1; i > at; i--)
-        users->items[i] = users->items[i - 1];
-    users->items[at] = user;
+    VECTOR_INSERT(users, at, user);
     return NULL;
 }
 

@@ -112,16 +112,15 @@ static struct denial_entry *entry_of(struct link *link)
     return LINK_OWNER(link, struct denial_entry, link);
 }
 
-static struct denial_entry *take_similar(struct audit *audit, const struct denial_entry *new,
+static struct denial_entry *take_similar(struct audit *audit, const struct denial_entry *fresh,
                                          struct bytes object, struct bytes user)
 {
     struct link *link = audit->denials.last;
     for (size_t i = 0; link && i < SIMILAR_AMONG; i++, link = link->previous) {
         struct denial_entry *old = entry_of(link);
-        if (old->denial == new->denial &&
-            old->context == new->context &&new->created_ms - old->updated_ms <=
-                                SIMILAR_WITHIN_MS &&bytes_equal(buffer_bytes(&old->object), object) &&
-            bytes_equal(buffer_bytes(&old->user), user)) {
+        if (old->denial == fresh->denial && old->context == fresh->context &&
+            fresh->created_ms - old->updated_ms <= SIMILAR_WITHIN_MS &&
+            bytes_equal(buffer_bytes(&old->object), object) && bytes_equal(buffer_bytes(&old->user), user)) {
             chain_remove(&audit->denials, link);
             return old;
         }
@@ -133,23 +132,23 @@ void audit_denial(const struct call *call, enum denial denial, struct bytes obje
 {
     struct audit *audit = &call->instance->access.audit;
     bool in_transaction = call->client->transaction.open || !call->may_wait;
-    struct denial_entry new = {.denial = denial,
-                               .context = call->in_script  ? CONTEXT_SCRIPT
-                                          : in_transaction ? CONTEXT_TRANSACTION
-                                                           : CONTEXT_TOP,
-                               .created_ms = call->store->now_ms};
+    struct denial_entry fresh = {.denial = denial,
+                                 .context = call->in_script  ? CONTEXT_SCRIPT
+                                            : in_transaction ? CONTEXT_TRANSACTION
+                                                             : CONTEXT_TOP,
+                                 .created_ms = call->store->now_ms};
     object = bytes_head(object, MAX_KEPT_BYTES);
     user = bytes_head(user, MAX_KEPT_BYTES);
-    struct denial_entry *entry = take_similar(audit, &new, object, user);
+    struct denial_entry *entry = take_similar(audit, &fresh, object, user);
     if (!entry) {
         entry = memory_allocate(sizeof *entry);
-        *entry = new;
+        *entry = fresh;
         entry->id = audit->denial_ids++;
         buffer_append(&entry->object, object);
         buffer_append(&entry->user, user);
     }
     entry->count++;
-    entry->updated_ms = new.created_ms;
+    entry->updated_ms = fresh.created_ms;
     struct buffer client = {0};
     client_describe(call->store, call->client, &client);
     entry->client.length = 0;

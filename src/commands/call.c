@@ -107,6 +107,13 @@ enum status call_scan_options(struct call *call, size_t first, bool takes_type, 
     return STATUS_OK;
 }
 
+enum status reply_report(struct reply *reply, struct buffer *text)
+{
+    reply_verbatim(reply, buffer_bytes(text));
+    buffer_free(text);
+    return STATUS_OK;
+}
+
 void reply_scan_cursor(struct reply *reply, uint64_t cursor)
 {
     char room[INTEGER_TEXT_SIZE];

@@ -80,6 +80,9 @@ MUST_USE enum status call_scan_cursor(struct call *call, size_t index, struct sc
 MUST_USE enum status call_scan_options(struct call *call, size_t first, bool takes_type,
                                        struct scan_options *options);
 
+/* Replies with a text for people to read, and frees it. */
+enum status reply_report(struct reply *reply, struct buffer *text);
+
 /* Starts a scan's reply, up to the array of elements. */
 void reply_scan_cursor(struct reply *reply, uint64_t cursor);
 

@@ -182,18 +182,11 @@ static void describe_all(struct call *call, const struct filter *filter, struct 
     }
 }
 
-static enum status reply_and_free(struct reply *reply, struct buffer *text)
-{
-    reply_verbatim(reply, buffer_bytes(text));
-    buffer_free(text);
-    return STATUS_OK;
-}
-
 static enum status client_info(struct call *call)
 {
     struct buffer text = {0};
     client_describe(call->store, call->client, &text);
-    return reply_and_free(call->reply, &text);
+    return reply_report(call->reply, &text);
 }
 
 static enum status client_list_by_id(struct call *call)
@@ -208,7 +201,7 @@ static enum status client_list_by_id(struct call *call)
         if (bytes_to_i64(call->args[i], &id) && id > 0)
             describe_all(call, &(struct filter){.id = (uint64_t)id}, &text);
     }
-    return reply_and_free(call->reply, &text);
+    return reply_report(call->reply, &text);
 }
 
 static enum status client_list(struct call *call)
@@ -222,7 +215,7 @@ static enum status client_list(struct call *call)
         return STATUS_SYNTAX;
     struct buffer text = {0};
     describe_all(call, &filter, &text);
-    return reply_and_free(call->reply, &text);
+    return reply_report(call->reply, &text);
 }
 
 static enum status parse_kill_option(struct call *call, size_t index, struct filter *filter,

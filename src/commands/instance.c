@@ -271,10 +271,10 @@ void instance_clear(struct instance *instance)
     while (tracking_advance(instance))
         ;
     access_free(&instance->access);
-    for (size_t i = 0; i < instance->command_stats.count; i++)
+    for (size_t i = 0; i < instance->command_stats.count; i++) {
         memory_free(instance->command_stats.items[i]->histogram);
-    for (size_t i = 0; i < instance->command_stats.count; i++)
         memory_free(instance->command_stats.items[i]);
+    }
     VECTOR_FREE(&instance->command_stats);
     VECTOR_FREE(&instance->error_counts);
     VECTOR_FREE(&instance->timers);

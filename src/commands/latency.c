@@ -170,13 +170,6 @@ static enum status reset(struct call *call)
     return reply_integer(call->reply, count);
 }
 
-static enum status reply_report(struct call *call, struct buffer *text)
-{
-    reply_verbatim(call->reply, buffer_bytes(text));
-    buffer_free(text);
-    return STATUS_OK;
-}
-
 static enum status graph(struct call *call)
 {
     struct latency_history *history = find_history(call, 2);
@@ -191,7 +184,7 @@ static enum status graph(struct call *call)
             buffer_append_byte(&text, '#');
         buffer_append_byte(&text, '\n');
     }
-    return reply_report(call, &text);
+    return reply_report(call->reply, &text);
 }
 
 static enum status doctor(struct call *call)
@@ -208,7 +201,7 @@ static enum status doctor(struct call *call)
                       call->instance->settings.latency_monitor_threshold
                           ? "Nothing has reached latency-monitor-threshold.\n"
                           : "Spikes are not recorded: set latency-monitor-threshold, in milliseconds.\n");
-    return reply_report(call, &text);
+    return reply_report(call->reply, &text);
 }
 
 /* As in Redis: how many took at most 1, 2, 4 and so on times 1,024 ns, for each bound that adds any. */

@@ -12,8 +12,8 @@ __attribute__((constructor)) static void set_constants(void)
     arc4random_buf(digest_secret, sizeof digest_secret);
 #ifdef __x86_64__
     __builtin_cpu_init();
-    /* Before Zen 3, AMD's processors run the instruction in microcode. */
     processor_has_avx2 = __builtin_cpu_supports("avx2");
+    /* Before Zen 3, AMD's processors run PDEP in microcode. */
     processor_deposits_quickly =
         __builtin_cpu_supports("bmi2") && !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h");
 #endif

@@ -141,8 +141,7 @@ static enum status config_set(struct call *call)
     notice_those_without_effect(call);
     instance_apply_settings(call->instance);
     replication_apply_settings(server_of(call));
-    for (size_t i = 2; i < call->count; i += 2)
-        server_of(call)->modulo.overrides |= call_is(call, i, "shard-modulo");
+    server_of(call)->modulo.overrides |= sets(call, "shard-modulo");
     return config_saver_after_set(call);
 }
 

@@ -361,9 +361,7 @@ static enum status info(struct call *call)
             section->write(server_of(call), &text);
         }
     }
-    reply_verbatim(call->reply, buffer_bytes(&text));
-    buffer_free(&text);
-    return STATUS_OK;
+    return reply_report(call->reply, &text);
 }
 
 static const struct command COMMANDS[] = {

@@ -45,12 +45,7 @@ static enum status memory_purge(struct call *call)
 }
 
 static const struct command SUBCOMMANDS[] = {
-    {"usage",
-     memory_usage_command,
-     -3,
-     COMMAND_READS | COMMAND_PEEKS,
-     {2, 2, 1},
-     "key [SAMPLES count]",
+    {"usage", memory_usage_command, -3, COMMAND_READS | COMMAND_PEEKS, SUBCOMMAND_KEY, "key [SAMPLES count]",
      "Tells the bytes of a key and its value; for a row, its share of its table."},
     {"stats", memory_stats, 2, 0, NO_KEYS, "", "Tells where the memory goes."},
     {"purge", memory_purge, 2, 0, NO_KEYS, "",

@@ -66,9 +66,10 @@ struct database {
 
 struct database *database_create(unsigned index, uint64_t serial);
 
-/* Frees part of a database, and returns whether any is left. Large values go to `large`, for value_free_some.
- */
 typedef VECTOR(struct entry *) entry_vector;
+
+/* Frees part of a database, and returns whether any is left. Large values go to `large`, to be freed in
+ * steps. */
 bool database_free_some(struct database *database, entry_vector *large);
 
 static inline uint64_t database_size(const struct database *database)

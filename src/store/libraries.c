@@ -90,10 +90,8 @@ bool library_put(struct store *store, struct bytes code)
     size_t at;
     if (locate(libraries, bytes_of(name), &at))
         remove_at(libraries, at);
-    VECTOR_RESERVE(&libraries->all, 1);
-    struct library *place = &libraries->all.items[at];
-    memmove(place + 1, place, (libraries->all.count++ - at) * sizeof *place);
-    *place = (struct library){name, {bytes_duplicate(code), code.length}, ++libraries->version};
+    VECTOR_INSERT(&libraries->all, at,
+                  (struct library){name, {bytes_duplicate(code), code.length}, ++libraries->version});
     if (store->records)
         library_write(store->records, code);
     change_announce_all(store);

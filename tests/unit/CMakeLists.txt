@@ -7,7 +7,7 @@ target_link_libraries(suanpan-server-faulty PRIVATE ${server_libraries})
 
 # Each test_*.c is one cmocka program.
 add_custom_target(unit-tests)
-pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+pkg_check_modules(CMOCKA QUIET IMPORTED_TARGET cmocka)
 if(NOT CMOCKA_FOUND)
     return()
 endif()
