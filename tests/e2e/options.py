@@ -24,3 +24,5 @@ def pytest_addoption(parser):
                     help="how many times a primary is killed under sync-replicas (default: 8)")
     group.addoption("--cluster-faults", type=int, default=5, metavar="N",
                     help="how many faults a cluster's seeded tests go through (default: 5)")
+    group.addoption("--soak-minutes", type=float, default=0, metavar="N",
+                    help="how long test_soak.py runs, at full size (default: five small rounds)")
