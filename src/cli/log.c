@@ -5,6 +5,7 @@
 #include "cli/report.h"
 #include "cli/subcommand.h"
 #include "cli/timeline.h"
+#include "store/rows_record.h"
 #include "store/stream_record.h"
 
 #include <limits.h>
@@ -33,6 +34,7 @@ struct listing {
     struct moment from, until;
     struct bytes key_glob; /* its data is NULL for any record */
     bool kinds[KIND_CODES];
+    bool keeps_rows; /* whole, since --kind names them */
     uint64_t database;
     bool full;
 
@@ -116,7 +118,35 @@ static void flush(struct listing *listing)
     listing->text.length = 0;
 }
 
-/* Counts the matches, and prints those that are due. Returns false once it has reached --until. */
+/* Counts it if it matches, and prints it if that is due. */
+static void list_record(struct listing *listing, const struct record *record, bool starts_group)
+{
+    if (matches(listing, record) && listing->matches++ >= listing->first_printed)
+        print_record(listing, record, starts_group);
+}
+
+/* As the records that it stands for, so that each key can be found. */
+static void list_rows(struct listing *listing, const struct record *rows, bool starts_group)
+{
+    struct bytes items[BLOCK_COLUMNS], rest = rows->items;
+    for (size_t i = 0; i < MIN(rows->item_count, COUNT_OF(items)); i++)
+        items[i] = record_next_item(&rest);
+    struct record_writer writer = {.now_ms = 1};
+    if (rows->item_count > COUNT_OF(items) || listing->keeps_rows ||
+        !rows_record_expand(&writer, &rows->head, items, rows->item_count))
+        list_record(listing, rows, starts_group);
+    struct record_reader reader = {buffer_bytes(&writer.output)};
+    for (struct record record; record_read(&reader, &record) == RECORD_READ; starts_group = false) {
+        record.position = rows->position;
+        record.time_ms = rows->time_ms;
+        record.ends_group &= rows->ends_group;
+        list_record(listing, &record, starts_group);
+    }
+    record_reader_clear(&reader);
+    record_writer_free(&writer);
+}
+
+/* Returns false once it has reached --until. */
 static bool list_segment(struct listing *listing, struct archive_file *segment)
 {
     struct pass pass = pass_start(segment);
@@ -124,8 +154,8 @@ static bool list_segment(struct listing *listing, struct archive_file *segment)
     for (struct record record; in_range && pass_next_record(&pass, &record);
          starts_group = record.ends_group) {
         in_range = is_before(&record, listing->until);
-        if (in_range && matches(listing, &record) && listing->matches++ >= listing->first_printed)
-            print_record(listing, &record, starts_group);
+        if (in_range)
+            (record.head.kind == RECORD_ROWS ? list_rows : list_record)(listing, &record, starts_group);
         if (listing->text.length >= OUTPUT_BYTES)
             flush(listing);
     }
@@ -185,6 +215,7 @@ static void read_filters(struct listing *listing, const struct invocation *invoc
         choose_kind(listing, (struct bytes){name, length});
         name = name[length] ? name + length + 1 : NULL;
     }
+    listing->keeps_rows = values[FLAG_KIND] && listing->kinds[RECORD_ROWS];
 }
 
 static void run_log(const struct invocation *invocation)

@@ -60,6 +60,8 @@ enum record_scope {
     X(TABLE_BLOCKS, 15, SCOPE_TABLE, 0, -1)                                                                 \
     /* In snapshots only: a cold file's id and size; its description, and blocks of its masks. */           \
     X(TABLE_COLD, 28, SCOPE_TABLE, 2, -1)                                                                   \
+    /* type; a block of keys that move between shards, and a hash's fields. See store/rows_record.h. */     \
+    X(ROWS, 19, SCOPE_TABLE, 1, -1)                                                                         \
     /* In the log, where a primary's snapshot starts. Changes nothing. */                                   \
     X(SNAPSHOT_START, 16, SCOPE_NONE, 0, 0)                                                                 \
     /* The last record of a snapshot: the log position from which it is whole. */                           \
