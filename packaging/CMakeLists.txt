@@ -21,9 +21,9 @@ add_custom_command(OUTPUT ${config}
 add_custom_target(default-config ALL DEPENDS ${config})
 
 install(FILES ${config} alerts.yml DESTINATION share/suanpan)
-install(FILES ../README.md ../CHANGELOG.md DESTINATION share/doc/suanpan)
+install(FILES ../README.md ../CHANGELOG.md ../LICENSE DESTINATION share/doc/suanpan)
 install(FILES ../LICENSE DESTINATION share/doc/suanpan RENAME copyright)
-install(DIRECTORY ../docs DESTINATION share/doc/suanpan)
+install(DIRECTORY ../docs ../examples DESTINATION share/doc/suanpan PATTERN __pycache__ EXCLUDE)
 
 # Only in the package, since they count on its user and its paths.
 install(FILES debian/suanpan.service DESTINATION lib/systemd/system COMPONENT service EXCLUDE_FROM_ALL)
