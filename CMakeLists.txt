@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
 project(suanpan VERSION 0.1.0 LANGUAGES C)
 
-option(SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(SANITIZE "Build with sanitizers" OFF)
+set(SANITIZERS address,undefined CACHE STRING "Which those are, as -fsanitize takes them")
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
@@ -19,8 +20,9 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 endif()
 if(SANITIZE)
     # Undefined behaviour is SIGILL and a stack trace. Its messages would be most of what an engine swap loads.
-    add_compile_options(-O1 -fsanitize=address,undefined -fsanitize-undefined-trap-on-error -fno-omit-frame-pointer)
-    add_link_options(-fsanitize=address,undefined)
+    add_compile_options(-O1 -fsanitize=${SANITIZERS} -fsanitize-undefined-trap-on-error -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${SANITIZERS})
+    add_compile_definitions(SANITIZED)
 else()
     add_compile_options(-O2)
     option(CMAKE_INTERPROCEDURAL_OPTIMIZATION "Optimize across files" ON)

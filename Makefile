@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 C_FILES = $(shell find src tests bench -name '*.[ch]')
 
-.PHONY: all run cluster test soak bench billion docs lint format install deb clean
+.PHONY: all run cluster test races soak bench billion docs lint format install deb clean
 
 all:
 	@scripts/install-packages build
@@ -36,7 +36,15 @@ test: build/applications/node_modules
 	ctest --test-dir build -j2 --output-on-failure
 	ctest --test-dir build/sanitize -j2 --output-on-failure
 	$(PYTHON) -m pytest -q -n3 --build build
-	$(PYTHON) -m pytest -q -n3 --build build/sanitize --swap-engine
+	$(PYTHON) -m pytest -q -n3 --build build/sanitize --swap-engine --io-threads
+	$(PYTHON) -m pytest -q -n3 --build build/sanitize $(addprefix tests/e2e/test_,connections.py protocol.py)
+
+# The end-to-end tests under ThreadSanitizer.
+races: build/applications/node_modules
+	@scripts/install-packages build test
+	cmake -S . -B build/races -G Ninja -DSANITIZE=ON -DSANITIZERS=thread
+	cmake --build build/races
+	$(PYTHON) -m pytest -q -n2 --build build/races --swap-engine --io-threads $(ARGS)
 
 # The seeded tests of `make test`, for far longer.
 soak: all

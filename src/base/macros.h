@@ -15,7 +15,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "blocks and files are 
 /* For the few functions that a busy server spends its time in. All that they call is inlined, up to what is
  * marked NEVER_INLINE, and on x86-64 a second copy uses the newer instructions where the processor has them.
  */
-#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
+#if defined(__x86_64__) && !defined(__clang__) && !defined(SANITIZED)
 #define HOT_PATH __attribute__((flatten, target_clones("arch=x86-64-v3", "default")))
 #else
 #define HOT_PATH
