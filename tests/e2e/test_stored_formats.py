@@ -160,4 +160,5 @@ def test_a_copy_of_a_redis_still_asks_to_resume(server_on, oracle):
     server = server_on("1-copy").start()
     assert server.client()("MGET", "before", "after") == [b"1", b"2"]
     point(server, oracle)
-    wait_until(lambda: "4bbfb07c4336797df148331940124032d25cd144" in oracle.output, "Redis is told the id that was stored")
+    stored_id = "4bbfb07c4336797df148331940124032d25cd144"
+    wait_until(lambda: stored_id in oracle.output, "Redis is told the id that was stored")
