@@ -9,27 +9,33 @@ struct plan {
     unsigned total_nibbles;
 };
 
-static unsigned nibbles_needed(uint64_t code)
+/* With no branch, since zeros come at random. */
+static ALWAYS_INLINE unsigned nibbles_needed(uint64_t code)
 {
-    return (bits_needed(code) + 3) / 4;
+    return (bits_needed(code | 1) + 3) / 4 - (code == 0);
 }
 
 /* The three widths that hold these codes in the least room. */
 static struct plan plan_widths(const uint64_t codes[], unsigned count)
 {
-    uint8_t counts[MAX_NIBBLES + 1] = {0};
-    for (unsigned i = 0; i < count; i++)
-        counts[nibbles_needed(codes[i])]++;
+    uint8_t needed[COLUMN_ROWS];
+    unsigned occurring = 0;
+    memset(needed, UINT8_MAX, sizeof needed);
+    for (unsigned i = 0; i < count; i++) {
+        needed[i] = (uint8_t)nibbles_needed(codes[i]);
+        occurring |= 1U << needed[i];
+    }
 
     /* Only a length that occurs is worth a class; fitting[i] codes need at most lengths[i] nibbles. */
     unsigned lengths[MAX_NIBBLES + 1] = {0}, fitting[MAX_NIBBLES + 1] = {0}, distinct = 0, sum = 0,
                                    tightest = 0;
-    for (unsigned length = 0; sum < count; length++) {
-        sum += counts[length];
-        tightest += counts[length] * length;
+    for (; occurring; occurring &= occurring - 1, distinct++) {
+        uint8_t length = (uint8_t)bits_lowest(occurring), equal = 0;
+        for (unsigned i = 0; i < COLUMN_ROWS; i++)
+            equal += needed[i] == length;
+        tightest += (unsigned)equal * length;
         lengths[distinct] = length;
-        fitting[distinct] = sum;
-        distinct += counts[length] > 0;
+        fitting[distinct] = sum += equal;
     }
 
     if (distinct <= 3) {
