@@ -25,7 +25,6 @@ EXPORTED void disk_close(int fd);
 
 struct disk_facts {
     uint64_t size;
-    int64_t modified_ms;
 };
 
 EXPORTED MUST_USE int disk_describe(int folder, const char *name, struct disk_facts *facts);

@@ -56,7 +56,6 @@ int disk_describe(int folder, const char *name, struct disk_facts *facts)
     if (fstatat(folder, name, &status, 0) < 0)
         return errno;
     facts->size = (uint64_t)status.st_size;
-    facts->modified_ms = status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000;
     return 0;
 }
 
