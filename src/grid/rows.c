@@ -55,7 +55,7 @@ void run_add_block(struct buffer *run, const struct block *block)
 void run_add_rows(struct buffer *run, const struct loose_rows *rows)
 {
     union block_draft draft;
-    run_add_block(run, block_pack(&draft, rows->ids, rows->count, rows->cells, rows->columns, &rows->bytes));
+    run_add_block(run, rows_pack(&draft, rows));
 }
 
 const struct block *run_next(struct bytes *run)

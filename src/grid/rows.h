@@ -24,6 +24,11 @@ static inline void rows_clear(struct loose_rows *rows)
 /* Adds a row, whose id is above the others, to rows that are not full. */
 void rows_add(struct loose_rows *rows, const struct loose_rows *from, unsigned row);
 
+static inline const struct block *rows_pack(union block_draft *draft, const struct loose_rows *rows)
+{
+    return block_pack(draft, rows->ids, rows->count, rows->cells, rows->columns, &rows->bytes);
+}
+
 /* A run is blocks one after another in a buffer, each at a multiple of 8 bytes, and with the slack after the
  * last that reading a block needs. */
 static inline size_t run_stride(const struct block *block)

@@ -13,15 +13,15 @@ enum {
 struct source {
     struct bytes run, image;
     uint64_t file_id, offset, columns;
+    const struct block *block;
     unsigned row;
-    struct loose_rows rows;
+    struct loose_rows rows; /* of that */
 };
 
 struct merge {
     struct merge_job *job;
     struct source hot, old, masks;
     struct loose_rows rows; /* of the next block */
-    struct buffer block;
 
     struct extent *extent; /* that is being written, or NULL */
     struct buffer image;
@@ -36,12 +36,12 @@ static bool has_row(struct source *source)
     if (source->run.length == 0 && source->offset < source->image.length)
         source->offset += cold_page_open(bytes_slice(source->image, source->offset, source->image.length),
                                          source->file_id, source->offset, &source->run);
-    const struct block *block = run_next(&source->run);
-    if (block) {
-        rows_unpack(&source->rows, block, source->columns);
+    source->block = run_next(&source->run);
+    if (source->block) {
+        rows_unpack(&source->rows, source->block, source->columns);
         source->row = 0;
     }
-    return block;
+    return source->block;
 }
 
 static uint64_t next_id(const struct source *source)
@@ -91,13 +91,11 @@ static void end_page_if_full(struct merge *merge, size_t block_size)
         end_page(merge, slack <= MOST_PADDING ? slack : 0);
 }
 
-static void write_block(struct merge *merge)
+static void write_block(struct merge *merge, const struct block *block, const struct loose_rows *rows)
 {
-    uint64_t first_id = merge->rows.ids[0];
-    merge->block.length = 0;
-    run_add_rows(&merge->block, &merge->rows);
+    uint64_t first_id = rows->ids[0];
     if (merge->page_rows > 0)
-        end_page_if_full(merge, merge->block.length);
+        end_page_if_full(merge, run_stride(block));
     if (merge->extent && merge->page_rows == 0 && merge->image.length >= merge->part_size &&
         merge->job->extents.count < MERGE_MAX_FILES)
         end_file(merge, first_id - 1);
@@ -111,9 +109,15 @@ static void write_block(struct merge *merge)
         VECTOR_PUSH(&extent->pages, page);
         cold_page_start(&merge->image);
     }
-    buffer_append(&merge->image, buffer_bytes(&merge->block));
-    merge->page_rows += merge->rows.count;
-    extent_count(extent, &merge->rows);
+    run_add_block(&merge->image, block);
+    merge->page_rows += rows->count;
+    extent_count(extent, rows);
+}
+
+static void write_gathered_rows(struct merge *merge)
+{
+    union block_draft draft;
+    write_block(merge, rows_pack(&draft, &merge->rows), &merge->rows);
     rows_clear(&merge->rows);
 }
 
@@ -136,16 +140,38 @@ static struct source *next_source(struct merge *merge)
     return has_row(hot) && next_id(hot) < next_id(old) ? hot : old;
 }
 
+static bool has_row_up_to(struct source *source, uint64_t id)
+{
+    return has_row(source) && next_id(source) <= id;
+}
+
+/* Whether the next block to be written is the source's own. Most are, so that is worth not packing again. */
+static bool keeps_block(struct merge *merge, const struct source *source)
+{
+    if (source->row > 0 || merge->rows.count > 0 || source->rows.count < BLOCK_ROWS ||
+        bits_mask(source->block->columns) & ~source->columns)
+        return false;
+    uint64_t last_id = source->rows.ids[BLOCK_ROWS - 1];
+    return source == &merge->hot
+               ? !has_row_up_to(&merge->old, last_id)
+               : !has_row_up_to(&merge->hot, last_id) && !has_row_up_to(&merge->masks, last_id);
+}
+
 static void write_files(struct merge *merge)
 {
     struct merge_job *job = merge->job;
     for (struct source *source; !job->write_error && (source = next_source(merge));) {
+        if (keeps_block(merge, source)) {
+            write_block(merge, source->block, &source->rows);
+            source->row = BLOCK_ROWS;
+            continue;
+        }
         rows_add(&merge->rows, &source->rows, source->row++);
         if (merge->rows.count == BLOCK_ROWS)
-            write_block(merge);
+            write_gathered_rows(merge);
     }
     if (merge->rows.count > 0 && !job->write_error)
-        write_block(merge);
+        write_gathered_rows(merge);
     if (merge->extent && !job->write_error)
         end_file(merge, job->last_id);
 }
@@ -168,7 +194,6 @@ static void merge_with(struct merge_job *job, struct bytes old_image)
     buffer_reserve(&merge->image, merge->part_size + 2 * (size_t)DEVICE_PAGE_SIZE);
     write_files(merge);
     buffer_free(&merge->image);
-    buffer_free(&merge->block);
     memory_free(merge);
 }
 
