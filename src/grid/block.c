@@ -74,6 +74,13 @@ uint64_t block_id(const struct block *block, unsigned row)
     return block->base_id + (bucket << block->low_bits | low_of(block, row));
 }
 
+uint64_t block_last_id(const struct block *block)
+{
+    unsigned row = block->rows - 1U;
+    uint64_t end = block->buckets[1] ? 64 + bits_needed(block->buckets[1]) : bits_needed(block->buckets[0]);
+    return block->base_id + ((end - 1 - row) << block->low_bits | low_of(block, row));
+}
+
 void block_ids(const struct block *block, uint64_t ids[BLOCK_ROWS])
 {
     const uint8_t *lows = block_lows(block);
@@ -300,10 +307,9 @@ static void reclassify(struct block **owner, unsigned row, unsigned index, unsig
         resize_before(owner, index + 1, change);
         column = block_column(*owner, index);
     }
-    if (width != old_width) {
+    if (at + old_width < total && width != old_width)
         bits_move(column.codes, at + width, at + old_width, total - at - old_width);
-        bits_write(column.codes, at, width, code);
-    }
+    bits_write(column.codes, at, width, code);
     uint64_t others = ~((uint64_t)1 << row);
     column.low_plane = (column.low_plane & others) | (uint64_t)(class & 1) << row;
     column.high_plane = (column.high_plane & others) | (uint64_t)(class >> 1) << row;
@@ -397,6 +403,15 @@ static void resize_lows(struct block **owner, size_t size)
     resize_before(owner, 0, block_lows(block) + size - ((const uint8_t *)block + block->offsets[0]));
 }
 
+struct block *block_create_after(const struct block *previous, uint64_t id)
+{
+    struct block *block = block_create(&id, 1);
+    resize_lows(&block, bits_to_bytes(previous->low_bits));
+    block->low_bits = previous->low_bits;
+    memset(block_lows(block), 0, bits_to_bytes(block->low_bits));
+    return block;
+}
+
 /* For an id outside the span of the buckets. */
 static NEVER_INLINE void insert_by_repacking(struct block **owner, unsigned row, uint64_t id)
 {
@@ -472,7 +487,7 @@ bool block_is_valid(const struct block *block, size_t size)
             !(may_hold_bytes && byte_column_is_valid(column, end - start, block->rows)))
             return false;
     }
-    return block_id(block, block->rows - 1U) >= block->base_id;
+    return block_last_id(block) >= block->base_id;
 }
 
 struct block *block_load(const void *bytes, size_t size)

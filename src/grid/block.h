@@ -56,6 +56,7 @@ static ALWAYS_INLINE void block_prefetch(const struct block *block)
 bool block_find(const struct block *block, uint64_t id, unsigned *row);
 
 uint64_t block_id(const struct block *block, unsigned row);
+uint64_t block_last_id(const struct block *block);
 void block_ids(const struct block *block, uint64_t ids[BLOCK_ROWS]);
 
 static ALWAYS_INLINE bool block_has_column(const struct block *block, unsigned column)
@@ -118,6 +119,9 @@ void block_cells(const struct block *block, unsigned column, struct cells *cells
 
 /* From 1 to 64 ascending ids, with no cells. */
 struct block *block_create(const uint64_t ids[], unsigned rows);
+
+/* One row, with room for the ids that follow it as far apart as those of the previous block. */
+struct block *block_create_after(const struct block *previous, uint64_t id);
 
 /* A new, tightly packed block of `rows` rows from `first` on, with only the given columns. Rows are counted
  * through `left` and on into `right`, which may be NULL if they end before. */

@@ -16,7 +16,17 @@ enum {
 bool grid_find(const struct grid *grid, uint64_t id, struct grid_place *place)
 {
     *place = (struct grid_place){tree_slot(&grid->tree, id), 0};
-    return place->slot && block_find(*place->slot, id, &place->row);
+    return place->slot && grid_find_in_block(id, place);
+}
+
+bool grid_find_in_block(uint64_t id, struct grid_place *place)
+{
+    /* As most new ids are. */
+    if (id > block_last_id(*place->slot)) {
+        place->row = (*place->slot)->rows;
+        return false;
+    }
+    return block_find(*place->slot, id, &place->row);
 }
 
 static ALWAYS_INLINE void count_resize(struct grid *grid, size_t old_size, const struct block *block)
@@ -43,11 +53,6 @@ static void replace(struct grid *grid, struct block **slot, struct block *block)
     *slot = counted(grid, block);
 }
 
-static uint64_t last_id(const struct block *block)
-{
-    return block_id(block, block->rows - 1U);
-}
-
 void grid_set(struct grid *grid, struct grid_place place, unsigned column, int64_t value)
 {
     size_t size = block_size(*place.slot);
@@ -68,12 +73,12 @@ static void start_block(struct grid *grid, struct grid_place place, uint64_t id)
 {
     /* Its formats were chosen when it had few rows. */
     replace(grid, place.slot, block_copy(*place.slot, NULL, 0, BLOCK_ROWS, BLOCK_ALL_COLUMNS));
-    struct block *full = *place.slot, *fresh = counted(grid, block_create(&id, 1));
+    struct block *full = *place.slot;
     if (place.row == 0) {
-        *place.slot = fresh;
+        *place.slot = counted(grid, block_create(&id, 1));
         tree_insert(&grid->tree, block_id(full, 0), full);
     } else {
-        tree_insert(&grid->tree, last_id(full) + 1, fresh);
+        tree_insert(&grid->tree, block_last_id(full) + 1, counted(grid, block_create_after(full, id)));
     }
 }
 
@@ -96,6 +101,20 @@ static void make_room(struct grid *grid, uint64_t id)
     }
 }
 
+/* Splits a full block where an id falls into a gap that is most of its span, and gives the gap to the nearer
+ * side. Each of several ranges that are being filled at once thus leaves full blocks behind. */
+static bool split_at_gap(struct grid *grid, struct grid_place place, uint64_t id)
+{
+    const struct block *full = *place.slot;
+    uint64_t below = block_id(full, place.row - 1), above = block_id(full, place.row);
+    if (above - below <= (block_last_id(full) - block_id(full, 0)) / 2)
+        return false;
+    struct block *upper = block_copy(full, NULL, place.row, BLOCK_ROWS - place.row, BLOCK_ALL_COLUMNS);
+    replace(grid, place.slot, block_copy(full, NULL, 0, place.row, BLOCK_ALL_COLUMNS));
+    tree_insert(&grid->tree, id - below < above - id ? above : below + 1, counted(grid, upper));
+    return true;
+}
+
 struct grid_place grid_insert(struct grid *grid, struct grid_place place, uint64_t id)
 {
     if (UNLIKELY(!place.slot || (*place.slot)->rows == BLOCK_ROWS)) {
@@ -103,7 +122,7 @@ struct grid_place grid_insert(struct grid *grid, struct grid_place place, uint64
             tree_insert(&grid->tree, 0, counted(grid, block_create(&id, 1)));
         else if (place.row == 0 || place.row == BLOCK_ROWS)
             start_block(grid, place, id);
-        else
+        else if (!split_at_gap(grid, place, id))
             make_room(grid, id);
         if (grid_find(grid, id, &place)) {
             grid->rows++;
@@ -320,7 +339,7 @@ struct row_batch grid_take_rows(const struct grid *grid, struct id_span *span, b
 bool grid_append(struct grid *grid, struct block *block)
 {
     struct block **last = tree_slot(&grid->tree, UINT64_MAX);
-    if (last && last_id(*last) >= block_id(block, 0))
+    if (last && block_last_id(*last) >= block_id(block, 0))
         return false;
     grid->rows += block->rows;
     grid->row_version++;
@@ -342,7 +361,7 @@ void grid_pack_some(struct grid *grid, struct cursor *cursor)
         }
         unsigned rows = (unsigned)(*own)->rows + (*next)->rows;
         if ((*own)->rows == BLOCK_ROWS) {
-            cursor->position = (*next)->base_id;
+            cursor->position = block_id(*next, 0);
         } else if (rows > BLOCK_ROWS) {
             deal(grid, own, next, &path, BLOCK_ROWS, BLOCK_ROWS);
         } else {

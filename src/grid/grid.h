@@ -31,6 +31,9 @@ static inline uint64_t grid_bytes(const struct grid *grid)
 /* Whether there is such a row; `place` is set either way. Never allocates. */
 bool grid_find(const struct grid *grid, uint64_t id, struct grid_place *place);
 
+/* The same where the place already has the right slot. */
+bool grid_find_in_block(uint64_t id, struct grid_place *place);
+
 static ALWAYS_INLINE bool grid_get(struct grid_place place, unsigned column, int64_t *value)
 {
     return block_get(*place.slot, place.row, column, value);

@@ -86,10 +86,20 @@ static ALWAYS_INLINE const uint64_t *search_among(const uint64_t *fence, size_t 
     return fence;
 }
 
+static ALWAYS_INLINE void **last_child(const struct tree_node *node)
+{
+    return &children(node)[node->count - 1];
+}
+
+static ALWAYS_INLINE bool is_in_last_child(const struct tree_node *node, uint64_t id)
+{
+    return node->fences[node->count - 1] <= id;
+}
+
 static ALWAYS_INLINE void **node_child(const struct tree_node *node, uint64_t id)
 {
     if (UNLIKELY(id == UINT64_MAX))
-        return &children(node)[node->count - 1];
+        return last_child(node);
     if (node->capacity == FANOUT)
         return (void **)(search_among(node->fences, FANOUT, id) + FANOUT);
     return (void **)(search_among(node->fences, node->capacity, id) + node->capacity);
@@ -100,7 +110,11 @@ NEVER_INLINE struct block **tree_slot(const struct tree *tree, uint64_t id)
     if (!tree->root)
         return NULL;
     void *const *slot = (void *const *)&tree->root;
-    for (unsigned level = tree->height; level > 0; level--)
+    unsigned level = tree->height;
+    /* New ids are mostly the highest, and a branch that is predicted is quicker than a search. */
+    for (; level > 0 && is_in_last_child(*slot, id); level--)
+        slot = last_child(*slot);
+    for (; level > 0; level--)
         slot = node_child(*slot, id);
     return (struct block **)slot;
 }

@@ -129,7 +129,7 @@ static NEVER_INLINE void find_place(struct key *key, const struct grid *grid)
 {
     if (!key->place.slot || key->tree_version != grid->tree.version)
         key->place.slot = tree_slot(&grid->tree, key->id);
-    key->has_row = key->place.slot && block_find(*key->place.slot, key->id, &key->place.row);
+    key->has_row = key->place.slot && grid_find_in_block(key->id, &key->place);
     key->tree_version = grid->tree.version;
     key->row_version = grid->row_version;
 }

@@ -159,6 +159,56 @@ TEST(a_deep_tree_grows_and_shrinks)
     assert_int_equal(grid_bytes(&grid), 0);
 }
 
+static void add_id(struct grid *grid, uint64_t id)
+{
+    struct grid_place place;
+    assert_false(grid_find(grid, id, &place));
+    grid_insert(grid, place, id);
+}
+
+/* Frees the grid, and returns how many blocks it had. */
+static size_t count_blocks(struct grid *grid)
+{
+    size_t count = 0;
+    for (struct cursor cursor = {0}; grid_next(grid, &cursor, &(unsigned){0});)
+        count++;
+    while (grid_free_some(grid))
+        ;
+    return count;
+}
+
+TEST(ranges_that_are_filled_at_once_leave_full_blocks)
+{
+    const uint64_t ranges = 8, blocks_each = 100;
+    for (int64_t step = -1000; step <= 1000; step += 2000) {
+        struct grid grid = {0};
+        for (uint64_t i = 0; i < ranges * blocks_each * BLOCK_ROWS; i++)
+            add_id(&grid, ((i % ranges + 1) << 32) + i / ranges * (uint64_t)step);
+        assert_in_range(count_blocks(&grid), ranges * blocks_each, ranges * (blocks_each + 2));
+    }
+}
+
+/* A block that has lost its first row keeps its base, which after a load belongs to the block before. */
+TEST(packing_gets_past_a_loaded_block_whose_first_row_is_gone)
+{
+    struct grid grid = {0};
+    for (uint64_t first = 0; first < 400; first += 100) {
+        uint64_t ids[BLOCK_ROWS];
+        for (unsigned row = 0; row < BLOCK_ROWS; row++)
+            ids[row] = first + row + (row == BLOCK_ROWS - 1);
+        struct block *block = block_create(ids, BLOCK_ROWS);
+        if (first > 0) {
+            block_remove(&block, 0);
+            block_insert(&block, BLOCK_ROWS - 2, first + BLOCK_ROWS - 1);
+        }
+        assert_true(grid_append(&grid, block));
+    }
+    struct cursor cursor = {0};
+    grid_pack_some(&grid, &cursor);
+    assert_true(cursor.done);
+    assert_int_equal(count_blocks(&grid), 4);
+}
+
 TEST(selecting_needs_no_special_instruction)
 {
     uint64_t seed = 5;
@@ -175,6 +225,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(grids_agree_with_a_model),
         cmocka_unit_test(a_deep_tree_grows_and_shrinks),
+        cmocka_unit_test(ranges_that_are_filled_at_once_leave_full_blocks),
+        cmocka_unit_test(packing_gets_past_a_loaded_block_whose_first_row_is_gone),
         cmocka_unit_test(selecting_needs_no_special_instruction),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
