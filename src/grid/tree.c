@@ -9,6 +9,9 @@
 enum {
     FANOUT = 64,
     PROBES_TOGETHER = 4,
+    QUARTER = FANOUT / 4,
+    /* A level of a tree that takes more than this is not expected to be in the processor's cache. */
+    CACHED_BYTES = 1024 * 1024,
     /* A root grows by this much at a time, since in a small tree it is much of the memory. */
     ROOT_STEP = 2,
 };
@@ -119,12 +122,42 @@ NEVER_INLINE struct block **tree_slot(const struct tree *tree, uint64_t id)
     return (struct block **)slot;
 }
 
+static ALWAYS_INLINE const uint64_t *next_fences(const struct tree_probe *probe)
+{
+    return (*(const struct tree_node **)probe->slot)->fences;
+}
+
+/* Leaves are level 1. A root is always small. */
+static ALWAYS_INLINE bool is_uncached(const struct tree *tree, unsigned level)
+{
+    return level < tree->height && tree->bytes >> MIN(6 * (level - 1), 63) > CACHED_BYTES;
+}
+
+/* A search would miss the cache four times, one after another. This brings in the same lines in two rounds,
+ * in each of which the misses of all the probes overlap. */
+static ALWAYS_INLINE void fetch_nodes(const struct tree_probe probes[], size_t count, unsigned level)
+{
+    for (const struct tree_probe *probe = probes; probe < probes + count; probe++) {
+        if (!is_uncached(probe->tree, level))
+            continue;
+        UNROLL for (size_t at = QUARTER; at < FANOUT; at += QUARTER) cache_fetch(next_fences(probe) + at);
+    }
+    for (const struct tree_probe *probe = probes; probe < probes + count; probe++) {
+        if (!is_uncached(probe->tree, level))
+            continue;
+        const uint64_t *fences = next_fences(probe);
+        size_t quarter = 0;
+        UNROLL for (size_t at = QUARTER; at < FANOUT; at += QUARTER) quarter += fences[at] <= probe->id;
+        cache_fetch(fences + quarter * QUARTER);
+        cache_fetch(fences + quarter * QUARTER + QUARTER / 2);
+    }
+}
+
 /* A search is a chain of loads, each waiting for the last. Several in step keep the processor busy. */
 static ALWAYS_INLINE void search_together(struct tree_probe probes[PROBES_TOGETHER], size_t capacity)
 {
     const uint64_t *fences[PROBES_TOGETHER];
-    UNROLL for (size_t i = 0; i < PROBES_TOGETHER; i++) fences[i] =
-        (*(const struct tree_node **)probes[i].slot)->fences;
+    UNROLL for (size_t i = 0; i < PROBES_TOGETHER; i++) fences[i] = next_fences(&probes[i]);
     UNROLL for (size_t left = capacity; left > 1; left -= left / 2)
     {
         UNROLL for (size_t i = 0; i < PROBES_TOGETHER; i++) fences[i] =
@@ -144,6 +177,8 @@ static void probe_together(struct tree_probe probes[], size_t count)
     for (size_t i = 0; i < count; i += PROBES_TOGETHER)
         search_together(probes + i, tree->root->capacity);
     for (unsigned level = tree->height - 1; level > 0; level--) {
+        if (is_uncached(tree, level))
+            fetch_nodes(probes, count, level);
         for (size_t i = 0; i < count; i += PROBES_TOGETHER)
             search_together(probes + i, FANOUT);
     }
@@ -164,6 +199,7 @@ void tree_probe(struct tree_probe probes[], size_t count)
     for (size_t i = together; i < count; i++)
         height = MAX(height, probes[i].tree->height);
     for (unsigned level = height; level > 0; level--) {
+        fetch_nodes(probes + together, count - together, level);
         for (struct tree_probe *probe = probes + together; probe < probes + count; probe++) {
             if (probe->tree->height >= level)
                 cache_fetch(probe->slot = (struct block **)node_child(*(void **)probe->slot, probe->id));

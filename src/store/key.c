@@ -7,8 +7,9 @@
 #include "types/value.h"
 
 enum {
-    /* Asked for all at once, most blocks would not come. So each search asks for a later one's. */
-    ROWS_AHEAD = 10
+    /* Asked for all at once, most of the blocks' lines would not come. So each search asks for a later one's.
+     */
+    ROWS_AHEAD = 24
 };
 
 void store_resolve(struct store *store, unsigned database, struct bytes name, struct key *key)
@@ -60,7 +61,6 @@ static ALWAYS_INLINE void fetch_block(const struct key *key, const struct tree_p
     const char *block = (const char *)*probe->slot;
     size_t size = key->table->sheet->typical_block_size;
     /* A block of one counter takes three lines or four. */
-    cache_fetch(block);
     cache_fetch(block + CACHE_LINE_SIZE);
     cache_fetch(block + size);
     for (size_t offset = 2 * (size_t)CACHE_LINE_SIZE; offset < size; offset += CACHE_LINE_SIZE)
@@ -70,6 +70,9 @@ static ALWAYS_INLINE void fetch_block(const struct key *key, const struct tree_p
 /* A search is a long chain of steps, so those of several rows are best made back to back. */
 static ALWAYS_INLINE void find_rows(struct key *const keys[], const struct tree_probe probes[], size_t count)
 {
+    /* In a large table, finding a block's page takes longer than loading it, so that is begun for all. */
+    for (size_t i = 0; i < count; i++)
+        cache_fetch(*probes[i].slot);
     for (size_t i = 0; i < MIN(count, ROWS_AHEAD); i++)
         fetch_block(keys[i], &probes[i]);
     for (size_t i = 0; i < count; i++) {
