@@ -5,6 +5,7 @@
 #include "store/collection.h"
 #include "store/hll.h"
 #include "store/indexing.h"
+#include "store/rows_record.h"
 #include "store/string.h"
 #include "store/tables.h"
 #include "store/text.h"
@@ -146,6 +147,8 @@ static bool apply_to_table(struct store *store, const struct record_head *head, 
         return !table && place_table(store, head, items[0]);
     case RECORD_TABLE_BLOCKS:
         return table && load_blocks(database, table, items, count);
+    case RECORD_ROWS:
+        return rows_record_apply(store, head, items, count);
     case RECORD_TABLE_COLD:
         return table && cold_load(store, database, table, head, items, count);
     default:
