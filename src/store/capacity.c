@@ -5,7 +5,7 @@
 
 static int64_t measure_overhead(int64_t waste_bytes)
 {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef SANITIZED
     /* Most of the resident memory is the sanitizer's. */
     (void)waste_bytes;
     return 0;
