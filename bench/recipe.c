@@ -7,7 +7,9 @@
 #include <ctype.h>
 #include <err.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 const char recipe_help[] =
     "  {id}        the id of the next row, in the --order\n"
@@ -24,7 +26,7 @@ const char recipe_help[] =
     "  {number:N}  0 to N - 1\n"
     "  {text:N}    N random letters\n"
     "  {repeat:N}  a word of its own: the command's words after it are sent N times\n"
-    "  {hex:0d0a}  these bytes\n"
+    "  {file:PATH} the bytes of this file\n"
     "  ;           a word of its own: another command follows, as part of the same request\n"
     "A number followed by |word, as in {id|word}, is spelled as 16 letters that stand for it alone.\n";
 
@@ -43,14 +45,14 @@ enum piece_kind {
     PIECE_NUMBER,
     PIECE_TEXT,
     PIECE_REPEAT,
-    PIECE_HEX,
+    PIECE_FILE,
     PIECE_LITERAL,
 };
 
 /* A name that ends with a colon takes an argument. */
 static const char *const piece_names[PIECE_LITERAL] = {
-    "id",  "same",  "column:", "member",  "member:", "next",    "pass", "popular",
-    "any", "count", "time",    "number:", "text:",   "repeat:", "hex:",
+    "id",  "same",  "column:", "member",  "member:", "next",    "pass",  "popular",
+    "any", "count", "time",    "number:", "text:",   "repeat:", "file:",
 };
 
 enum {
@@ -64,7 +66,7 @@ enum {
 
 struct piece {
     enum piece_kind kind;
-    struct bytes literal;
+    struct bytes literal; /* owned, for a file */
     uint64_t argument;
     bool as_word;
     bool ends_word;
@@ -90,6 +92,23 @@ struct recipe {
     struct buffer word;
 };
 
+/* The result is owned. */
+static struct bytes read_file(struct bytes name)
+{
+    char *path = bytes_duplicate(name);
+    FILE *file = fopen(path, "r");
+    struct stat status;
+    if (!file || fstat(fileno(file), &status) < 0)
+        err(EXIT_FAILURE, "%s", path);
+    char *data = memory_allocate((size_t)status.st_size + 1);
+    size_t length = fread(data, 1, (size_t)status.st_size, file);
+    if (ferror(file))
+        err(EXIT_FAILURE, "%s", path);
+    fclose(file);
+    memory_free(path);
+    return (struct bytes){data, length};
+}
+
 /* `text` is what stands between the braces. */
 static struct piece parse_placeholder(struct bytes text)
 {
@@ -108,10 +127,8 @@ static struct piece parse_placeholder(struct bytes text)
     if (piece.kind == PIECE_LITERAL || (piece.as_word && piece.kind >= PIECE_TEXT))
         errx(EXIT_FAILURE, "there is no placeholder {%.*s}; see --help", BYTES_ARGS(text));
 
-    if (piece.kind == PIECE_HEX) {
-        piece.literal = bytes_slice(name, name_length, name.length);
-        if (piece.literal.length % 2 || strspn(piece.literal.data, "0123456789abcdef") < piece.literal.length)
-            errx(EXIT_FAILURE, "{%.*s} needs pairs of hexadecimal digits, in lower case", BYTES_ARGS(text));
+    if (piece.kind == PIECE_FILE) {
+        piece.literal = read_file(bytes_slice(name, name_length, name.length));
         return piece;
     }
     uint64_t least = piece.kind != PIECE_COLUMN, most = piece.kind >= PIECE_TEXT ? MAX_SIZE : INT64_MAX;
@@ -195,6 +212,9 @@ struct recipe *recipe_parse(const char *text, struct deck *deck, uint64_t seed)
 
 void recipe_free(struct recipe *recipe)
 {
+    for (size_t index = 0; index < MAX_PIECES; index++)
+        if (recipe->pieces[index].kind == PIECE_FILE)
+            memory_free((char *)recipe->pieces[index].literal.data);
     buffer_free(&recipe->word);
     memory_free(recipe);
 }
@@ -267,26 +287,11 @@ static void append_letters(struct buffer *word, uint64_t bits, size_t length)
     buffer_commit(word, to + length);
 }
 
-static int hex_value(char digit)
-{
-    return is_digit(digit) ? digit - '0' : digit - 'a' + 10;
-}
-
-static void append_unhexed(struct buffer *word, struct bytes digits)
-{
-    char *to = buffer_reserve(word, digits.length / 2);
-    for (const char *at = digits.data; at < digits.data + digits.length; at += 2)
-        *to++ = (char)(hex_value(at[0]) << 4 | hex_value(at[1]));
-    buffer_commit(word, to);
-}
-
 static void render_piece(struct recipe *recipe, const struct piece *piece, size_t repetition)
 {
     struct buffer *word = &recipe->word;
-    if (piece->kind == PIECE_LITERAL) {
+    if (piece->kind == PIECE_LITERAL || piece->kind == PIECE_FILE) {
         buffer_append(word, piece->literal);
-    } else if (piece->kind == PIECE_HEX) {
-        append_unhexed(word, piece->literal);
     } else if (piece->kind == PIECE_TEXT) {
         for (size_t done = 0; done < piece->argument; done += WORD_LETTERS)
             append_letters(word, chance_next(&recipe->chance), MIN(WORD_LETTERS, piece->argument - done));

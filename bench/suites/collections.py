@@ -1,7 +1,6 @@
 """Sets, sorted sets, lists and hashes: their memory, their speed, and the stalls that large ones cause."""
 
 import itertools
-import statistics
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from bench.datasets import SET_TEXT, TEXTS, Dataset
 from bench.harness import Harness, Outcome
 from bench.results import MILLISECONDS, THROUGHPUT, Row, Sample
 from bench.server import NO_SNAPSHOTS, SETTLE_SECONDS, Failure, Server
+from bench.suites.commands import record_mean
 
 MEMBER_IDS = ("--ids", 10_000_000)
 SIZES = {"small": 20, "large": 1000}
@@ -18,7 +18,6 @@ SPELLINGS = {"ids": "", "text": "|word"}
 PIPELINE = 64
 PROBES_PER_SECOND = 5000
 EXPIRY_WATCH_SECONDS = 5
-MEAN_TARGET = 2
 
 
 def measure_memory(harness: Harness, name: str, command: str, target_bytes: float) -> None:
@@ -100,15 +99,6 @@ def measure_family(harness: Harness, family: Family, variant: str, size: int) ->
 def members_for_speed(harness: Harness) -> int:
     """The timed commands then double them, to nearly the suite's size."""
     return max(harness.rows * 2 // 5, *SIZES.values())
-
-
-def record_mean(harness: Harness) -> None:
-    ratios = [row.ratio() for row in harness.results.rows if row.unit == THROUGHPUT]
-    if known := [ratio for ratio in ratios if ratio]:
-        harness.results.notes.append(
-            f"Geometric mean of the ratios in {len(known)} of {len(ratios)} throughput rows: "
-            f"{statistics.geometric_mean(known):.2f}x (target {MEAN_TARGET}x). "
-            f"The lowest is {min(known):.2f}x.")
 
 
 def stall_row(cause: str, target_ms: float | None = 5) -> Row:
