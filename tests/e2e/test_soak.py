@@ -1,7 +1,7 @@
 """Everything at once, round after round, against a real Redis. `make soak` runs it for 30 minutes.
 
 Each round has a site's traffic, random commands of every family, visitors, snapshots and an engine swap, with
-more rows than fit in memory; and in its middle a kill or a failover.
+I/O threads and more rows than fit in memory; and in its middle a kill or a failover.
 """
 
 import collections
@@ -86,6 +86,8 @@ class Soak:
         duel = Skirmish(pair.primary.server, self.oracle, dice.random(), wide=dice.random() < 0.5)
         for node in pair.nodes:
             node.ask("CONFIG", "SET", "appendfsync", dice.choice(["always", "everysec", "everysec", "no"]))
+            node.ask("CONFIG", "SET", "io-threads", dice.choice([1, 2, 3, 3]),
+                     "io-threads-always-active", dice.choice(["yes", "yes", "no"]))
         pair.elder.ask("BGSAVE", "SCHEDULE")
         self.serve(duel)
         pair.younger.ask("BGSAVE", "SCHEDULE")
@@ -229,6 +231,7 @@ def test_everything_at_once_leaves_equal_data_and_no_growth(
     limit = ("--maxmemory", "64mb") if minutes else ("--maxmemory-tables", "200kb")
     options = [*DATABASES, *tls_options(files), *limit, "--tls-replication", "yes", "--table-threshold", 20,
                *engines, "--notify-keyspace-events", "KEA", "--snapshot-rate", "10mb",
+               "--io-threads", 3, "--io-threads-always-active", "yes",
                "--snapshot-after-log", "8mb", "--log-segment-size", "1mb", "--log-retention-size", "32mb"]
     pair = Pair(*(Node(new_server(*options), free_port(), free_port(), files) for _ in range(2)))
     oracle.options += DATABASES
