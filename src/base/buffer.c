@@ -4,10 +4,20 @@
 
 #include <stdio.h>
 
+size_t buffer_next_capacity(const struct buffer *buffer, size_t extra)
+{
+    return MAX(buffer->length + extra + 1, buffer->capacity + buffer->capacity / 2 + 128);
+}
+
 NEVER_INLINE void buffer_grow(struct buffer *buffer, size_t extra)
 {
-    size_t needed = buffer->length + extra + 1;
-    buffer->capacity = MAX(needed, buffer->capacity + buffer->capacity / 2 + 128);
+    buffer->capacity = buffer_next_capacity(buffer, extra);
+    buffer->data = memory_resize(buffer->data, buffer->capacity);
+}
+
+void buffer_shrink(struct buffer *buffer)
+{
+    buffer->capacity = buffer->length + 1;
     buffer->data = memory_resize(buffer->data, buffer->capacity);
 }
 

@@ -11,7 +11,11 @@ struct buffer {
     size_t capacity;
 };
 
+/* The capacity that buffer_grow would give it. */
+size_t buffer_next_capacity(const struct buffer *buffer, size_t extra);
+
 void buffer_grow(struct buffer *buffer, size_t extra);
+void buffer_shrink(struct buffer *buffer);
 void buffer_free(struct buffer *buffer);
 
 /* Room for `extra` more bytes. Write them, then call buffer_commit with their end. */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Empty if the file cannot be read. */
@@ -83,11 +84,20 @@ static struct group_limits own_limits(void)
     return machine_group_limits("/proc/self/cgroup", "/sys/fs/cgroup");
 }
 
+static uint64_t limit_on(int resource)
+{
+    struct rlimit limit;
+    getrlimit(resource, &limit);
+    return limit.rlim_cur;
+}
+
 uint64_t machine_memory_bytes(void)
 {
     uint64_t physical = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize(),
              limit = own_limits().memory_bytes;
-    return MIN(physical, limit);
+    /* Stacks and allocators map far more than they use. */
+    uint64_t mapped = MIN(limit_on(RLIMIT_DATA), limit_on(RLIMIT_AS)) / 2;
+    return MIN(MIN(physical, limit), MIN(limit_on(RLIMIT_RSS), mapped));
 }
 
 size_t machine_cores(void)

@@ -3,7 +3,8 @@
 
 #include "base/macros.h"
 
-/* The machine's memory, or the lowest limit on the process's control groups and those above them. */
+/* The machine's memory, or the lowest limit on the process's control groups and those above them, or its
+ * resource limit on resident memory, or half of one on its mappings. */
 uint64_t machine_memory_bytes(void);
 
 /* The cores that the process may run on, or fewer if its control groups give it the time of fewer. */

@@ -12,6 +12,23 @@ EXPORTED void *memory_allocate_zeroed(size_t size) __attribute__((malloc, return
 EXPORTED void *memory_resize(void *memory, size_t size) __attribute__((returns_nonnull));
 EXPORTED void memory_free(void *memory);
 
+/* How far the process is from the ceiling, past which the kernel may end it. Until one is set there is none.
+ */
+EXPORTED size_t memory_spare_bytes(void);
+EXPORTED void memory_set_ceiling(size_t held_bytes);
+
+enum {
+    /* Less than this is never refused, or a server at its ceiling could do nothing. */
+    MEMORY_MODEST_BYTES = 128 * 1024
+};
+
+/* Ask first wherever a client can cause a large allocation. What grows in steps asks for as much again as it
+ * has taken, since a buffer grows by being copied. */
+static inline bool memory_can_take(size_t size)
+{
+    return LIKELY(size < MEMORY_MODEST_BYTES) || size <= memory_spare_bytes();
+}
+
 /* Bulk memory, for the data itself. Command thread only.
  *
  * An allocation has no header, so its one owner passes the size back. It is aligned to 8 bytes, and the

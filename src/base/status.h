@@ -35,6 +35,9 @@
     X(TOO_MANY_FIELDS, "ERR a table has at most 63 fields, with names of at most 63 bytes")                  \
     X(BAD_PATTERN, "ERR a pattern has exactly one '*', with no digit beside it, and at most 200 bytes")      \
     X(OUT_OF_MEMORY, "OOM command not allowed when used memory > 'maxmemory'.")                              \
+    X(NO_ROOM, "OOM The machine has too little memory left for this command")                                \
+    X(REPLY_TOO_LONG,                                                                                        \
+      "OOM The reply is over maxmemory-clients, or the memory that is left. Any writes stand")               \
     X(COLD_FAILED, "IOERR Some rows cannot be read")                                                         \
     X(READ_ONLY, "READONLY You can't write against a read only replica.")                                    \
     X(NO_REPLICAS, "NOREPLICAS Not enough good replicas to write.")                                          \

@@ -18,6 +18,7 @@ struct call {
     const struct registry *registry;
     bool may_wait; /* whether it may return STATUS_NOT_YET; not inside EXEC or a script */
     bool in_script;
+    bool is_queued; /* EXEC runs it */
 
     /* The keys that were resolved ahead, and room for others. */
     struct key_range ready_range;

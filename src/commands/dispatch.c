@@ -45,8 +45,16 @@ void stopwatch_lap(struct stopwatch *stopwatch)
 /* Leaves the error as the only reply from `start` on, and counts it. */
 static NEVER_INLINE void report_error(struct call *call, enum status status, size_t start)
 {
-    if (status != STATUS_REPLIED)
+    if (status != STATUS_REPLIED || call->reply->overflowed)
         call->reply->buffer.length = start;
+    if (call->reply->overflowed) {
+        /* EXEC answers for them all. */
+        if (call->is_queued)
+            return;
+        call->reply->overflowed = false;
+        buffer_shrink(&call->reply->buffer);
+        status = STATUS_REPLY_TOO_LONG;
+    }
     char name[COMMAND_NAME_SIZE];
     if (status == STATUS_BAD_SUBCOMMAND)
         reply_error(call->reply, "%s for '%.*s'. Try %s HELP.", status_message(status), SHOWN(call->args[1]),
@@ -125,6 +133,9 @@ static ALWAYS_INLINE enum status pass_gates(struct call *call)
 enum status dispatch_admit(struct call *call, size_t size)
 {
     TRY(pass_gates(call));
+    /* Once for the value, and once for its record. */
+    if (UNLIKELY(!memory_can_take(2 * size)) && !(call->client->modes & MODE_UPSTREAM))
+        return STATUS_NO_ROOM;
     TRY(log_admit(call->store->log, size + size / 8));
     call->store->writing = true;
     return STATUS_OK;
@@ -135,12 +146,16 @@ static ALWAYS_INLINE bool run(struct call *call, bool careful)
 {
     size_t start = reply_length(call->reply);
     struct command_stats *stats = call->known->stats;
+    call->reply->limit_bytes = call->client->no_evict ? SIZE_MAX : call->instance->client_bytes_limit;
     enum status status = careful && call->instance->concerns & CONCERN_COLD
                              ? cold_gate_handle(call)
                              : call->known->command.handler(call);
-    if (UNLIKELY(status != STATUS_OK)) {
-        if (status == STATUS_NOT_YET && call->may_wait)
+    call->reply->limit_bytes = 0;
+    if (UNLIKELY(status != STATUS_OK || call->reply->overflowed)) {
+        if (status == STATUS_NOT_YET && call->may_wait) {
+            call->reply->overflowed = false;
             return false;
+        }
         report_error(call, status, start);
         stats->failed++;
     }
@@ -171,7 +186,7 @@ static void run_inside(struct call *call)
     pubsub_notify(call->instance, call->client);
 }
 
-void dispatch_queued(struct call *call)
+void dispatch_queued(struct call *call, bool lacks_memory)
 {
     coder_release(&call->store->coder);
     /* Rights may have changed since it was queued. What a primary has done needs none. */
@@ -179,6 +194,8 @@ void dispatch_queued(struct call *call)
     if (UNLIKELY(call->known->traits.is_watched | call->client->is_checked) &&
         !(call->client->modes & MODE_UPSTREAM) && access_admit(call) != STATUS_OK)
         reject(call, STATUS_REPLIED, start);
+    else if (UNLIKELY(lacks_memory) && call_flags(call) & COMMAND_WRITE)
+        reject(call, STATUS_NO_ROOM, start);
     else
         run_inside(call);
 }

@@ -19,8 +19,8 @@ bool dispatch_request(struct call *call, size_t size, struct stopwatch *stopwatc
 /* Ends the current run, and starts timing whatever comes next. */
 void stopwatch_lap(struct stopwatch *stopwatch);
 
-/* For EXEC: runs a command that has been checked and admitted. */
-void dispatch_queued(struct call *call);
+/* For EXEC: runs a command that has been checked and admitted; or with `lacks_memory`, refuses a write. */
+void dispatch_queued(struct call *call, bool lacks_memory);
 
 /* For redis.call: checks a command as if its client had sent it, and runs it. Its reply is the only one. */
 void dispatch_scripted(struct call *call);

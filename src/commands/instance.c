@@ -126,6 +126,14 @@ void client_check_output_limit(struct instance *instance, struct client *client)
 void client_push(struct instance *instance, struct client *client, struct bytes push,
                  const struct client *running)
 {
+    /* One message is copied for all its listeners before any of them could be evicted. */
+    if (UNLIKELY(!memory_can_take(connection_unsent(&client->connection) + push.length)) &&
+        !client->closing) {
+        notice(NOTICE_WARNING, "Client %" PRIu64 " is disconnected: no memory is left for its messages",
+               client->id);
+        instance->counts.evicted_clients++;
+        client_kill(instance, client);
+    }
     if (client->closing)
         return;
     if (client == running) {

@@ -119,6 +119,18 @@ enum status overload_check_spare(struct call *call)
     return STATUS_OK;
 }
 
+void overload_check_large_input(struct instance *instance, struct client *client, size_t bytes)
+{
+    bool is_over_limit = bytes > (uint64_t)instance->settings.client_query_buffer_limit;
+    /* A buffer grows by being copied to one that is half as large again. */
+    if (!is_over_limit && (memory_can_take(bytes + bytes / 2) || client->modes & MODE_UPSTREAM))
+        return;
+    notice(NOTICE_WARNING, "Client %" PRIu64 " is disconnected: its input is over %s", client->id,
+           is_over_limit ? "client-query-buffer-limit" : "the memory that is left");
+    instance->counts.input_limit_closes++;
+    client_kill(instance, client);
+}
+
 void overload_evict(struct instance *instance)
 {
     while (overload_lacks_memory(instance)) {
@@ -131,8 +143,10 @@ void overload_evict(struct instance *instance)
             return;
         notice(NOTICE_WARNING,
                "Client %" PRIu64
-               " is disconnected: it holds %zu bytes, the most, and all together are over maxmemory-clients",
-               largest->id, largest->counted_bytes);
+               " is disconnected: it holds %zu bytes, the most, and all together are over %s",
+               largest->id, largest->counted_bytes,
+               instance->client_bytes > instance->client_bytes_limit ? "maxmemory-clients"
+                                                                     : "the memory that is left");
         instance->counts.evicted_clients++;
         client_kill(instance, largest);
         overload_count(instance, largest);

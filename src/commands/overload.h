@@ -62,9 +62,20 @@ static inline void overload_count(struct instance *instance, struct client *clie
     client->counted_bytes = bytes;
 }
 
+void overload_check_large_input(struct instance *instance, struct client *client, size_t bytes);
+
+/* Call after a read. Kills the client if it has sent more than can be kept. */
+static inline void overload_check_input(struct instance *instance, struct client *client)
+{
+    size_t bytes = client->connection.unparsed.length + client->transaction.commands.length;
+    if (UNLIKELY(bytes >= SMALL_CLIENT_BYTES))
+        overload_check_large_input(instance, client, bytes);
+}
+
 static inline bool overload_lacks_memory(const struct instance *instance)
 {
-    return instance->client_bytes > instance->client_bytes_limit;
+    return instance->client_bytes > instance->client_bytes_limit ||
+           !memory_can_take(MIN(instance->client_bytes, (size_t)MEMORY_MODEST_BYTES));
 }
 
 /* Closes the clients that hold the most, until that is false. */

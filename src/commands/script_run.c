@@ -39,7 +39,9 @@ bool interpreter_run(struct interpreter *interpreter, const struct settings *set
     if (UNLIKELY(!sandbox->lua))
         sandbox_open(sandbox, script_api_furnish);
     sandbox->watch = watch;
-    return sandbox_run(sandbox, body, (size_t)settings->script_memory_limit);
+    /* A string or a reply is built outside the sandbox's heap first. */
+    size_t room_bytes = sandbox->heap.held_bytes + MAX(memory_spare_bytes() / 3, (size_t)MIB);
+    return sandbox_run(sandbox, body, MIN((size_t)settings->script_memory_limit, room_bytes));
 }
 
 void interpreter_close(struct interpreter *interpreter)
@@ -234,6 +236,7 @@ enum status script_execute(struct script_run *run)
 
     size_t start = reply_length(call->reply);
     unsigned database = call->client->database;
+    run->held_at_start = capacity_held_bytes();
     run->log_start = log_end(call->store->log);
     scripts->reply.resp3 = false;
     scripts->run = run;
@@ -244,7 +247,7 @@ enum status script_execute(struct script_run *run)
     enum status status = STATUS_OK;
     if (UNLIKELY(!returned))
         status = reply_failure(run, start);
-    else if (UNLIKELY(call->reply->buffer.data[start] == '-'))
+    else if (UNLIKELY(!call->reply->overflowed && call->reply->buffer.data[start] == '-'))
         status = count_error(
             run, bytes_slice(buffer_bytes(&call->reply->buffer), start + 1, reply_length(call->reply) - 2));
     if (UNLIKELY(run->is_busy))

@@ -60,6 +60,7 @@ struct script_run {
     unsigned slot;                   /* of its keys, in a cluster */
     int64_t started_us, attended_us; /* by the steady clock, from the first look at it on */
     int64_t time_us;
+    int64_t held_at_start; /* the server's memory */
     uint64_t log_start;
     uint64_t counted_error; /* the digest of the last error that a command gave it */
 };

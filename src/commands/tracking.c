@@ -365,7 +365,8 @@ void tracking_end_request(struct client *client)
         tracker->caching_requests--;
 }
 
-void tracking_notify(struct instance *instance)
+/* Tells of changes that no command made. Between commands only. */
+static void tracking_notify(struct instance *instance)
 {
     if (!(instance->concerns & CONCERN_TRACKING))
         return;

@@ -64,9 +64,6 @@ void tracking_follow(struct call *call);
 /* After each request of a client that has a tracker. */
 void tracking_end_request(struct client *client);
 
-/* Tells of changes that no command made. Between commands only. */
-void tracking_notify(struct instance *instance);
-
 /* Does a little of what is left for later. Returns whether there is more. */
 bool tracking_advance(struct instance *instance);
 

@@ -69,17 +69,29 @@ void transaction_read_command(const char **at, bytes_vector *arguments)
         VECTOR_PUSH(arguments, prefixed_read(at));
 }
 
+/* A long reply has a bound of its own, and is no reason to refuse a write. */
+static int64_t held_besides_reply(const struct call *call)
+{
+    return capacity_held_bytes() - (int64_t)call->reply->buffer.capacity;
+}
+
 static void run_queue(const struct call *outer, const struct transaction *transaction)
 {
     struct call call;
     bytes_vector arguments = {0};
     const char *at = transaction->commands.data;
+    int64_t held_bytes = held_besides_reply(outer);
+    bool lacks_memory = false;
     for (size_t i = 0; i < transaction->count; i++) {
         transaction_read_command(&at, &arguments);
         call_prepare(&call, outer, outer->client, arguments.items, arguments.count);
+        call.is_queued = true;
+        /* Short commands can take memory without end, by copying or renaming a large value again and again.
+         */
+        lacks_memory |= !memory_can_take((size_t)MAX(held_besides_reply(outer) - held_bytes, 0));
         /* Another engine may have checked it. */
         if (call.known && call.known->command.handler && command_takes(&call.known->command, call.count))
-            dispatch_queued(&call);
+            dispatch_queued(&call, lacks_memory);
         else
             reply_error(call.reply, "ERR unknown command '%.*s'", SHOWN(call.args[0]));
     }
@@ -104,7 +116,8 @@ static enum status exec(struct call *call)
     *open = (struct transaction){0};
     if (transaction.refused) {
         status = reply_error(call->reply, "EXECABORT Transaction discarded because of previous errors.");
-    } else if (status == STATUS_OUT_OF_MEMORY || status == STATUS_READ_ONLY || status == STATUS_NO_REPLICAS) {
+    } else if (status == STATUS_OUT_OF_MEMORY || status == STATUS_NO_ROOM || status == STATUS_READ_ONLY ||
+               status == STATUS_NO_REPLICAS) {
         status = reply_error(call->reply, "EXECABORT Transaction discarded because of: %s",
                              status_message(status));
     } else if (status == STATUS_OK && transaction_is_stale(call->store, &transaction)) {

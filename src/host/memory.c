@@ -13,6 +13,7 @@
 
 atomic_size_t memory_held_bytes;
 
+static atomic_size_t ceiling_bytes = SIZE_MAX;
 static int backing_fd = -1;
 static off_t backing_size;
 
@@ -23,6 +24,17 @@ void *memory_obtained(void *memory, size_t size)
         abort();
     }
     return memory;
+}
+
+size_t memory_spare_bytes(void)
+{
+    size_t ceiling = ceiling_bytes, held = memory_held_bytes;
+    return ceiling - MIN(held, ceiling);
+}
+
+void memory_set_ceiling(size_t held_bytes)
+{
+    ceiling_bytes = held_bytes;
 }
 
 void memory_back_with_file(int fd)

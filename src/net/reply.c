@@ -1,8 +1,21 @@
 #include "net/reply.h"
 
+#include "base/memory.h"
+
 enum {
     HEADING_SIZE = 1 + INTEGER_TEXT_SIZE + 2
 };
+
+NEVER_INLINE bool reply_grow(struct reply *reply, size_t extra)
+{
+    size_t length = reply_length(reply) + extra;
+    if (reply->limit_bytes && length >= MEMORY_MODEST_BYTES)
+        reply->overflowed |=
+            length > reply->limit_bytes || !memory_can_take(buffer_next_capacity(&reply->buffer, extra));
+    if (!reply->overflowed)
+        buffer_grow(&reply->buffer, extra);
+    return !reply->overflowed;
+}
 
 static ALWAYS_INLINE char *end_line(char *to)
 {
@@ -26,13 +39,16 @@ static ALWAYS_INLINE char *write_heading(char *to, char type, uint64_t count)
 
 static ALWAYS_INLINE enum status add_heading(struct reply *reply, char type, uint64_t count)
 {
-    buffer_commit(&reply->buffer, write_heading(buffer_reserve(&reply->buffer, HEADING_SIZE), type, count));
+    if (reply_make_room(reply, HEADING_SIZE))
+        buffer_commit(&reply->buffer, write_heading(reply_end(reply), type, count));
     return STATUS_OK;
 }
 
 enum status reply_integer(struct reply *reply, int64_t value)
 {
-    char *to = buffer_reserve(&reply->buffer, HEADING_SIZE);
+    if (!reply_make_room(reply, HEADING_SIZE))
+        return STATUS_OK;
+    char *to = reply_end(reply);
     *to = ':';
     buffer_commit(&reply->buffer, end_line(format_i64(to + 1, value)));
     return STATUS_OK;
@@ -40,15 +56,19 @@ enum status reply_integer(struct reply *reply, int64_t value)
 
 enum status reply_bulk(struct reply *reply, struct bytes bytes)
 {
-    char *to = write_heading(buffer_reserve(&reply->buffer, HEADING_SIZE + bytes.length), '$', bytes.length);
+    if (!reply_make_room(reply, HEADING_SIZE + bytes.length))
+        return STATUS_OK;
+    char *to = write_heading(reply_end(reply), '$', bytes.length);
     buffer_commit(&reply->buffer, end_line(bytes_copy(to, bytes)));
     return STATUS_OK;
 }
 
 enum status reply_bulk_integer(struct reply *reply, int64_t value)
 {
+    if (!reply_make_room(reply, (size_t)2 * HEADING_SIZE))
+        return STATUS_OK;
     /* The digits go straight to their place, which depends only on whether there are ten or more. */
-    char *to = buffer_reserve(&reply->buffer, (size_t)2 * HEADING_SIZE), *end;
+    char *to = reply_end(reply), *end;
     if ((uint64_t)value < 1000000000) {
         end = format_u64(to + 4, (uint64_t)value);
         save_u32(to, load_u32("$0\r\n") + ((uint32_t)(end - to - 4) << 8));
@@ -126,6 +146,8 @@ enum status reply_map(struct reply *reply, size_t pairs)
 
 void reply_move_back(struct reply *reply, size_t start, size_t end)
 {
+    if (reply->overflowed)
+        return;
     char moved[4 * HEADING_SIZE], *data = reply->buffer.data;
     size_t size = reply->buffer.length - end;
     ASSERT(size <= sizeof moved);

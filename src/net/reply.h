@@ -8,13 +8,33 @@
 
 struct reply {
     struct buffer buffer;
+    size_t limit_bytes; /* on its length; with 0 it grows whatever that takes */
     bool resp3;
+    /* Something was left out, for the limit or for want of memory. Offsets stay valid, but whoever set the
+     * limit must not send the buffer as it is. */
+    bool overflowed;
 };
+
+bool reply_grow(struct reply *reply, size_t extra);
+
+/* Whether `extra` more bytes can be written at reply_end. */
+static ALWAYS_INLINE bool reply_make_room(struct reply *reply, size_t extra)
+{
+    return LIKELY(reply->buffer.capacity - reply->buffer.length > extra) || reply_grow(reply, extra);
+}
+
+static ALWAYS_INLINE char *reply_end(const struct reply *reply)
+{
+    if (!reply->buffer.data)
+        __builtin_unreachable();
+    return reply->buffer.data + reply->buffer.length;
+}
 
 /* Bytes that are a reply already. */
 static inline enum status reply_raw(struct reply *reply, struct bytes bytes)
 {
-    buffer_append(&reply->buffer, bytes);
+    if (reply_make_room(reply, bytes.length))
+        buffer_commit(&reply->buffer, bytes_copy(reply_end(reply), bytes));
     return STATUS_OK;
 }
 

@@ -147,6 +147,8 @@ static void write_big_number(struct reply *reply, struct bytes digits)
         buffer_printf(&reply->buffer, "(%.*s\r\n", BYTES_ARGS(digits));
     else
         reply_bulk(reply, digits);
+    if (reply->overflowed)
+        return;
     size_t length = reply->resp3 ? strlen(digits.data) : digits.length;
     char *end = reply->buffer.data + reply_length(reply) - 2;
     for (char *at = end - length; at < end; at++) {
@@ -270,7 +272,7 @@ static void write_value(struct writer *writer, unsigned depth)
     lua_pop(lua, 1);
 
     /* A small table that holds another many times can make a reply of any length. */
-    size_t written = reply_length(reply) - writer->start;
+    size_t written = reply->overflowed ? SIZE_MAX : reply_length(reply) - writer->start;
     if (UNLIKELY(written - writer->polled_bytes > POLL_BYTES)) {
         writer->polled_bytes = written;
         sandbox_need(lua, written);

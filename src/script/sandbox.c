@@ -13,7 +13,8 @@ enum {
 #define SLACK_BYTES (8 * MIB)
 #define KEPT_BUFFER_BYTES (64 * KIB)
 
-static const char OUT_OF_MEMORY[] = "ERR Script used more memory than script-memory-limit allows";
+static const char OUT_OF_MEMORY[] =
+    "ERR Script used more memory than script-memory-limit allows, or than is left";
 
 static void on_instructions(lua_State *lua, lua_Debug *unused);
 

@@ -246,21 +246,13 @@ static HOT_PATH NEVER_INLINE void shed_requests(struct batch *batch, struct clie
 static void note_input(struct batch *batch, struct client *client, size_t count, bool borrows)
 {
     struct instance *instance = batch->instance;
-    const struct connection *connection = &client->connection;
     batch->input_used += borrows ? count : 0;
     if (instance->concerns & CONCERN_DELAY)
         overload_note_read(client, !borrows && !client->starved);
     instance->counts.reads++;
     instance->counts.input_bytes += count;
     client->active_ms = instance->store->now_ms;
-
-    if (connection->unparsed.length + client->transaction.commands.length >
-        (uint64_t)instance->settings.client_query_buffer_limit) {
-        notice(NOTICE_WARNING,
-               "Client %" PRIu64 " is disconnected: its input is over client-query-buffer-limit", client->id);
-        instance->counts.input_limit_closes++;
-        client_kill(instance, client);
-    }
+    overload_check_input(instance, client);
 }
 
 /* A long pipeline is better left in the socket than in memory, where it counts against `maxmemory`. But a

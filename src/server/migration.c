@@ -152,7 +152,7 @@ static bool run(const struct call *outer, struct streamed command, struct key *f
     }
     struct buffer *output = &call.reply->buffer;
     size_t start = output->length;
-    dispatch_queued(&call);
+    dispatch_queued(&call, false);
     struct bytes reply = bytes_slice(buffer_bytes(output), start, output->length);
     output->length = start;
     if (reply.length == 0 || reply.data[0] != '-')

@@ -16,7 +16,7 @@ static int64_t measure_overhead(int64_t waste_bytes)
 
 void capacity_init(struct capacity *capacity, const struct settings *settings)
 {
-    *capacity = (struct capacity){.settings = settings};
+    *capacity = (struct capacity){.settings = settings, .machine_bytes = (int64_t)machine_memory_bytes()};
     capacity_measure(capacity);
 }
 
@@ -46,4 +46,7 @@ void capacity_apply_settings(struct capacity *capacity)
 {
     int64_t limit = capacity->settings->maxmemory;
     capacity->allowed_bytes = limit ? limit - capacity->overhead_bytes : INT64_MAX;
+    /* A limit near the machine's memory, or above it, says that there is swap. */
+    uint64_t ceiling = MAX((uint64_t)capacity->machine_bytes / 16 * 15, (uint64_t)limit / 8 * 9);
+    memory_set_ceiling(ceiling - MIN(ceiling, (uint64_t)capacity->overhead_bytes));
 }

@@ -14,6 +14,7 @@ enum {
 
 struct capacity {
     const struct settings *settings;
+    int64_t machine_bytes;
     int64_t allowed_bytes;  /* what the limit leaves to the allocator */
     int64_t overhead_bytes; /* the least of the samples, which leaves out buffers that were just freed */
     int64_t overhead_samples[CAPACITY_OVERHEAD_SAMPLES];
