@@ -3,6 +3,7 @@ project(suanpan VERSION 0.1.0 LANGUAGES C)
 
 option(SANITIZE "Build with sanitizers" OFF)
 set(SANITIZERS address,undefined CACHE STRING "Which those are, as -fsanitize takes them")
+option(FUZZ "With SANITIZE and clang: instrument for libFuzzer" OFF)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
@@ -27,6 +28,12 @@ else()
     add_compile_options(-O2)
     option(CMAKE_INTERPROCEDURAL_OPTIMIZATION "Optimize across files" ON)
 endif()
+if(FUZZ)
+    # Only GCC defines that macro by itself, and only clang objects to adding 0 to a null pointer.
+    add_compile_definitions(__SANITIZE_ADDRESS__)
+    add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow -fno-sanitize-trap=all
+                        -fno-sanitize-recover=all -gline-tables-only)
+endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
@@ -36,3 +43,4 @@ add_subdirectory(src)
 add_subdirectory(bench)
 add_subdirectory(packaging)
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)
+add_subdirectory(tests/fuzz EXCLUDE_FROM_ALL)

@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 C_FILES = $(shell find src tests bench -name '*.[ch]')
 
-.PHONY: all run cluster test races soak bench billion docs lint format install deb clean
+.PHONY: all run cluster test races fuzz soak bench billion docs lint format install deb clean
 
 all:
 	@scripts/install-packages build
@@ -45,6 +45,13 @@ races: build/applications/node_modules
 	cmake -S . -B build/races -G Ninja -DSANITIZE=ON -DSANITIZERS=thread
 	cmake --build build/races
 	$(PYTHON) -m pytest -q -n2 --build build/races --swap-engine --io-threads $(ARGS)
+
+# Takes an hour. ARGS may name targets, and give --seconds for each.
+fuzz: all
+	@scripts/install-packages test fuzz
+	cmake -S . -B build/fuzz -G Ninja -DSANITIZE=ON -DFUZZ=ON -DCMAKE_C_COMPILER=clang
+	cmake --build build/fuzz --target fuzz
+	PYTHONPATH=tests/e2e $(PYTHON) tests/fuzz/run.py $(ARGS)
 
 # The seeded tests of `make test`, for far longer.
 soak: all

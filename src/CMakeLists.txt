@@ -17,7 +17,8 @@ add_library(services OBJECT ${services_sources})
 target_link_libraries(services PUBLIC PkgConfig::OPENSSL Threads::Threads)
 
 # The rest of the host. libbacktrace comes with GCC, among whose headers other tools do not look.
-find_file(BACKTRACE_HEADER backtrace.h PATHS ${CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES} REQUIRED)
+execute_process(COMMAND gcc -print-file-name=include OUTPUT_VARIABLE gcc_headers OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_file(BACKTRACE_HEADER backtrace.h PATHS ${gcc_headers} REQUIRED)
 configure_file(${BACKTRACE_HEADER} gcc/backtrace.h COPYONLY)
 add_library(loader OBJECT host/crash.c host/engines.c host/trial.c)
 target_include_directories(loader SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/gcc)

@@ -113,8 +113,7 @@ static bool read_header(struct bytes rest, size_t time_size, struct counts *coun
     return counts->section_size < rest.length;
 }
 
-/* A NUL follows the file. */
-static bool read_file(struct zone *zone, struct bytes file)
+bool zone_parse(struct zone *zone, struct bytes file)
 {
     struct counts counts;
     if (!read_header(file, 4, &counts))
@@ -144,7 +143,7 @@ bool zone_load(struct zone *zone, const char *name, struct failure *failure)
     if (!file)
         return failure_set(failure, "there is no time zone '%s' in " FOLDER, name);
     char *data = memory_allocate_zeroed(FILE_MAX_BYTES + 1);
-    bool valid = read_file(zone, (struct bytes){data, fread(data, 1, FILE_MAX_BYTES, file)});
+    bool valid = zone_parse(zone, (struct bytes){data, fread(data, 1, FILE_MAX_BYTES, file)});
     memory_free(data);
     fclose(file);
     return valid || failure_set(failure, "%s is not a time zone that can be used", path);

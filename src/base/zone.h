@@ -2,6 +2,7 @@
  * Times are Unix seconds, and offsets are what local time is ahead by. Any thread. */
 #pragma once
 
+#include "base/bytes.h"
 #include "base/status.h"
 #include "base/vector.h"
 
@@ -28,6 +29,8 @@ struct zone {
 
 /* By a name such as Asia/Shanghai. Blocks. The zone is to be freed even if this fails. */
 MUST_USE bool zone_load(struct zone *zone, const char *name, struct failure *failure);
+/* The same from the bytes of its file, which a NUL follows. The zone is zeroed. */
+MUST_USE bool zone_parse(struct zone *zone, struct bytes file);
 void zone_free(struct zone *zone);
 
 /* The offset at a time, and the next time at which it may change, or INT64_MAX. */

@@ -2,6 +2,7 @@
 
 #include "base/digest.h"
 #include "base/random.h"
+#include "base/score.h"
 #include "store/change.h"
 #include "store/field_expiry.h"
 #include "store/hll.h"
@@ -216,7 +217,7 @@ static void change_zset(struct workload *workload, struct key *key)
 static void digest_zset_item(void *context, struct zset_item item)
 {
     uint64_t *digest = context;
-    *digest = digest_scalar(scalar_of_member(item.member), *digest + (uint64_t)(2 * item.score));
+    *digest = digest_scalar(scalar_of_member(item.member), *digest + score_order(item.score));
 }
 
 static uint64_t digest_zset(const struct key *key)
@@ -340,6 +341,11 @@ static uint64_t mix(uint64_t digest, uint64_t value)
     return random_next(&(uint64_t){digest ^ value});
 }
 
+uint64_t workload_digest_key(const struct key *key)
+{
+    return mix(mix(mix(0, key->type), TYPES[key->type].digest(key)), (uint64_t)store_deadline_ms(key));
+}
+
 static uint64_t digest_family(const struct workload *workload, unsigned database, const struct family *family)
 {
     const struct table *table = tables_find(workload->store, database, bytes_of(family->pattern));
@@ -348,10 +354,7 @@ static uint64_t digest_family(const struct workload *workload, unsigned database
         struct named_key named;
         name_key(workload->store, database, family, id, &named);
         enum value_type type = key_find(workload->store, &named.key);
-        digest = mix(digest, type);
-        if (type != TYPE_NONE)
-            digest =
-                mix(mix(digest, TYPES[type].digest(&named.key)), (uint64_t)store_deadline_ms(&named.key));
+        digest = mix(digest, type == TYPE_NONE ? 0 : workload_digest_key(&named.key));
     }
     return digest;
 }

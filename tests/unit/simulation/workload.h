@@ -22,3 +22,5 @@ void workload_change(struct workload *workload);
 
 /* Changes nothing, and does not depend on encodings. Keys whose deadline has passed count until removed. */
 uint64_t workload_digest(const struct workload *workload);
+/* The same of one key, which was just found. */
+uint64_t workload_digest_key(const struct key *key);
