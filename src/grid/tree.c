@@ -94,6 +94,7 @@ static ALWAYS_INLINE void **last_child(const struct tree_node *node)
     return &children(node)[node->count - 1];
 }
 
+/* New ids are mostly the highest, and a branch that is predicted is quicker than a search. */
 static ALWAYS_INLINE bool is_in_last_child(const struct tree_node *node, uint64_t id)
 {
     return node->fences[node->count - 1] <= id;
@@ -114,7 +115,6 @@ NEVER_INLINE struct block **tree_slot(const struct tree *tree, uint64_t id)
         return NULL;
     void *const *slot = (void *const *)&tree->root;
     unsigned level = tree->height;
-    /* New ids are mostly the highest, and a branch that is predicted is quicker than a search. */
     for (; level > 0 && is_in_last_child(*slot, id); level--)
         slot = last_child(*slot);
     for (; level > 0; level--)
@@ -226,9 +226,11 @@ static struct block **slot_of(const struct tree_path *path)
 struct block **tree_descend(const struct tree *tree, uint64_t id, struct tree_path *path)
 {
     struct tree_node *node = tree->root;
+    bool is_last = true;
     for (unsigned level = tree->height - 1;; level--) {
+        is_last = is_last && is_in_last_child(node, id);
         path->nodes[level] = node;
-        path->indexes[level] = (unsigned)(node_child(node, id) - children(node));
+        path->indexes[level] = is_last ? node->count - 1 : (unsigned)(node_child(node, id) - children(node));
         if (level == 0)
             return slot_of(path);
         node = children(node)[path->indexes[level]];
