@@ -19,7 +19,7 @@ from bench.harness import Harness, Outcome
 from bench.results import MILLISECONDS, THROUGHPUT, Row, Sample
 from bench.server import Failure, Server, wait_until
 from bench.suites.cold import GET, from_proc
-from bench.suites.replication import empty_replica, follow
+from bench.suites.replication import empty_replica, info, wait_in_step
 
 ROWS = 1_600_000_000
 BASELINE_ROWS = 10_000_000
@@ -178,7 +178,7 @@ class Scenario:
 
     def fill(self, server: Server, rows: int) -> Sample:
         return self.harness.send(server, f"MSET {{repeat:{KEYS_PER_MSET}}} likes:{{id}} {{column:1}}",
-                                 (*self.data(rows), "--load", "--connections", 2, "--pipeline", 100))
+                                 (*self.data(rows), "--load", "--pipeline", 100))
 
     def load(self, server: Server) -> Sample:
         sample = self.fill(server, self.ledger.rows)
@@ -241,7 +241,10 @@ class Scenario:
     def sync_replica(self, server: Server) -> Sample:
         with empty_replica(self.harness, server) as replica:
             began = time.monotonic()
-            follow(replica, server)
+            replica.call("REPLICAOF", "127.0.0.1", server.port)
+            # Seldom, since this shares the replica's core.
+            wait_until(lambda: info(replica)["master_link_status"] == "up", "the replica's copy", 0.1)
+            wait_in_step(replica, server)
             seconds = time.monotonic() - began
             self.ledger.check(replica)
             return {"seconds": seconds, "resident": replica.resident_bytes()}
