@@ -4,6 +4,7 @@
 #include "base/disk.h"
 #include "base/glob.h"
 #include "base/worker.h"
+#include "store/spill.h"
 #include "table/depot.h"
 
 #include <errno.h>
@@ -70,6 +71,7 @@ bool keeper_load_from(struct keeper *keeper, int folder, struct failure *failure
 {
     keeper->opened_ms = keeper->store->now_ms;
     keeper->cold_changes_at_last = keeper->store->depot->counts.changed;
+    keeper->spilled_before_load = keeper->store->spill->written_bytes;
     keeper->recovery = memory_allocate(sizeof *keeper->recovery);
     return recovery_start(keeper->recovery, folder, keeper->store, failure);
 }
@@ -122,6 +124,11 @@ bool keeper_resume(struct keeper *keeper, struct failure *failure)
     keeper->last_save_ms = recovery->snapshot.bytes ? recovery->snapshot.time_ms : keeper->opened_ms;
     keeper->changes_at_last = keeper->store->changes - recovery->log_records + recovery->replay.marks;
     keeper->needs_snapshot = recovery->damaged.count > 0;
+    /* Until a snapshot lists the cold files that loading wrote, every restart would write them again. */
+    uint64_t worthwhile_bytes = (uint64_t)keeper->settings->snapshot_after_log;
+    keeper->scheduled |=
+        worthwhile_bytes &&
+        keeper->store->spill->written_bytes - keeper->spilled_before_load >= worthwhile_bytes;
     notice(NOTICE_NORMAL, "Loaded %" PRIu64 " bytes of snapshot and %" PRIu64 " log records in %.3f seconds",
            recovery->snapshot.bytes, recovery->log_records,
            (double)(clock_unix_ms() - keeper->opened_ms) / 1000);

@@ -19,6 +19,7 @@ struct keeper {
     int folder;
     struct recovery *recovery; /* until the log is open */
     int64_t opened_ms;
+    uint64_t spilled_before_load; /* bytes of cold files */
     struct log log;
     bool replicates; /* so the log is on, whatever `appendonly` says; the owner sets this */
 

@@ -14,6 +14,8 @@ enum {
     AGING_US = 1000 * 1000,
     DAMAGE_RETRY_MS = 10 * 1000,
     TIDY_EXTENTS = 1024,
+    /* What the command thread can take out of a grid in a slice. */
+    CHUNK_BLOCKS = 3000,
     /* How much more a sheet that gets all the use keeps in memory than one that gets none. */
     USE_WEIGHT = 8,
 };
@@ -194,7 +196,10 @@ static int64_t relieve(struct store *store, bool short_of_memory, int64_t now_us
         survey.bytes < (uint64_t)reserve_bytes(store) / 2)
         return BUSY_POLL_US;
     struct id_span span;
-    while (!spill_plan_step(sheet, &spill->uses, chunk, now_us / 1000, &span)) {
+    /* A file of small blocks takes several such merges, each of which writes it anew. Loading holds up
+     * nobody. */
+    struct chunk_size most = {chunk, store->log ? CHUNK_BLOCKS : SIZE_MAX};
+    while (!spill_plan_step(sheet, &spill->uses, most, now_us / 1000, &span)) {
         if (clock_steady_us() - now_us >= PLAN_US || sheet->hands.resting_ms > now_us / 1000)
             return 0;
     }

@@ -3,8 +3,6 @@
 #include "table/shelf.h"
 
 enum {
-    /* What the command thread can take out of a grid in a slice. */
-    CHUNK_BLOCKS = 3000,
     STEP_EXTENTS = 16,
     /* Ranges that were passed over get another look this often. */
     FINDS_PER_ROUND = 64,
@@ -18,17 +16,17 @@ struct plan {
     struct sheet *sheet;
     struct spill_hands *hands;
     const struct use_samples *uses;
-    size_t chunk_bytes;
+    struct chunk_size chunk;
     int64_t now_ms;
     bool choosy;
     uint64_t hot_bytes;
 };
 
 /* The bytes of the blocks in a span, which loses those that are counted. */
-static size_t measure(const struct grid *grid, struct id_span *span, size_t most_bytes)
+static size_t measure(const struct grid *grid, struct id_span *span, struct chunk_size most)
 {
     size_t bytes = 0;
-    for (size_t blocks = 0; !span->done && bytes < most_bytes && blocks < CHUNK_BLOCKS; blocks++) {
+    for (size_t blocks = 0; !span->done && bytes < most.bytes && blocks < most.blocks; blocks++) {
         struct row_batch batch = grid_take_rows(grid, span, false);
         bytes += batch.rows ? block_size(batch.block) * bits_count(batch.rows) / batch.block->rows : 0;
     }
@@ -53,8 +51,8 @@ static bool pays_to_merge(const struct plan *plan, const struct extent *extent, 
 {
     const struct shelf *shelf = plan->sheet->shelf;
     struct id_span span = {extent->first_id, extent->last_id}, rows = span, masks = span;
-    size_t bytes = measure(&plan->sheet->grid, &rows, plan->chunk_bytes) +
-                   measure(&shelf->masks, &masks, plan->chunk_bytes);
+    size_t bytes =
+        measure(&plan->sheet->grid, &rows, plan->chunk) + measure(&shelf->masks, &masks, plan->chunk);
     *examined_bytes += bytes;
     if (bytes == 0 || extent->outdated || extent->unusable_ms > plan->now_ms)
         return false;
@@ -68,7 +66,7 @@ static bool find_merge(const struct plan *plan, struct id_span *span)
     const struct shelf *shelf = plan->sheet->shelf;
     struct spill_hands *hands = plan->hands;
     size_t index = shelf ? shelf_index_from(shelf, hands->merge_id) : 0, examined_bytes = 0;
-    for (size_t i = 0; i < STEP_EXTENTS && examined_bytes < plan->chunk_bytes; i++, index++) {
+    for (size_t i = 0; i < STEP_EXTENTS && examined_bytes < plan->chunk.bytes; i++, index++) {
         if (!shelf || index == shelf->extents.count) {
             hands->merge_id = 0;
             hands->merge_wrapped = true;
@@ -98,7 +96,7 @@ static void join_previous(const struct plan *plan, const struct extent *previous
     if (block_id(nearest.block, bits_lowest(nearest.rows)) < span->first ||
         straddles_copy(sheet, previous->last_id + 1, span->last))
         return;
-    bool takes_in = previous->file.size < plan->chunk_bytes / 2 && !previous->outdated &&
+    bool takes_in = previous->file.size < plan->chunk.bytes / 2 && !previous->outdated &&
                     previous->unusable_ms == 0 && !straddles_copy(sheet, previous->first_id, span->last);
     span->first = takes_in ? previous->first_id : previous->last_id + 1;
 }
@@ -113,7 +111,7 @@ static bool consider_chunk(const struct plan *plan, uint64_t first_id, size_t in
     if (straddles_copy(sheet, rest.first, rest.last))
         rest.last = sheet->copied_below - 1;
     *span = rest;
-    size_t bytes = measure(&sheet->grid, &rest, plan->chunk_bytes);
+    size_t bytes = measure(&sheet->grid, &rest, plan->chunk);
     if (!rest.done)
         span->last = rest.first - 1;
     /* Ids beyond the last row are left free, so that new rows are written without a read. */
@@ -124,7 +122,7 @@ static bool consider_chunk(const struct plan *plan, uint64_t first_id, size_t in
 
     plan->hands->fresh_id = span->last + 1;
     plan->hands->fresh_wrapped |= plan->hands->fresh_id == 0;
-    bool scrap = rest.done && bytes < MIN(plan->chunk_bytes, plan->hot_bytes / 4) / 2;
+    bool scrap = rest.done && bytes < MIN(plan->chunk.bytes, plan->hot_bytes / 4) / 2;
     if (plan->choosy && (scrap || is_busy(plan, *span, bytes)))
         return false;
     if (shelf && index > 0)
@@ -154,13 +152,12 @@ static bool find_fresh(const struct plan *plan, struct id_span *span)
     return false;
 }
 
-bool spill_plan_step(struct sheet *sheet, const struct use_samples *uses, size_t chunk_bytes, int64_t now_ms,
-                     struct id_span *span)
+bool spill_plan_step(struct sheet *sheet, const struct use_samples *uses, struct chunk_size chunk,
+                     int64_t now_ms, struct id_span *span)
 {
     struct spill_hands *hands = &sheet->hands;
     uint64_t hot_bytes = sheet->grid.block_bytes + (sheet->shelf ? sheet->shelf->masks.block_bytes : 0);
-    struct plan plan = {sheet,    hands, uses, chunk_bytes, now_ms, hands->idle_rounds < CHOOSY_ROUNDS,
-                        hot_bytes};
+    struct plan plan = {sheet, hands, uses, chunk, now_ms, hands->idle_rounds < CHOOSY_ROUNDS, hot_bytes};
     if (find_merge(&plan, span) || find_fresh(&plan, span)) {
         hands->idle_rounds = 0;
         hands->merge_wrapped = hands->fresh_wrapped = false;

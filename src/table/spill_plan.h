@@ -31,7 +31,12 @@ struct spill_hands {
     int64_t resting_ms; /* until when, by the steady clock, nothing is to be had of the sheet */
 };
 
-/* Looks a little further for about `chunk_bytes` of hot rows. No span that it finds has ids on both sides of
+/* The most of a grid that one merge takes. */
+struct chunk_size {
+    size_t bytes, blocks;
+};
+
+/* Looks a little further for about a chunk of hot rows. No span that it finds has ids on both sides of
  * the sheet's `copied_below`. */
-bool spill_plan_step(struct sheet *sheet, const struct use_samples *uses, size_t chunk_bytes, int64_t now_ms,
-                     struct id_span *span);
+bool spill_plan_step(struct sheet *sheet, const struct use_samples *uses, struct chunk_size chunk,
+                     int64_t now_ms, struct id_span *span);

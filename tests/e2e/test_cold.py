@@ -5,7 +5,7 @@ import random
 import pytest
 
 from support.cold import ALL_COLD, cold, cold_counters, cold_files, freeze, wait_until_cold
-from support.folders import SMALL_SEGMENTS, fill_segments
+from support.folders import SMALL_SEGMENTS, fill_segments, snapshots
 from support.replication import follow, wait_in_step
 from support.resp import as_dict, encode
 from support.snapshots import field, wait_for_snapshot
@@ -233,6 +233,19 @@ def test_more_rows_than_fit_are_written_recovered_and_replicated(start_server):
     check(primary)
     check(primary.restart(kill=True))
     check(follow(start_server(*options), primary))
+
+
+def test_a_start_that_had_to_spill_saves_the_next_from_it(server, client):
+    dice = random.Random(1)
+    limit = field(client, "capacity_used") + 8_000_000
+    server.options += ["--maxmemory", limit, "--snapshot-after-log", "1mb"]
+    assert client("TABLE", "CREATE", "text:*", "TEXT") == "OK"
+    write_all(client, {b"text:%d" % id: dice.randbytes(900) for id in range(16_000)})
+    assert client("SAVE") == "OK"
+
+    server.restart()
+    wait_until(lambda: "Snapshot saved" in server.output, "it takes a snapshot by itself")
+    assert snapshots(server.dir)[-1].stat().st_size < 10_000_000
 
 
 def test_a_long_pipeline_is_read_no_faster_than_it_runs(client):

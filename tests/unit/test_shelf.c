@@ -172,7 +172,7 @@ static bool spill(struct world *world, bool disturbed)
     static const struct use_samples unused;
     struct id_span span;
     world->sheet.hands.resting_ms = 0;
-    while (!spill_plan_step(&world->sheet, &unused, CHUNK_BYTES, 1, &span)) {
+    while (!spill_plan_step(&world->sheet, &unused, (struct chunk_size){CHUNK_BYTES, SIZE_MAX}, 1, &span)) {
         if (world->sheet.hands.resting_ms)
             return false;
     }
