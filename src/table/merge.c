@@ -151,6 +151,9 @@ static bool keeps_block(struct merge *merge, const struct source *source)
     if (source->row > 0 || merge->rows.count > 0 || source->rows.count < BLOCK_ROWS ||
         bits_mask(source->block->columns) & ~source->columns)
         return false;
+    /* In a file, a block's base is its first id, which readers go by. */
+    if (source->block->base_id != source->rows.ids[0])
+        return false;
     uint64_t last_id = source->rows.ids[BLOCK_ROWS - 1];
     return source == &merge->hot
                ? !has_row_up_to(&merge->old, last_id)

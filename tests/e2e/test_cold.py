@@ -248,6 +248,17 @@ def test_a_start_that_had_to_spill_saves_the_next_from_it(server, client):
     assert snapshots(server.dir)[-1].stat().st_size < 10_000_000
 
 
+def test_a_block_that_has_lost_its_first_row_hides_no_cold_rows(client):
+    values = {b"n:%d" % id: b"%d" % id for id in range(10, 74)}
+    assert client("TABLE", "CREATE", "n:*") == "OK"
+    write_all(client, values)
+    freeze(client)
+    write_all(client, {b"n:%d" % id: 1 for id in (5, *range(1000, 1063))})
+    assert client("DEL", "n:5") == client("INCR", "n:1063") == 1
+    freeze(client)
+    assert_holds(client, values)
+
+
 def test_a_long_pipeline_is_read_no_faster_than_it_runs(client):
     keys = list(cold_counters(client))
     assert client("CONFIG", "SET", "client-query-buffer-limit", "1mb") == "OK"
