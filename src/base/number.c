@@ -1,5 +1,7 @@
 #include "base/number.h"
 
+#include "base/bits.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
@@ -85,8 +87,37 @@ bool bytes_to_i64(struct bytes text, int64_t *value)
     return true;
 }
 
+bool bytes_to_fraction(struct bytes text, unsigned most_digits, struct fraction *fraction)
+{
+    *fraction = (struct fraction){.negative = text.length > 0 && text.data[0] == '-'};
+    if (text.length - fraction->negative > most_digits + 1)
+        return false;
+    for (size_t i = fraction->negative; i < text.length; i++) {
+        if (is_digit(text.data[i])) {
+            fraction->digits = 10 * fraction->digits + (uint64_t)(text.data[i] - '0');
+            fraction->scale *= 10;
+        } else if (text.data[i] == '.' && fraction->scale == 0) {
+            fraction->scale = 1;
+        } else {
+            return false;
+        }
+    }
+    return fraction->scale >= 10;
+}
+
 bool bytes_to_long_double(struct bytes text, long double *value)
 {
+    int64_t integer;
+    struct fraction fraction;
+    if (bytes_to_i64(text, &integer)) {
+        *value = (long double)integer;
+        return true;
+    }
+    if (bytes_to_fraction(text, 18, &fraction)) {
+        *value = (fraction.negative ? -1.0L : 1.0L) * fraction.digits / fraction.scale;
+        return true;
+    }
+
     char copy[LONG_DOUBLE_TEXT_SIZE];
     if (text.length == 0 || text.length >= sizeof copy || isspace((unsigned char)text.data[0]))
         return false;
@@ -160,9 +191,34 @@ char *format_i64(char to[INTEGER_TEXT_SIZE], int64_t value)
     return format_large(to + 1, 0 - (uint64_t)value);
 }
 
+/* As "%.17Lf" does. NULL unless the value's whole part and its fraction each fit a word exactly. */
+static char *format_fixed(char *to, long double value)
+{
+    const uint64_t SCALE = 10 * HUNDRED_MILLION * HUNDRED_MILLION;
+    long double magnitude = fabsl(value);
+    if (!(magnitude < 0x1p62L))
+        return NULL;
+    uint64_t whole = (uint64_t)(int64_t)magnitude;
+    long double rest = (magnitude - whole) * 0x1p64L;
+    uint64_t fraction = (uint64_t)rest;
+    if (fraction != rest)
+        return NULL;
+
+    /* Rounds to the nearest, and a tie to even. */
+    uint128_t scaled = (uint128_t)fraction * SCALE;
+    uint64_t decimals = (uint64_t)((scaled + (uint64_t)INT64_MAX + (uint64_t)(scaled >> 64 & 1)) >> 64);
+    *to = '-';
+    char *point = format_u64(to + (value < 0), whole + decimals / SCALE);
+    char *end = format_u64(point, SCALE + decimals % SCALE);
+    *point = '.';
+    return end;
+}
+
 char *format_long_double(char to[LONG_DOUBLE_TEXT_SIZE], long double value)
 {
-    char *end = to + snprintf(to, LONG_DOUBLE_TEXT_SIZE, "%.17Lf", value);
+    char *end = format_fixed(to, value);
+    if (!end)
+        end = to + snprintf(to, LONG_DOUBLE_TEXT_SIZE, "%.17Lf", value);
     while (end[-1] == '0')
         end--;
     if (end[-1] == '.')

@@ -16,6 +16,16 @@ MUST_USE bool digits_to_u64(struct bytes digits, uint64_t *value);
 /* Accepts only the text that format_i64 would give: no sign but '-', no spaces, no "007", no "-0". */
 MUST_USE bool bytes_to_i64(struct bytes text, int64_t *value);
 
+/* `digits` over `scale`, a power of ten. Where a type holds both exactly, their quotient is rounded
+ * correctly. */
+struct fraction {
+    bool negative;
+    uint64_t digits, scale;
+};
+
+/* Accepts only such as "-12.5", with a digit after the point. `most_digits` is at most 18. */
+MUST_USE bool bytes_to_fraction(struct bytes text, unsigned most_digits, struct fraction *fraction);
+
 /* Accepts what strtold does, but not leading space, NaN, or a number out of range. */
 MUST_USE bool bytes_to_long_double(struct bytes text, long double *value);
 

@@ -21,33 +21,13 @@ struct decimal {
     int exponent;
 };
 
-/* Up to 15 digits and a power of ten are both exact as doubles, so their quotient is rounded correctly. */
-static bool parse_short_fraction(struct bytes text, double *score)
-{
-    bool negative = text.length > 0 && text.data[0] == '-';
-    uint64_t digits = 0, scale = 0;
-    if (text.length - negative > DBL_DIG + 1)
-        return false;
-    for (size_t i = negative; i < text.length; i++) {
-        if (is_digit(text.data[i])) {
-            digits = 10 * digits + (uint64_t)(text.data[i] - '0');
-            scale *= 10;
-        } else if (text.data[i] == '.' && scale == 0) {
-            scale = 1;
-        } else {
-            return false;
-        }
-    }
-    if (scale < 10)
-        return false;
-    *score = (negative ? -(double)digits : (double)digits) / (double)scale;
-    return true;
-}
-
 static NEVER_INLINE bool parse_slowly(struct bytes text, bool strictly, double *score)
 {
-    if (parse_short_fraction(text, score))
+    struct fraction fraction;
+    if (bytes_to_fraction(text, DBL_DIG, &fraction)) {
+        *score = (fraction.negative ? -1.0 : 1.0) * (double)fraction.digits / (double)fraction.scale;
         return true;
+    }
     char *copy = bytes_duplicate(text), *end;
     errno = 0;
     *score = strtod(copy, &end);

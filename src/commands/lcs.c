@@ -1,14 +1,18 @@
 #include "commands/lcs.h"
 
+#include "base/bits.h"
+
 struct options {
     bool length_only, ranges, range_lengths;
     int64_t shortest_range;
 };
 
-/* What the classic table comes down to for the way back: one bit a cell, where Redis keeps 32. */
+/* What the classic table comes down to for the way back: one bit a cell, where Redis keeps 32. The cell at
+ * (i, j) is clear if b[j] lengthens the subsequence that a[..i] shares with what precedes it. Where the two
+ * bytes differ, that is if dropping a[i] leaves more than dropping b[j]. */
 struct choices {
-    uint8_t *shorten_a; /* at (i, j): whether dropping a[i] leaves more than dropping b[j] */
-    size_t width;
+    uint64_t *cells; /* in strips of 64 columns, with a word for each row */
+    size_t height;
     size_t length; /* of the subsequence */
 };
 
@@ -31,21 +35,30 @@ static enum status parse_options(struct call *call, struct options *options)
     return STATUS_OK;
 }
 
+/* Crochemore, Iliopoulos, Pinzon and Reid's algorithm (2001), in which a row follows from the last by one
+ * addition. Each row passes its carry to the next strip. */
 static struct choices compare(struct bytes a, struct bytes b)
 {
-    struct choices choices = {memory_allocate_zeroed(a.length * b.length / 8 + 1), b.length};
-    uint32_t *row = memory_allocate_zeroed((b.length + 1) * sizeof *row);
-    for (size_t i = 0, cell = 0; i < a.length; i++) {
-        uint32_t diagonal = 0;
-        for (size_t j = 0; j < b.length; j++, cell++) {
-            uint32_t above = row[j + 1];
-            choices.shorten_a[cell / 8] |= (uint8_t)((above > row[j]) << cell % 8);
-            row[j + 1] = a.data[i] == b.data[j] ? diagonal + 1 : MAX(above, row[j]);
-            diagonal = above;
+    size_t strips = (b.length + 63) / 64;
+    struct choices choices = {memory_allocate(a.length * strips * sizeof(uint64_t) + 1), a.length};
+    bool *carries = memory_allocate_zeroed(a.length + 1);
+    uint64_t places[UINT8_MAX + 1] = {0}; /* of each byte in the strip */
+    for (size_t strip = 0; strip < strips; strip++) {
+        struct bytes part = bytes_head(bytes_slice(b, 64 * strip, b.length), 64);
+        for (size_t j = 0; j < part.length; j++)
+            places[(uint8_t)part.data[j]] |= (uint64_t)1 << j;
+        uint64_t row = UINT64_MAX;
+        for (size_t i = 0; i < a.length; i++) {
+            uint64_t matches = row & places[(uint8_t)a.data[i]];
+            uint128_t sum = (uint128_t)row + matches + carries[i];
+            carries[i] = sum >> 64;
+            choices.cells[strip * a.length + i] = row = (uint64_t)sum | (row ^ matches);
         }
+        choices.length += bits_count(~row);
+        for (size_t j = 0; j < part.length; j++)
+            places[(uint8_t)part.data[j]] = 0;
     }
-    choices.length = row[b.length];
-    memory_free(row);
+    memory_free(carries);
     return choices;
 }
 
@@ -55,11 +68,11 @@ static size_t previous_run(const struct choices *choices, struct bytes *a, struc
 {
     size_t run = 0;
     while (a->length > 0 && b->length > 0) {
-        size_t cell = (a->length - 1) * choices->width + b->length - 1;
-        bool matches = a->data[a->length - 1] == b->data[b->length - 1];
+        size_t i = a->length - 1, j = b->length - 1;
+        bool matches = a->data[i] == b->data[j];
         if (!matches && run > 0)
             break;
-        bool shorten_a = choices->shorten_a[cell / 8] >> cell % 8 & 1;
+        bool shorten_a = !(choices->cells[j / 64 * choices->height + i] >> j % 64 & 1);
         a->length -= matches || shorten_a;
         b->length -= matches || !shorten_a;
         run += matches;
@@ -121,6 +134,6 @@ enum status lcs_answer(struct call *call, struct bytes a, struct bytes b)
         reply_ranges(call->reply, &choices, &options, a, b);
     else
         reply_subsequence(call->reply, &choices, a, b);
-    memory_free(choices.shorten_a);
+    memory_free(choices.cells);
     return STATUS_OK;
 }

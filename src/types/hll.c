@@ -28,6 +28,9 @@ enum {
     JOIN_STEPS = 5,
 };
 
+typedef uint8_t ranks __attribute__((vector_size(16), aligned(1), may_alias));
+typedef uint64_t words __attribute__((vector_size(16), aligned(1), may_alias));
+
 #define EACH_BYTE(byte) (0x0101010101010101U * (byte))
 
 static ALWAYS_INLINE bool has_header(struct bytes text, char encoding)
@@ -275,19 +278,26 @@ static bool estimate(const unsigned tally[RANKS], uint64_t *count)
     return result < 0x1p63;
 }
 
-bool hll_count_registers(const uint8_t registers[HLL_REGISTERS], uint64_t *count)
+/* Sketches have few different ranks, so it is faster to look for each, with vectors, than to tally one by
+ * one. */
+HOT_PATH bool hll_count_registers(const uint8_t registers[HLL_REGISTERS], uint64_t *count)
 {
-    /* Neighbours mostly have the same rank, and would wait for each other's increments. */
-    uint16_t tallies[8][RANKS] = {0};
-    for (size_t i = 0; i < HLL_REGISTERS; i += COUNT_OF(tallies)) {
-        UNROLL
-        for (size_t j = 0; j < COUNT_OF(tallies); j++)
-            tallies[j][registers[i + j]]++;
-    }
+    enum {
+        /* No more for each lane than a byte can count. */
+        PART_SIZE = 128 * sizeof(ranks)
+    };
+
     unsigned tally[RANKS] = {0};
-    for (size_t j = 0; j < COUNT_OF(tallies); j++) {
-        for (size_t rank = 0; rank < RANKS; rank++)
-            tally[rank] += tallies[j][rank];
+    for (const uint8_t *part = registers; part < registers + HLL_REGISTERS; part += PART_SIZE) {
+        for (unsigned rank = 0, left = PART_SIZE; left > 0; rank++) {
+            ranks counts = {0};
+#pragma GCC unroll 8
+            for (size_t i = 0; i < PART_SIZE; i += sizeof(ranks))
+                counts -= (ranks)(*(const ranks *)(part + i) == (uint8_t)rank);
+            unsigned found = sum_of_bytes(((words)counts)[0]) + sum_of_bytes(((words)counts)[1]);
+            tally[rank] += found;
+            left -= found;
+        }
     }
     return estimate(tally, count);
 }
@@ -296,11 +306,24 @@ static ALWAYS_INLINE void unpack(uint8_t registers[HLL_REGISTERS], struct bytes 
 {
     /* Each load ends with the six bytes that it is for, so that none goes past the sketch. */
     const char *at = dense.data + HLL_HEADER_SIZE - 2;
-    for (size_t i = 0; i < HLL_REGISTERS; i += 8, at += 6) {
-        uint64_t word = load_u64(at) >> 16;
-        word = (word & 0xffffff) | (word >> 24) << 32;
-        word = (word & 0x00000fff00000fffU) | (word & 0x00fff00000fff000U) << 4;
-        save_u64(registers + i, (word & 0x003f003f003f003fU) | (word & 0x0fc00fc00fc00fc0U) << 2);
+    for (size_t i = 0; i < HLL_REGISTERS; i += sizeof(words), at += 12) {
+        words two = (words){load_u64(at), load_u64(at + 6)} >> 16;
+        two = (two & 0xffffff) | (two >> 24) << 32;
+        two = (two & 0x00000fff00000fffU) | (two & 0x00fff00000fff000U) << 4;
+        *(words *)(registers + i) = (two & 0x003f003f003f003fU) | (two & 0x0fc00fc00fc00fc0U) << 2;
+    }
+}
+
+/* Writes two bytes past the end. */
+static void pack(char *to, const uint8_t registers[HLL_REGISTERS])
+{
+    for (size_t i = 0; i < HLL_REGISTERS; i += sizeof(words), to += 12) {
+        words two = *(const words *)(registers + i);
+        two = (two & 0x003f003f003f003fU) | (two & 0x3f003f003f003f00U) >> 2;
+        two = (two & 0x00000fff00000fffU) | (two & 0x0fff00000fff0000U) >> 4;
+        two = (two & 0xffffff) | (two >> 32) << 24;
+        save_u64(to, two[0]);
+        save_u64(to + 6, two[1]);
     }
 }
 
@@ -345,6 +368,8 @@ static char *write_runs(char *to, const char *limit, const uint8_t registers[HLL
 {
     for (size_t first = 0, end = 0; first < HLL_REGISTERS; first = end) {
         unsigned rank = registers[first];
+        while (rank == 0 && end + 8 <= HLL_REGISTERS && load_u64(registers + end) == 0)
+            end += 8;
         while (end < HLL_REGISTERS && registers[end] == rank && (rank == 0 || end - first < MAX_RUN_LENGTH))
             end++;
         to = write_run(to, rank, (unsigned)(end - first));
@@ -363,9 +388,6 @@ struct bytes hll_encode(char room[HLL_MAX_SIZE], struct bytes old, const uint8_t
     room[ENCODING_AT] = end ? SPARSE : DENSE;
     if (end)
         return (struct bytes){room, (size_t)(end - room)};
-    struct bit_writer writer = {(uint8_t *)room + HLL_HEADER_SIZE};
-    for (size_t i = 0; i < HLL_REGISTERS; i++)
-        bit_writer_add(&writer, registers[i], RANK_BITS);
-    bit_writer_finish(&writer);
+    pack(room + HLL_HEADER_SIZE, registers);
     return (struct bytes){room, HLL_DENSE_SIZE};
 }

@@ -130,7 +130,8 @@ def getrange(dice):
 def lcs(dice):
     """The values are written first, because the cost is the product of their lengths."""
     def short_value():
-        return dice.choice([dice.integer(), "".join(dice.choices("abc1", k=dice.randrange(30)))])
+        return dice.choice([dice.integer(), "".join(dice.choices("abc1", k=dice.randrange(longest)))])
+    longest = dice.choice([30, 200])
     first, second = key(dice), key(dice)
     options = dice.options(["LEN"], ["IDX"], ["IDX"], ["WITHMATCHLEN"], ["MINMATCHLEN", dice.randint(-1, 3)])
     spoilers = [[], [], [], [Command("DEL", first)], [Command("DEL", second), Command("HSET", second, 1, 1)]]
