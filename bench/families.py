@@ -1,7 +1,7 @@
 """Every family of commands as cases: what is loaded, and what is then timed on it."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from bench.cases import PAYLOAD, Case, Group
@@ -173,11 +173,19 @@ def counter_hashes(rows: int) -> Group:
 
 
 def hashes(rows: int, members: Members) -> Group:
-    key, field, next = "hash:{id}", members.present, members.spell("next")
+    key, field = "hash:{id}", members.present
     load = f"HSET {key} {{repeat:{members.size}}} {members.spell('member')} {{count}}"
     return Group(f"hashes of {members.name}", members.keys(rows), (load,), (
         *hash_commands(key, field, members.spell("any"), "{number:1000}", members.all),
         write(f"HINCRBYFLOAT {key} {field} 0.25", work=2),
+        *whole_key("hash", "", 4 * members.all),
+    ))
+
+
+def timed_hashes(rows: int, members: Members) -> Group:
+    """Some of the fields get deadlines."""
+    key, field, next = "hash:{id}", members.present, members.spell("next")
+    return replace(hashes(rows, members), name=f"timed hashes of {members.name}", cases=(
         write(f"HEXPIRE {key} {HOUR} FIELDS 1 {next}", work=2),
         read(f"HTTL {key} FIELDS 1 {field}"),
         write(f"HGETEX {key} EX {2 * HOUR} FIELDS 1 {field}", work=2),
@@ -388,7 +396,7 @@ def others(rows: int) -> Group:
     ), setup=(*(("SCRIPT LOAD", script) for script in scripts), ("FUNCTION LOAD", LIBRARY)))
 
 
-COLLECTIONS = (hashes, lists, sets, sorted_sets, names, places, streams)
+COLLECTIONS = (hashes, timed_hashes, lists, sets, sorted_sets, names, places, streams)
 SMALL, LARGE = Members(20, are_texts=False), Members(1000, are_texts=True)
 
 

@@ -4,6 +4,7 @@
 #include "commands/call.h"
 #include "commands/families.h"
 #include "store/zset.h"
+#include "types/zset_pile.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -349,13 +350,14 @@ static void reply_matches(struct reply *reply, const struct search *search)
 
 static void store_matches(struct call *call, const struct search *search)
 {
-    struct entry *zset = zset_create(call->args[search->destination_at]);
+    struct zset_pile pile = {0};
     for (size_t i = 0; i < search->matches.count; i++) {
         struct match match = search->matches.items[i];
         if (search->stores_distance)
             match.item.score = match.distance_m / search->unit_m;
-        zset_set(&zset, match.item);
+        pile_append(&pile, match.item);
     }
+    struct entry *zset = pile_into_zset(&pile, call->args[search->destination_at]);
     store_zset_replace(call->store, call_key(call, search->destination_at), zset,
                        search->is_old_form ? EVENT_GEORADIUSSTORE : EVENT_GEOSEARCHSTORE);
     reply_integer(call->reply, (int64_t)search->matches.count);

@@ -187,6 +187,15 @@ static enum status store_result(struct call *call, const struct combination *com
     return reply_integer(call->reply, (int64_t)length);
 }
 
+/* Without a heading. Returns how many. */
+static size_t reply_sieved(struct reply *reply, struct sieve sieve)
+{
+    size_t count = 0;
+    for (struct set_batch batch; sieve_next(&sieve, &batch); count += batch.count)
+        reply_batch(reply, &batch);
+    return count;
+}
+
 static enum status drain(struct call *call, const struct combination *combination, struct sieve sieve)
 {
     struct set_batch batch;
@@ -202,13 +211,17 @@ static enum status drain(struct call *call, const struct combination *combinatio
             count += batch.count;
         return reply_integer(call->reply, (int64_t)MIN(count, combination->limit));
     }
-    for (; sieve_next(&sieve, &batch); count += batch.count)
-        reply_batch(call->reply, &batch);
-    return reply_heading_at(call->reply, start, reply_set, count);
+    return reply_heading_at(call->reply, start, reply_set, reply_sieved(call->reply, sieve));
 }
 
 static enum status unite(struct call *call, const struct combination *combination, const struct entry *sets[])
 {
+    if (combination->outlet == TO_REPLY && set_union_wants_sieves(sets, combination->count)) {
+        size_t start = reply_length(call->reply), count = 0;
+        for (size_t i = 0; i < combination->count; i++)
+            count += reply_sieved(call->reply, sieve_difference(sets + i, combination->count - i));
+        return reply_heading_at(call->reply, start, reply_set, count);
+    }
     struct entry *result = set_union(sets, combination->count, call->args[1]);
     if (combination->outlet == TO_KEY)
         return store_result(call, combination, result);

@@ -350,7 +350,7 @@ static enum status zscan(struct call *call)
     struct cursor cursor = {options.cursor};
     struct scanner scanner = {call->reply, options.pattern};
     size_t start = reply_length(call->reply);
-    zset_walk(zset, &cursor, options.count, scan_item, &scanner);
+    zset_scan(zset, &cursor, options.count, scan_item, &scanner);
     return reply_scan_heading_at(call->reply, start, cursor.done ? 0 : cursor.position, 2 * scanner.matches);
 }
 

@@ -3,9 +3,14 @@
 #include "commands/families.h"
 #include "commands/zset_reply.h"
 #include "store/set.h"
+#include "types/zset_pile.h"
 
 #include <math.h>
 #include <stdlib.h>
+
+enum {
+    SEARCHES_BEFORE_COPY = 64
+};
 
 enum operation {
     UNION,
@@ -29,6 +34,10 @@ struct source {
     const struct entry *value; /* NULL if the key is missing */
     size_t length, argument;
     double weight;
+
+    /* A set that is slow to search is copied here, once it has been searched often enough to pay for that. */
+    struct zset_pile *copy;
+    size_t searches;
 };
 
 struct combination {
@@ -41,8 +50,8 @@ struct combination {
     struct source *sources;
     size_t source_count;
     const struct source *current; /* whose members are being visited */
-    struct entry *result;         /* NULL if they are only counted */
-    size_t count;
+    struct zset_pile result;
+    size_t count; /* in its place, for TO_COUNT */
 };
 
 static enum status find_sources(struct call *call, size_t first, struct combination *combination)
@@ -104,14 +113,34 @@ static enum status read_options(struct call *call, size_t first, struct combinat
     return STATUS_OK;
 }
 
-static bool source_find(const struct source *source, struct zset_member member, double *score)
+static void put_in_pile(void *pile, struct zset_item item)
 {
-    if (source->value && entry_type(source->value) == TYPE_SET) {
+    pile_put(pile, item);
+}
+
+static bool find_in_pile(const struct zset_pile *pile, struct zset_member member, double *score)
+{
+    const double *found = pile_find(pile, member);
+    *score = found ? *found : 0;
+    return found;
+}
+
+static bool source_find(struct source *source, struct zset_member member, double *score)
+{
+    if (source->copy)
+        return find_in_pile(source->copy, member, score);
+    if (!source->value)
+        return false;
+    if (entry_type(source->value) == TYPE_SET) {
         char room[INTEGER_TEXT_SIZE];
         bool found;
         set_probe(source->value, (struct bytes[]){zset_member_bytes(member, room)}, 1, &found);
         *score = 1;
         return found;
+    }
+    if (++source->searches == SEARCHES_BEFORE_COPY && zset_is_searched_in_turn(source->value)) {
+        source->copy = memory_allocate_zeroed(sizeof *source->copy);
+        zset_visit(source->value, 0, source->length, false, put_in_pile, source->copy);
     }
     struct zset_lookup lookup;
     if (!zset_find(source->value, member, &lookup))
@@ -166,11 +195,10 @@ static double aggregate(enum aggregate how, double total, double score)
 static void unite(void *context, struct zset_item item)
 {
     struct combination *combination = context;
-    struct zset_lookup total;
-    double score = zero_if_nan(item.score * combination->current->weight);
-    if (zset_find(combination->result, item.member, &total))
-        score = aggregate(combination->aggregate, total.score, score);
-    zset_put(&combination->result, &total, score);
+    item.score = zero_if_nan(item.score * combination->current->weight);
+    double *total = pile_put(&combination->result, item);
+    if (total)
+        *total = aggregate(combination->aggregate, *total, item.score);
 }
 
 static void intersect(void *context, struct zset_item item)
@@ -182,8 +210,8 @@ static void intersect(void *context, struct zset_item item)
             return;
         total = aggregate(combination->aggregate, total, score * combination->sources[i].weight);
     }
-    if (combination->result)
-        zset_set(&combination->result, (struct zset_item){item.member, total});
+    if (combination->outlet != TO_COUNT)
+        pile_append(&combination->result, (struct zset_item){item.member, total});
     else if (!has_enough(combination))
         combination->count++;
 }
@@ -195,36 +223,25 @@ static void subtract(void *context, struct zset_item item)
         if (source_find(&combination->sources[i], item.member, &(double){0}))
             return;
     }
-    zset_set(&combination->result, item);
+    pile_append(&combination->result, item);
 }
 
-static void strike_out(void *context, struct zset_item item)
-{
-    struct combination *combination = context;
-    struct zset_lookup lookup;
-    if (zset_find(combination->result, item.member, &lookup))
-        zset_remove(&combination->result, &lookup);
-}
-
-static void copy_in(void *context, struct zset_item item)
-{
-    zset_set(&((struct combination *)context)->result, item);
-}
-
-/* Asks the others about each member of the first; or, if they are many and small, strikes theirs from a copy.
- */
+/* Asks the others about each member of the first; or, if they are many and small, their union. */
 static void compute_difference(struct combination *combination)
 {
-    const struct source *sources = combination->sources;
-    size_t all_members = 0;
-    for (size_t i = 0; i < combination->source_count; i++)
+    struct source *sources = combination->sources;
+    size_t all_members = 0, count = combination->source_count;
+    for (size_t i = 0; i < count; i++)
         all_members += sources[i].length;
-    if (sources[0].length * combination->source_count <= 4 * all_members) {
-        visit_source(&sources[0], subtract, combination);
-        return;
+    if (sources[0].length * count > 4 * all_members) {
+        for (size_t i = 1; i < count; i++)
+            visit_source(&sources[i], unite, combination);
+        sources[1].copy = memcpy(memory_allocate(sizeof combination->result), &combination->result,
+                                 sizeof combination->result);
+        combination->result = (struct zset_pile){0};
+        combination->source_count = 2;
     }
-    for (size_t i = 0; i < combination->source_count; i++)
-        visit_source(&sources[i], i == 0 ? copy_in : strike_out, combination);
+    visit_source(&sources[0], subtract, combination);
 }
 
 static int compare_sources(const void *first, const void *second)
@@ -255,23 +272,23 @@ static enum status run(struct call *call, size_t first_key, struct combination *
 {
     TRY(find_sources(call, first_key, combination));
     TRY(read_options(call, first_key + combination->source_count, combination));
-    if (combination->outlet != TO_COUNT)
-        combination->result = zset_create(combination->outlet == TO_KEY ? call->args[1] : BYTES(""));
     compute(combination);
+    if (combination->outlet == TO_COUNT)
+        return reply_integer(call->reply, (int64_t)combination->count);
 
-    size_t count = combination->result ? zset_length(combination->result) : combination->count;
+    struct zset_pile *result = &combination->result;
+    size_t count = result->items.count;
     if (combination->outlet == TO_REPLY) {
-        enum layout layout = layout_for(call->reply, combination->with_scores);
-        reply_members_heading(call->reply, layout, count);
-        reply_ranks(call->reply, layout, combination->result, (struct rank_range){0, count});
-        store_zset_discard(call->store, combination->result);
+        pile_sort(result);
+        reply_items(call->reply, layout_for(call->reply, combination->with_scores), result->items.items,
+                    count);
+        pile_free(result);
         return STATUS_OK;
     }
     static const enum event EVENTS[] = {
         [UNION] = EVENT_ZUNIONSTORE, [INTERSECTION] = EVENT_ZINTERSTORE, [DIFFERENCE] = EVENT_ZDIFFSTORE};
-    if (combination->outlet == TO_KEY)
-        store_zset_replace(call->store, call_key(call, 1), combination->result,
-                           EVENTS[combination->operation]);
+    store_zset_replace(call->store, call_key(call, 1), pile_into_zset(result, call->args[1]),
+                       EVENTS[combination->operation]);
     return reply_integer(call->reply, (int64_t)count);
 }
 
@@ -287,8 +304,13 @@ static enum status combine(struct call *call, enum operation operation, enum out
         return STATUS_SYNTAX;
 
     struct combination combination = {operation, outlet, .source_count = (size_t)keys};
-    combination.sources = memory_allocate(combination.source_count * sizeof(struct source));
+    combination.sources = memory_allocate_zeroed(combination.source_count * sizeof(struct source));
     enum status status = run(call, first_key, &combination);
+    for (size_t i = 0; i < combination.source_count; i++) {
+        if (combination.sources[i].copy)
+            pile_free(combination.sources[i].copy);
+        memory_free(combination.sources[i].copy);
+    }
     memory_free(combination.sources);
     return status;
 }

@@ -3,6 +3,7 @@
 #include "base/score.h"
 #include "commands/families.h"
 #include "commands/zset_reply.h"
+#include "types/zset_pile.h"
 
 enum measure {
     BY_RANK,
@@ -182,11 +183,6 @@ static enum status zrevrangebylex(struct call *call)
     return list_range(call, BY_TEXT, true, 0);
 }
 
-static void copy_item(void *result, struct zset_item item)
-{
-    zset_set(result, item);
-}
-
 static enum status zrangestore(struct call *call)
 {
     struct range range = {.limit = -1};
@@ -194,9 +190,10 @@ static enum status zrangestore(struct call *call)
     const struct entry *source;
     TRY(store_read_zset(call->store, call_key(call, 2), &source));
     struct rank_range ranks = ranks_of(source, &range);
-    struct entry *result = zset_create(call->args[1]);
-    zset_visit(source, ranks.first, ranks.count, false, copy_item, &result);
-    store_zset_replace(call->store, call_key(call, 1), result, EVENT_ZRANGESTORE);
+    struct zset_pile pile = {0};
+    zset_visit(source, ranks.first, ranks.count, false, pile_append, &pile);
+    store_zset_replace(call->store, call_key(call, 1), pile_into_zset(&pile, call->args[1]),
+                       EVENT_ZRANGESTORE);
     return reply_integer(call->reply, (int64_t)ranks.count);
 }
 

@@ -36,6 +36,14 @@ static inline void list_item(void *context, struct zset_item item)
         reply_score(lister->reply, item.score);
 }
 
+enum status reply_items(struct reply *reply, enum layout layout, const struct zset_item items[], size_t count)
+{
+    reply_members_heading(reply, layout, count);
+    for (size_t i = 0; i < count; i++)
+        list_item(&(struct lister){reply, layout}, items[i]);
+    return STATUS_OK;
+}
+
 enum status reply_ranks(struct reply *reply, enum layout layout, const struct entry *zset,
                         struct rank_range ranks)
 {

@@ -27,6 +27,10 @@ static inline enum status reply_members_heading(struct reply *reply, enum layout
     return reply_array(reply, layout == LAYOUT_FLAT ? 2 * count : count);
 }
 
+/* That heading, and the elements. */
+enum status reply_items(struct reply *reply, enum layout layout, const struct zset_item items[],
+                        size_t count);
+
 /* Some members that lie side by side. */
 struct rank_range {
     size_t first, count;

@@ -49,8 +49,11 @@ static bool put_deadlines(struct store *store, struct key *key, const struct byt
     if (store->records && changed)
         record_finish(store->records);
     change_moved(key, hash);
-    if (hash_earliest_deadline_ms(hash) != earliest_ms)
-        field_expiry_schedule(key, hash_earliest_deadline_ms(hash));
+    /* A deadline that is put off leaves the agenda as it is: a look in vain costs less than a move each time.
+     */
+    int64_t next_ms = hash_earliest_deadline_ms(hash);
+    if (next_ms != earliest_ms && (next_ms < earliest_ms || earliest_ms == DEADLINE_NONE))
+        field_expiry_schedule(key, next_ms);
     return changed;
 }
 
@@ -154,9 +157,12 @@ void field_expiry_step(struct store *store, struct database *database, struct ex
     /* Looking it up removes a hash that has nothing else. */
     if (store_find(store, &key) != TYPE_NONE) {
         size_t due = MIN(hash_count_due(key_entry(&key), store->now_ms), STEP_FIELDS);
-        for (size_t bytes = 0; due > 0 && bytes < STEP_BYTES; due--, bytes += name.length + field.length)
+        for (size_t i = 0, bytes = 0; i < due && bytes < STEP_BYTES; i++, bytes += name.length + field.length)
             remove_field(store, &key, copy_first(timed_hash_of(key_entry(&key))->deadlines, &field));
-        announce_removal(store, &key);
+        if (due > 0)
+            announce_removal(store, &key);
+        else
+            field_expiry_schedule(&key, hash_earliest_deadline_ms(key_entry(&key)));
     }
     store_end_group(store);
     yield->examined++;

@@ -4,7 +4,7 @@
  * that has only such fields counts as an expired key. A write first removes those of them that it names. The
  * rest go in the background, where an agenda says which hashes are due. Removal is always a record.
  *
- * Invariant: a database's agenda has each hash with a field deadline, scored by the earliest. */
+ * Invariant: a database's agenda has each hash with a field deadline, scored no later than the earliest. */
 #pragma once
 
 #include "store/expiry.h"

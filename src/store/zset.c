@@ -3,7 +3,6 @@
 #include "store/change.h"
 #include "store/collection.h"
 #include "store/zset_record.h"
-#include "types/value.h"
 
 #include <math.h>
 
@@ -137,14 +136,8 @@ void store_zset_replace(struct store *store, struct key *key, struct entry *zset
         change_replace(store, key, zset, event);
         return;
     }
-    store_zset_discard(store, zset);
+    entry_free(zset);
     store_delete(store, key);
-}
-
-void store_zset_discard(struct store *store, struct entry *zset)
-{
-    if (value_free_some(zset))
-        VECTOR_PUSH(&store->dead_values, zset);
 }
 
 static void emit_item(void *writer, struct zset_item item)

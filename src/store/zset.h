@@ -52,6 +52,3 @@ void store_zset_delete_ranks(struct store *store, struct key *key, size_t first,
 /* Makes a sorted set, which was created with the key's name, its value in place of any other. An empty one
  * deletes the key. The set becomes the store's. */
 void store_zset_replace(struct store *store, struct key *key, struct entry *zset, enum event event);
-
-/* Frees a sorted set that is no key's value; a large one in the background. */
-void store_zset_discard(struct store *store, struct entry *zset);

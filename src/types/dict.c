@@ -160,11 +160,11 @@ static void set_routes(struct dict *dict, uint64_t position, struct dict_route r
         dict->directory[first + i] = route;
 }
 
-/* Makes the segment of `position` from slots in order, and leaves it two thirds full. */
-static void build_segment(struct dict *dict, uint64_t position, unsigned depth, const dict_slot slots[],
-                          size_t count)
+/* Makes the segment of `position` from slots in order. `expected` entries will leave it two thirds full. */
+static void build_segment_for(struct dict *dict, uint64_t position, unsigned depth, const dict_slot slots[],
+                              size_t count, size_t expected)
 {
-    size_t homes = MIN(MAX(count + count / 2 + 2, MIN_HOMES), MAX_HOMES), end = 0;
+    size_t homes = MIN(MAX(expected + expected / 2 + 2, MIN_HOMES), MAX_HOMES), end = 0;
     for (size_t i = 0; i < count; i++)
         end = MAX(end, home_of(slots[i] >> TAG_SHIFT, homes)) + 1;
     size_t size = segment_size(MAX(homes, end + 1) + MIN(homes / 4, OVERFLOW_SLOTS) + PROBE_SLOTS);
@@ -178,6 +178,12 @@ static void build_segment(struct dict *dict, uint64_t position, unsigned depth, 
     }
     dict->table_bytes += bulk_footprint(size);
     set_routes(dict, position, (struct dict_route){(uintptr_t)segment, homes, depth});
+}
+
+static void build_segment(struct dict *dict, uint64_t position, unsigned depth, const dict_slot slots[],
+                          size_t count)
+{
+    build_segment_for(dict, position, depth, slots, count, count);
 }
 
 static void free_segment(struct dict *dict, struct segment *segment)
@@ -255,20 +261,24 @@ static NEVER_INLINE void rebuild(struct dict *dict, uint64_t position)
         build_segment(dict, position, route.depth, slots, count);
 }
 
-static void start(struct dict *dict, uint64_t hash)
+static void start(struct dict *dict, uint64_t hash, size_t expected)
 {
     uint64_t seed = hash ^ (uintptr_t)dict;
-    *dict = (struct dict){.directory = memory_allocate(sizeof *dict->directory),
+    unsigned depth = bits_needed(expected / (MAX_HOMES * 2 / 3));
+    size_t size = sizeof *dict->directory << depth;
+    *dict = (struct dict){.directory = memory_allocate(size),
                           .salt = random_next(&seed) | 1,
-                          .table_bytes = sizeof *dict->directory};
-    build_segment(dict, 0, 0, NULL, 0);
+                          .table_bytes = size,
+                          .depth = depth};
+    for (uint64_t i = 0; i >> depth == 0; i++)
+        build_segment_for(dict, i << 1 << (63 - depth), depth, NULL, 0, expected >> depth);
 }
 
 dict_slot *dict_insert(struct dict *dict, struct entry *entry, uint64_t hash)
 {
     ASSERT((uintptr_t)entry >> 48 == 0);
-    if (dict->count == 0)
-        start(dict, hash);
+    if (!dict->directory)
+        start(dict, hash, 0);
     for (uint64_t position = hash * dict->salt;; rebuild(dict, position)) {
         struct dict_route route = route_of(dict, position);
         struct segment *segment = segment_of(route);
@@ -295,6 +305,25 @@ bool dict_add_key(struct dict *dict, struct bytes key)
     if (is_new)
         dict_insert(dict, entry_create(key, TYPE_NONE, BYTES(""), DEADLINE_NONE), hash);
     return is_new;
+}
+
+struct dict dict_copy(const struct dict *dict)
+{
+    struct dict copy = {0};
+    if (dict->count > 0)
+        start(&copy, dict->salt, dict->count);
+    struct entry *entries[DICT_STEP_SLOTS];
+    for (struct cursor cursor = {0}; !cursor.done;) {
+        uint64_t hashes[DICT_STEP_SLOTS];
+        size_t count = dict_next_entries(dict, &cursor, DICT_STEP_WANTED, entries);
+        for (size_t i = 0; i < count; i++)
+            dict_prefetch_slot(&copy, hashes[i] = digest_keyed(entry_key(entries[i])));
+        for (size_t i = 0; i < count; i++) {
+            size_t size = entry_size(entries[i]);
+            dict_insert(&copy, memcpy(bulk_allocate(size), entries[i], size), hashes[i]);
+        }
+    }
+    return copy;
 }
 
 static bool merge(struct dict *dict, uint64_t position, unsigned depth)

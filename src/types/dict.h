@@ -64,6 +64,9 @@ dict_slot *dict_insert(struct dict *dict, struct entry *entry, uint64_t hash);
 /* For a dict that is a set: adds an entry with no value, unless the key is there. Returns whether it did. */
 bool dict_add_key(struct dict *dict, struct bytes key);
 
+/* With copies of the entries, whose values point to nothing. */
+struct dict dict_copy(const struct dict *dict);
+
 /* The entry becomes the caller's. */
 struct entry *dict_remove(struct dict *dict, dict_slot *slot, uint64_t hash);
 

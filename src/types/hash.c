@@ -24,7 +24,8 @@ static ALWAYS_INLINE const struct entry *fields_of(const struct entry *hash)
     return UNLIKELY(entry_encoding(hash) == HASH_TIMED) ? timed_hash_of(hash)->fields : hash;
 }
 
-struct dict *hash_dict(const struct entry *hash)
+/* NULL unless the hash is one. */
+static struct dict *hash_dict(const struct entry *hash)
 {
     return entry_encoding(hash) == HASH_DICT ? entry_object(hash) : NULL;
 }

@@ -38,6 +38,3 @@ size_t hash_next(const struct entry *hash, struct cursor *cursor, size_t wanted,
 
 /* The hash is not empty. */
 struct hash_pair hash_random(const struct entry *hash, uint64_t *random_state);
-
-/* The dict of a hash that is one, else NULL. */
-struct dict *hash_dict(const struct entry *hash);

@@ -1,19 +1,12 @@
 #include "types/lineup.h"
 
 #include "base/memory.h"
+#include "base/search.h"
 
 /* How many names come before this one. */
 static size_t rank_of(const struct lineup *lineup, struct bytes name)
 {
-    size_t low = 0;
-    for (size_t high = lineup->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (bytes_compare(lineup->by_name[middle]->name, name) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return SEARCH_FIRST(i, lineup->count, bytes_compare(lineup->by_name[i]->name, name) < 0);
 }
 
 void *lineup_find(const struct lineup *lineup, struct bytes name)

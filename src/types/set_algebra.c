@@ -5,6 +5,10 @@
 
 #include <stdlib.h>
 
+enum {
+    PROBES_PER_ADDITION = 4
+};
+
 static size_t length_of(const struct entry *set)
 {
     return set ? set_length(set) : 0;
@@ -70,14 +74,19 @@ bool sieve_next(struct sieve *sieve, struct set_batch *batch)
 
 bool set_difference_wants_union(const struct entry *const sets[], size_t count)
 {
-    enum {
-        PROBES_PER_ADDITION = 4
-    };
-
     size_t additions = 0;
     for (size_t i = 1; i < count; i++)
         additions += length_of(sets[i]);
     return count > 2 && length_of(sets[0]) * (count - 2) > PROBES_PER_ADDITION * additions;
+}
+
+bool set_union_wants_sieves(const struct entry *const sets[], size_t count)
+{
+    /* A union of small sets of integers comes in order, as in Redis. */
+    bool any_is_large = false;
+    for (size_t i = 0; i < count; i++)
+        any_is_large |= sets[i] && set_large(sets[i]);
+    return any_is_large && count <= PROBES_PER_ADDITION;
 }
 
 struct entry *set_union(const struct entry *const sets[], size_t count, struct bytes key)

@@ -30,5 +30,8 @@ bool sieve_next(struct sieve *sieve, struct set_batch *batch);
 /* Whether the difference is found sooner by uniting all sets but the first than by asking each of them. */
 bool set_difference_wants_union(const struct entry *const sets[], size_t count);
 
+/* Whether a union is best listed without being made: as each set's difference from those after it. */
+bool set_union_wants_sieves(const struct entry *const sets[], size_t count);
+
 /* A new set, with the given key and no deadline. */
 struct entry *set_union(const struct entry *const sets[], size_t count, struct bytes key);

@@ -297,9 +297,7 @@ static void append_block(struct grid *grid, struct block *block)
 struct large_set *large_set_copy(const struct large_set *set)
 {
     struct large_set *copy = large_set_create();
-    struct set_batch batch;
-    for (struct cursor cursor = {0}; next_texts(set, &cursor, DICT_STEP_WANTED, &batch);)
-        large_set_add(copy, batch.texts, batch.count);
+    copy->texts = dict_copy(&set->texts);
     const struct block *block;
     for (struct cursor cursor = {0}; (block = grid_next(&set->ids, &cursor, &(unsigned){0}));)
         append_block(&copy->ids, memcpy(bulk_allocate(block_size(block)), block, block_size(block)));

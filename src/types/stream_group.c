@@ -1,5 +1,7 @@
 #include "types/stream_group.h"
 
+#include "base/search.h"
+
 enum {
     SHEAF_BYTES = 1280
 };
@@ -16,15 +18,7 @@ static ALWAYS_INLINE size_t offset_of(const struct sheaf *sheaf, size_t row_size
 {
     if (id_at(sheaf, sheaf->size - row_size) < id)
         return sheaf->size;
-    size_t low = 0;
-    for (size_t high = sheaf->size / row_size - 1; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (id_at(sheaf, middle * row_size) < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low * row_size;
+    return row_size * SEARCH_FIRST(i, sheaf->size / row_size - 1, id_at(sheaf, i * row_size) < id);
 }
 
 static ALWAYS_INLINE void *row_from(const struct rack *rack, size_t row_size, stream_id id)

@@ -142,17 +142,8 @@ size_t dict_value_memory(const struct entry *entry)
 
 void *dict_value_copy(const struct entry *entry)
 {
-    struct dict *copy = memory_allocate_zeroed(sizeof *copy);
-    struct entry *members[DICT_STEP_SLOTS];
-    for (struct cursor cursor = {0}; !cursor.done;) {
-        size_t count = dict_next_entries(entry_object(entry), &cursor, DICT_STEP_WANTED, members);
-        for (size_t i = 0; i < count; i++) {
-            struct bytes key = entry_key(members[i]);
-            dict_insert(copy,
-                        entry_create(key, entry_type(members[i]), entry_value(members[i]), DEADLINE_NONE),
-                        digest_keyed(key));
-        }
-    }
+    struct dict *copy = memory_allocate(sizeof *copy);
+    *copy = dict_copy(entry_object(entry));
     return copy;
 }
 

@@ -18,13 +18,17 @@ struct zset {
     struct zindex *index; /* in bulk memory too, or NULL */
 };
 
-static const struct page EMPTY_PAGE = {.size = sizeof(struct page)};
+static struct entry *create_packed(struct bytes key, const struct page *page)
+{
+    struct entry *entry =
+        entry_create(key, TYPE_ZSET, (struct bytes){&(char){ZSET_PACKED}, 1}, DEADLINE_NONE);
+    memcpy(entry_splice(&entry, 1, 0, page->size), page, page->size);
+    return entry;
+}
 
 struct entry *zset_create(struct bytes key)
 {
-    char value[1 + sizeof EMPTY_PAGE] = {ZSET_PACKED};
-    memcpy(value + 1, &EMPTY_PAGE, sizeof EMPTY_PAGE);
-    return entry_create(key, TYPE_ZSET, (struct bytes){value, sizeof value}, DEADLINE_NONE);
+    return create_packed(key, &(struct page){.size = sizeof(struct page)});
 }
 
 static bool is_large(const struct entry *entry)
@@ -165,30 +169,88 @@ static void put_in_tree(struct zset *zset, struct zset_lookup *lookup, double sc
         ztree_insert(&zset->tree, &row);
 }
 
-static struct zset *create_object(const struct page *page)
+static struct zset *create_object(struct ztree tree, struct zindex *index)
 {
     struct zset *zset = bulk_allocate(sizeof *zset);
-    *zset = (struct zset){ztree_of_page(page_copy(page, NULL, 0, page->rows))};
+    *zset = (struct zset){tree, index};
     return zset;
 }
 
-static void add_new(void *object, struct zset_item item)
+struct builder {
+    struct zindex *index; /* or NULL */
+    struct ztree_builder tree;
+};
+
+static void builder_start(struct builder *builder, bool with_index)
 {
-    struct zset *zset = object;
-    struct zset_lookup lookup;
-    lookup.member = zset_member_normal(item.member);
-    lookup.found = zset->index && zindex_find(zset->index, lookup.member, &lookup.in_index, &lookup.score);
-    lookup.tag = page_tag(lookup.member);
-    put_in_tree(zset, &lookup, item.score);
+    builder->index =
+        with_index ? memset(bulk_allocate(sizeof(struct zindex)), 0, sizeof(struct zindex)) : NULL;
+    ztree_builder_start(&builder->tree);
+}
+
+static ALWAYS_INLINE struct page_row row_of(struct zset_item item)
+{
+    struct zset_member member = zset_member_normal(item.member);
+    return (struct page_row){score_order(item.score), member, .tag = page_tag(member)};
+}
+
+static void builder_add(void *context, struct zset_item item)
+{
+    struct builder *builder = context;
+    struct page_row row = row_of(item);
+    if (builder->index) {
+        struct zindex_place place;
+        zindex_find(builder->index, row.member, &place, &(double){0});
+        const struct entry *entry = zindex_put(builder->index, row.member, &place, item.score);
+        row.shared = is_shared(row.member) ? entry : NULL;
+    }
+    ztree_builder_add(&builder->tree, &row);
+}
+
+static struct zset *builder_finish(struct builder *builder)
+{
+    return create_object(ztree_builder_finish(&builder->tree), builder->index);
 }
 
 static struct zset *rebuild(const struct entry *entry, bool with_index)
 {
-    struct zset *zset = create_object(&EMPTY_PAGE);
-    if (with_index)
-        zset->index = memset(bulk_allocate(sizeof *zset->index), 0, sizeof *zset->index);
-    zset_visit(entry, 0, zset_length(entry), false, add_new, zset);
-    return zset;
+    struct builder builder;
+    builder_start(&builder, with_index);
+    zset_visit(entry, 0, zset_length(entry), false, builder_add, &builder);
+    return builder_finish(&builder);
+}
+
+static bool needs_index(struct zset_member member)
+{
+    return member.data && member.length > PAGE_MAX_TEXT;
+}
+
+static struct entry *build_packed(struct bytes key, const struct zset_item items[], unsigned count)
+{
+    struct page_row rows[PAGE_ROWS];
+    for (unsigned i = 0; i < count; i++)
+        rows[i] = row_of(items[i]);
+    struct page *page = page_create(rows, count);
+    struct entry *entry = create_packed(key, page);
+    page_free(page);
+    return entry;
+}
+
+struct entry *zset_build(struct bytes key, const struct zset_item items[], size_t count)
+{
+    bool with_index = count > MAX_UNINDEXED;
+    for (size_t i = 0; i < count && !with_index; i++)
+        with_index = needs_index(items[i].member);
+    if (count <= PAGE_ROWS && !with_index)
+        return count ? build_packed(key, items, (unsigned)count) : zset_create(key);
+
+    struct builder builder;
+    builder_start(&builder, with_index);
+    for (size_t i = 0; i < count; i++)
+        builder_add(&builder, items[i]);
+    struct entry *entry = entry_create(key, TYPE_ZSET, BYTES(""), DEADLINE_NONE);
+    entry_set_object(&entry, ZSET_TREE, builder_finish(&builder));
+    return entry;
 }
 
 static bool free_some(struct entry *entry)
@@ -235,11 +297,12 @@ void zset_put(struct entry **zset, struct zset_lookup *lookup, double score)
         score = 0; /* not -0 */
     if (!lookup->found && !index_of(*zset)) {
         size_t length = zset_length(*zset);
-        if (length == MAX_UNINDEXED || (lookup->member.data && lookup->member.length > PAGE_MAX_TEXT)) {
+        if (length == MAX_UNINDEXED || needs_index(lookup->member)) {
             add_index(zset);
             zset_find(*zset, lookup->member, lookup);
         } else if (length == PAGE_ROWS && !is_large(*zset)) {
-            entry_set_object(zset, ZSET_TREE, create_object(packed_page(*zset)));
+            struct page *page = page_copy(packed_page(*zset), NULL, 0, PAGE_ROWS);
+            entry_set_object(zset, ZSET_TREE, create_object(ztree_of_page(page), NULL));
         }
     }
     ASSERT(*zset);
@@ -247,13 +310,6 @@ void zset_put(struct entry **zset, struct zset_lookup *lookup, double score)
         put_in_tree(entry_object(*zset), lookup, score);
     else
         put_in_page(zset, lookup, score);
-}
-
-void zset_set(struct entry **zset, struct zset_item item)
-{
-    struct zset_lookup lookup;
-    zset_find(*zset, item.member, &lookup);
-    zset_put(zset, &lookup, item.score);
 }
 
 void zset_remove(struct entry **zset, struct zset_lookup *lookup)
@@ -300,6 +356,48 @@ void zset_walk(const struct entry *zset, struct cursor *cursor, size_t wanted, z
     }
     zset_visit(zset, 0, zset_length(zset), false, visit, context);
     cursor->done = true;
+}
+
+bool zset_is_searched_in_turn(const struct entry *zset)
+{
+    return is_large(zset) && !index_of(zset);
+}
+
+/* Visits the members whose tags are among `width` from `first` on. */
+static void visit_tags(const struct ztree *tree, unsigned first, unsigned width, zset_visitor *visit,
+                       void *context)
+{
+    ztree_prefetch_pages(tree, true);
+    struct ztree_place place;
+    for (uint64_t rank = 0; rank < tree->root.count; rank += place.branches[0]->count) {
+        ztree_seek_rank(tree, rank, &place);
+        const struct page *page = ztree_page(&place);
+        for (unsigned row = 0, rows = page->rows; row < rows; row++) {
+            struct zset_item item;
+            if (LIKELY(page_tags(page)[row] - first >= width))
+                continue;
+            page_read(page, row, 1, &item);
+            visit(context, item);
+        }
+    }
+}
+
+void zset_scan(const struct entry *zset, struct cursor *cursor, size_t wanted, zset_visitor *visit,
+               void *context)
+{
+    /* A tree with no index goes by its tags, at positions past any index's. If it gains one, it starts over.
+     */
+    const uint64_t TAGS = UINT16_MAX + 1, FIRST_TAG = ((uint64_t)1 << 53) - TAGS;
+    bool is_at_tag = cursor->position - FIRST_TAG < TAGS;
+    if (!zset || !zset_is_searched_in_turn(zset)) {
+        cursor->position = is_at_tag ? 0 : cursor->position;
+        zset_walk(zset, cursor, wanted, visit, context);
+        return;
+    }
+    uint64_t first = is_at_tag ? cursor->position - FIRST_TAG : 0, length = zset_length(zset);
+    uint64_t width = wanted < length ? wanted * TAGS / length : TAGS;
+    visit_tags(&((struct zset *)entry_object(zset))->tree, (unsigned)first, (unsigned)width, visit, context);
+    *cursor = (struct cursor){FIRST_TAG + first + width, first + width >= TAGS};
 }
 
 static const char *encoding_name(const struct entry *entry)

@@ -23,6 +23,9 @@ enum {
 
 struct entry *zset_create(struct bytes key);
 
+/* Of distinct members in order, with no score of -0. */
+struct entry *zset_build(struct bytes key, const struct zset_item items[], size_t count);
+
 size_t zset_length(const struct entry *zset);
 
 /* The `count` members from rank `first` on, which exist. */
@@ -60,6 +63,9 @@ struct zset_lookup {
 
 bool zset_find(const struct entry *zset, struct zset_member member, struct zset_lookup *lookup);
 
+/* Whether that goes through a tag for each of up to a few thousand members. */
+bool zset_is_searched_in_turn(const struct entry *zset);
+
 /* Adds the member, or changes its score. The score is not NaN, and the member's text is not the set's own. */
 void zset_put(struct entry **zset, struct zset_lookup *lookup, double score);
 
@@ -67,12 +73,13 @@ void zset_put(struct entry **zset, struct zset_lookup *lookup, double score);
 size_t zset_rank(const struct entry *zset, struct zset_lookup *lookup);
 void zset_remove(struct entry **zset, struct zset_lookup *lookup);
 
-/* zset_find and zset_put in one. */
-void zset_set(struct entry **zset, struct zset_item item);
-
 void zset_remove_ranks(struct entry **zset, size_t first, size_t count);
 
 /* Visits about `wanted` more members, in an order that does not depend on their scores. A set with no index
  * comes whole. Positions are below 2^53, and any number is safe as one. */
 void zset_walk(const struct entry *zset, struct cursor *cursor, size_t wanted, zset_visitor *visit,
+               void *context);
+
+/* The same for a client, to whom only a packed set comes whole. A step may visit none. */
+void zset_scan(const struct entry *zset, struct cursor *cursor, size_t wanted, zset_visitor *visit,
                void *context);

@@ -264,6 +264,13 @@ static void pack(union draft *draft, const struct page_row rows[], unsigned coun
     page->size = (uint16_t)(text_of(page) + text_start(page, count) - draft->bytes);
 }
 
+struct page *page_create(const struct page_row rows[], unsigned count)
+{
+    union draft draft;
+    pack(&draft, rows, count);
+    return memcpy(bulk_allocate(draft.page.size), draft.bytes, draft.page.size);
+}
+
 struct page *page_copy(const struct page *left, const struct page *right, unsigned first, unsigned count)
 {
     struct page_row rows[PAGE_ROWS];
@@ -271,9 +278,7 @@ struct page *page_copy(const struct page *left, const struct page *right, unsign
     unpack(left, first, from_left, rows);
     if (right)
         unpack(right, 0, count - from_left, rows + from_left);
-    union draft draft;
-    pack(&draft, rows, right ? count : from_left);
-    return memcpy(bulk_allocate(draft.page.size), draft.bytes, draft.page.size);
+    return page_create(rows, right ? count : from_left);
 }
 
 void page_free(struct page *page)

@@ -98,7 +98,10 @@ void page_read(const struct page *page, unsigned first, unsigned count, struct z
 /* Where a row that is shared keeps the address of its entry. */
 void *page_shared_address(const struct page *page, unsigned row);
 
-/* A new, tightly packed page of `count` rows from `first` on. Rows are counted through `left` and on into
+/* A new, tightly packed page of rows that are in order. */
+struct page *page_create(const struct page_row rows[], unsigned count);
+
+/* The same of `count` rows from `first` on. Rows are counted through `left` and on into
  * `right`, which may be NULL. */
 struct page *page_copy(const struct page *left, const struct page *right, unsigned first, unsigned count);
 

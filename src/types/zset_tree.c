@@ -55,6 +55,44 @@ static void node_splice(struct ztree_branch *parent, size_t index, size_t remove
     node_free(old);
 }
 
+void ztree_builder_start(struct ztree_builder *builder)
+{
+    memset(builder, 0, offsetof(struct ztree_builder, rows));
+}
+
+static void finish_page(struct ztree_builder *builder)
+{
+    VECTOR_PUSH(&builder->pages, ztree_of_page(page_create(builder->rows, builder->count)).root);
+    builder->size = builder->count = 0;
+}
+
+void ztree_builder_add(struct ztree_builder *builder, const struct page_row *row)
+{
+    /* With its tag, its end and its score. */
+    size_t size = 12 + (row->shared ? sizeof(uintptr_t) : row->member.data ? row->member.length : 0);
+    if (builder->count == PAGE_ROWS || builder->size + size > SPLIT_SIZE)
+        finish_page(builder);
+    builder->rows[builder->count++] = *row;
+    builder->size += size;
+}
+
+struct ztree ztree_builder_finish(struct ztree_builder *builder)
+{
+    finish_page(builder);
+    struct ztree_branch *branches = builder->pages.items;
+    struct ztree tree = {0};
+    for (size_t count = builder->pages.count, nodes; count > 1; count = nodes, tree.height++) {
+        nodes = (count + FANOUT - 1) / FANOUT;
+        for (size_t i = 0; i < nodes; i++) {
+            size_t first = count * i / nodes;
+            branches[i] = branch_to_node(node_create(branches + first, count * (i + 1) / nodes - first));
+        }
+    }
+    tree.root = branches[0];
+    VECTOR_FREE(&builder->pages);
+    return tree;
+}
+
 static const struct page *first_page(const struct ztree_branch *branch, unsigned level)
 {
     for (; level > 0; level--)

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "base/vector.h"
 #include "types/zset_page.h"
 
 enum {
@@ -46,6 +47,18 @@ static ALWAYS_INLINE struct ztree ztree_of_page(struct page *page)
 {
     return (struct ztree){{page->rows ? page_order(page, 0) : 0, page->rows, {page}}, 0};
 }
+
+/* Makes a tree of full pages from rows that come in order, whose text lasts until the end. */
+struct ztree_builder {
+    VECTOR(struct ztree_branch) pages;
+    size_t size; /* roughly, of the page that `rows` will make */
+    unsigned count;
+    struct page_row rows[PAGE_ROWS];
+};
+
+void ztree_builder_start(struct ztree_builder *builder);
+void ztree_builder_add(struct ztree_builder *builder, const struct page_row *row);
+struct ztree ztree_builder_finish(struct ztree_builder *builder);
 
 /* The place of the probe: its rank is the number of members before it. If the probe is at a member, this is
  * that member's place. */

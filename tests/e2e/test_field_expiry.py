@@ -98,6 +98,13 @@ def test_deadlines_go_wherever_the_hash_goes(server, client, tool, tmp_path, siz
     assert client.info()["db1"].endswith(",subexpiry=3")
 
 
+def test_a_field_outlives_a_deadline_that_was_put_off(client):
+    run(client, "MULTI; HSET h a 1 b 2 c 3; HPEXPIRE h 1 FIELDS 2 a b; HPEXPIRE h 50 FIELDS 1 b;"
+                f"HPEXPIREAT h {FAR_MS} FIELDS 1 a; EXEC")
+    wait_until(lambda: client.info()["expired_subkeys"] == "1", "one is removed")
+    assert deadlines(client, "h") == {b"a": FAR_MS, b"c": -1}
+
+
 def test_a_row_leaves_its_table_and_its_index_follows_the_field(server, client):
     run(client, "TABLE CREATE post:* HASH likes views; TABLE INDEX post:* ADD likes;"
                 "HSET post:1 likes 9 views 1; HSET post:2 likes 5; HSET post:3 likes 7;"

@@ -3,6 +3,7 @@
 #include "store/zset_record.h"
 #include "types/value.h"
 #include "types/zset.h"
+#include "types/zset_pile.h"
 #include "unit.h"
 
 #include <math.h>
@@ -41,6 +42,13 @@ struct model {
 static struct zset_member member_of(const struct candidate *candidate)
 {
     return zset_member_of_text(bytes_of(candidate->name));
+}
+
+static void zset_set(struct entry **zset, struct zset_item item)
+{
+    struct zset_lookup lookup;
+    zset_find(*zset, item.member, &lookup);
+    zset_put(zset, &lookup, item.score);
 }
 
 static uint64_t draw(struct model *model, uint64_t bound)
@@ -133,6 +141,21 @@ static void free_zset(struct entry *zset)
         ;
 }
 
+/* Makes the set anew from its members, in the order of the candidates. */
+static void rebuild_from_pile(struct model *model)
+{
+    struct zset_pile pile = {0};
+    for (struct candidate *one = model->candidates; one < model->candidates + model->mix.candidates; one++) {
+        assert_null(pile_find(&pile, member_of(one)));
+        if (one->is_member) {
+            assert_null(pile_put(&pile, (struct zset_item){member_of(one), 0}));
+            *pile_put(&pile, (struct zset_item){member_of(one), 0}) = one->score;
+        }
+    }
+    free_zset(model->zset);
+    model->zset = pile_into_zset(&pile, BYTES("key"));
+}
+
 static void run(struct mix mix)
 {
     struct memory_usage before = memory_usage();
@@ -142,6 +165,8 @@ static void run(struct mix mix)
             change_one(model, round % 5 < 3 ? 10 : 90);
         for (struct cursor cursor = {0}; value_is_large(model->zset) && !cursor.done;)
             value_compact(model->zset, &cursor);
+        if (round % 3 == 1)
+            rebuild_from_pile(model);
         check(model);
         size_t count = round == 4 ? model->count : draw(model, model->count / 4);
         remove_ranks(model, draw(model, model->count - count + 1), count);
@@ -177,6 +202,7 @@ TEST(follows_a_model_at_every_size)
 static void count_visit(void *context, struct zset_item item)
 {
     struct model *model = context;
+    item.member = zset_member_normal(item.member);
     size_t number = item.member.data ? 0 : item.member.id % CANDIDATES;
     for (size_t i = 1; item.member.data && i < item.member.length; i++)
         number = 10 * number + (size_t)(item.member.data[i] - '0');
@@ -201,6 +227,26 @@ TEST(a_walk_visits_what_stays_exactly_once)
         }
         for (unsigned i = 0; i < CANDIDATES; i++)
             assert_int_equal(model->candidates[i].visits, 1);
+        free_zset(model->zset);
+        free(model);
+    }
+}
+
+TEST(a_scan_misses_nothing_when_the_set_gains_an_index)
+{
+    for (unsigned added_each_step = 0; added_each_step < 40; added_each_step += 20) {
+        const unsigned staying = 1500;
+        struct model *model = model_create((struct mix){CANDIDATES, 30, 40, 1000, 10, 1000});
+        unsigned count = 0, steps = 0;
+        for (struct cursor cursor = {0}; !cursor.done; steps++) {
+            for (unsigned end = MIN(staying + steps * added_each_step, CANDIDATES); count < end; count++)
+                zset_set(&model->zset, (struct zset_item){member_of(&model->candidates[count]), 0});
+            zset_scan(model->zset, &cursor, 10, count_visit, model);
+            assert_true(cursor.done || cursor.position - 1 < ((uint64_t)1 << 53) - 1);
+        }
+        assert_true(steps >= staying / 10);
+        for (unsigned i = 0; i < staying; i++)
+            assert_in_range(model->candidates[i].visits, 1, added_each_step ? 2 : 1);
         free_zset(model->zset);
         free(model);
     }
@@ -315,6 +361,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(follows_a_model_at_every_size),
         cmocka_unit_test(a_walk_visits_what_stays_exactly_once),
+        cmocka_unit_test(a_scan_misses_nothing_when_the_set_gains_an_index),
         cmocka_unit_test(a_tall_tree_shrinks_to_nothing),
         cmocka_unit_test(damaged_records_are_refused),
         cmocka_unit_test(scores_are_spelled_as_in_redis),
