@@ -5,6 +5,7 @@
 enum {
     /* The taker applies a message at once, in about a millisecond. */
     MESSAGE_BYTES = 32 * 1024,
+    MESSAGE_ROWS = 2048,
     BUDGET_US = 500,
 };
 
@@ -39,19 +40,26 @@ void slicer_stop(struct slicer *slicer, struct store *store)
     memory_free(slicer);
 }
 
+static bool message_is_full(const struct slicer *slicer)
+{
+    return slicer->records.output.length >= MESSAGE_BYTES ||
+           slicer->slice.packed_rows - slicer->sent_rows >= MESSAGE_ROWS;
+}
+
 enum status slicer_advance(struct slicer *slicer, struct store *store, struct wire_writer *wire)
 {
     struct slice *slice = &slicer->slice;
     struct record_writer *records = &slicer->records;
     records->now_ms = store->now_ms;
     for (int64_t end_us = clock_steady_us() + BUDGET_US;
-         !slice->is_done && (records->output.length < MESSAGE_BYTES || !slice_is_between_values(slice));) {
+         !slice->is_done && (!message_is_full(slicer) || !slice_is_between_values(slice));) {
         if (clock_steady_us() >= end_us)
             return STATUS_OK;
         TRY(slice_copy_some(slice, store, records));
     }
     for (struct bytes left = buffer_bytes(&records->output); left.length > 0;)
         wire_write_part(wire, WIRE_SLICE, &left, WIRE_PART_SIZE, slicer->compressor);
+    slicer->sent_rows = slice->packed_rows;
     begin_message(records, (struct wire_slice){
                                .permille = MIN(slice->seen_keys * 1000 / MAX(slicer->total_keys, 1), 999)});
     return STATUS_OK;
@@ -62,8 +70,9 @@ static bool is_wanted(const struct sieve *sieve, const struct record_head *head)
     enum record_scope scope = record_shape(head->kind)->scope;
     if (record_scope_is_key(scope))
         return key_filter_passes(&sieve->filter, head->key);
-    /* The taker's own rows are no business of this server's. */
-    return scope == SCOPE_TABLE && head->kind != RECORD_TABLE_DROP && head->kind != RECORD_TABLE_FORGET;
+    /* The taker's own rows are no business of this server's, and ROWS are of keys that it does not own. */
+    return scope == SCOPE_TABLE && head->kind != RECORD_ROWS && head->kind != RECORD_TABLE_DROP &&
+           head->kind != RECORD_TABLE_FORGET;
 }
 
 bool sieve_sift(struct sieve *sieve, struct bytes *batch, uint64_t end, struct failure *failure)

@@ -13,6 +13,7 @@ struct slicer {
     struct record_writer records;
     uint64_t log_start;
     uint64_t total_keys;
+    uint64_t sent_rows; /* of the slice's packed ones */
     ZSTD_CCtx *compressor;
 };
 

@@ -10,7 +10,7 @@ enum {
     GRACE_MS = 1000
 };
 
-struct rank election_rank(const struct server *server)
+static struct rank election_rank(const struct server *server)
 {
     return (struct rank){server->instance.store->share.term, log_end(&server->keeper.log)};
 }

@@ -181,6 +181,7 @@ static bool take_share(struct server *server, const struct shard *shard)
     if (changes_slots) {
         replicas_end_slices(&server->replicas);
         taker_stop(server);
+        server->taker.trouble.message[0] = '\0';
     }
     store_follow(store, false);
     if (server->keeper.log.mode != LOG_ON || store_set_share(store, &share) != STATUS_OK)
@@ -303,12 +304,22 @@ static void describe_self(struct server *server)
     const struct taker *taker = &server->taker;
     const struct view *view = member->view;
     bool is_primary = server->instance.routes.is_primary, takes = taker->phase != TAKER_IDLE;
-    node_set_trouble(&member->self,
-                     is_primary ? (takes ? taker->trouble.message : "") : server->follower.trouble.message);
+    /* Once all has come, the giver hanging up most likely means that the move is done. */
+    const char *trouble = takes && !taker->latest.theirs ? taker->trouble.message : "";
+    node_set_trouble(&member->self, is_primary ? trouble : server->follower.trouble.message);
     member->self.taken_percent = takes ? taker->permille / 50 * 5 : 0;
     const struct share *share = &server->instance.store->share;
     if (!view->move.from[0] && (!is_primary || (share->version >= view->version && !share->has_strays)))
         member->self.settled_version = view->version;
+}
+
+/* A move's steps each wait for a round, and another move often follows. */
+static bool is_near_move(struct member *member)
+{
+    const struct move *move = &member->view->move;
+    if (strcmp(move->from, member->self.shard) == 0 || strcmp(move->to, member->self.shard) == 0)
+        member->moved_ms = round_clock_ms();
+    return member->moved_ms && round_clock_ms() - member->moved_ms < ROUND_MS;
 }
 
 /* At most one change that rests on the view, so that none fails for another's sake. Returns whether to hurry.
@@ -324,10 +335,12 @@ static bool propose(struct server *server, struct proposal *proposal)
     if (server->instance.loading && !view_node(member->view, member->self.id))
         return false;
 
-    if (server->instance.routes.leads)
+    if (server->instance.routes.leads) {
         moves_propose(server, proposal);
-    else if (!shard || !shard->primary_lease)
+        hurries |= is_near_move(member);
+    } else if (!shard || !shard->primary_lease) {
         hurries |= election_propose(server, proposal);
+    }
     if (!proposal->changes && server->instance.routes.leads)
         propose_floor(server, proposal);
     if (!proposal->changes)

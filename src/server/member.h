@@ -38,6 +38,7 @@ struct member {
     int64_t held_until_ms, lease_granted_ms, next_round_ms;
     int64_t wants_lead_until_ms, forced_until_ms;
     int64_t sampled_ms, next_attempt_ms;
+    int64_t moved_ms; /* when its shard was last seen to give or take slots */
 
     uint64_t released;  /* how far replies may have been sent under the lease */
     struct rank sample; /* the next floor */
@@ -71,7 +72,6 @@ bool member_take_turn(struct server *server, bool wanted);
 
 /* In election.c: for a shard that has no primary. Returns whether the next round is soon to matter. */
 bool election_propose(struct server *server, struct proposal *proposal);
-struct rank election_rank(const struct server *server);
 
 /* In moves.c: what a primary does with slots that come or go, and with a replica that asks to lead. */
 void moves_advance(struct server *server);

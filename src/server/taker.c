@@ -112,6 +112,7 @@ static int64_t purge(struct server *server, int64_t end_us)
                slot_set_count(&filter->slots));
         stop_purging(server);
         upkeep_compact(store);
+        server->instance.routes.wants_round = true;
     }
     return status == STATUS_OK ? 0 : status == STATUS_NOT_YET ? WAIT_US : IDLE_US;
 }

@@ -4,16 +4,18 @@
 #include "store/emit.h"
 #include "store/indexing.h"
 #include "store/row.h"
+#include "store/rows_record.h"
 #include "store/tables.h"
 
 enum {
     /* More than a step of purging logs, unless keys are very long. */
-    STEP_LOG_BYTES = 16 * 1024
+    STEP_LOG_BYTES = 16 * 1024,
+    STEP_BLOCKS = 16,
 };
 
 void slice_start(struct slice *slice, struct store *store, const struct key_filter *filter)
 {
-    *slice = (struct slice){*filter};
+    *slice = (struct slice){*filter, .table_serial = UINT64_MAX};
     store->pins++;
 }
 
@@ -44,77 +46,70 @@ struct picked_rows {
 /* The next rows of the walk's table that pass the filter. */
 static enum status pick_rows(struct slice *slice, const struct table *table, struct picked_rows *picked)
 {
+    if (slice->table_serial != table->serial)
+        id_slots_start(&slice->id_slots, &table->pattern, slice->filter.modulus);
+    slice->table_serial = table->serial;
     TRY(walk_all_rows(table, &slice->walk, BLOCK_ROWS, true, &picked->batch));
-    uint64_t rows = picked->batch.rows;
+    uint64_t rows = picked->batch.rows, passed = 0;
     if (rows)
         block_ids(picked->batch.block, picked->ids);
     slice->seen_keys += bits_count(rows);
     for (; rows; rows &= rows - 1) {
-        char room[PATTERN_KEY_SIZE];
-        if (!key_filter_passes(&slice->filter,
-                               pattern_key(&table->pattern, picked->ids[bits_lowest(rows)], room)))
-            picked->batch.rows &= ~(rows & -rows);
+        unsigned slot = id_slot(&slice->id_slots, &table->pattern, picked->ids[bits_lowest(rows)]);
+        passed |= (uint64_t)slot_set_has(&slice->filter.slots, slot) << bits_lowest(rows);
     }
+    picked->batch.rows = passed;
     return STATUS_OK;
 }
 
-/* Row by row, and each row's deadline last, so that the taker finds a row once. */
-static void copy_cells(struct slice *slice, const struct table *table, const struct picked_rows *picked,
+static void write_rows(struct slice *slice, const struct table *table, struct loose_rows *rows,
                        struct record_writer *records)
 {
-    unsigned columns[BLOCK_COLUMNS], count = 0;
-    if (table->type == TYPE_STRING)
-        columns[count++] = table->value_column;
-    for (unsigned column = 1; column <= table->fields.count; column++)
-        columns[count++] = column;
-    columns[count++] = table->deadline_column;
-    struct cells cells[BLOCK_COLUMNS];
-    for (unsigned i = 0; i < count; i++)
-        block_cells(picked->batch.block, columns[i], &cells[i]);
+    rows_record_write(records, slice->database, table, rows);
+    slice->packed_rows += rows->count;
+    rows_clear(rows);
+}
 
-    for (uint64_t rows = picked->batch.rows; rows; rows &= rows - 1) {
-        unsigned row = bits_lowest(rows);
-        for (unsigned i = 0; i < count; i++) {
-            if (!(cells[i].present >> row & 1))
-                continue;
-            uint64_t *slot = &slice->log_slots[columns[i]];
-            if (!record_slot_is_valid(records, *slot))
-                *slot = change_define_slot(records, table, columns[i]);
-            record_write_cell(records, slice->database, *slot, picked->ids[row], cells[i].values[row]);
+static enum status copy_blocks(struct slice *slice, const struct table *table, struct record_writer *records)
+{
+    struct loose_rows unpacked, gathered;
+    struct picked_rows picked;
+    enum status status = STATUS_OK;
+    rows_clear(&gathered);
+    for (unsigned step = 0; step < STEP_BLOCKS && status == STATUS_OK && !slice->walk.cursor.done; step++) {
+        status = pick_rows(slice, table, &picked);
+        if (status != STATUS_OK || !picked.batch.rows)
+            continue;
+        rows_record_unpack(&unpacked, table, picked.batch.block);
+        for (uint64_t rest = picked.batch.rows; rest; rest &= rest - 1) {
+            rows_add(&gathered, &unpacked, bits_lowest(rest));
+            if (gathered.count == BLOCK_ROWS)
+                write_rows(slice, table, &gathered, records);
         }
     }
+    if (gathered.count > 0)
+        write_rows(slice, table, &gathered, records);
+    return status;
 }
 
 /* A text is coded with a dictionary of this server's own. */
-static void copy_texts(const struct slice *slice, struct store *store, const struct table *table,
-                       const struct picked_rows *picked, struct record_writer *records)
+static enum status copy_texts(struct slice *slice, struct store *store, const struct table *table,
+                              struct record_writer *records)
 {
-    for (uint64_t rows = picked->batch.rows; rows; rows &= rows - 1) {
+    struct picked_rows picked;
+    TRY(pick_rows(slice, table, &picked));
+    for (uint64_t rows = picked.batch.rows; rows; rows &= rows - 1) {
         char room[PATTERN_KEY_SIZE];
         struct key key;
         store_resolve(store, slice->database,
-                      pattern_key(&table->pattern, picked->ids[bits_lowest(rows)], room), &key);
-        key.place = (struct grid_place){(struct block **)&picked->batch.block, bits_lowest(rows)};
+                      pattern_key(&table->pattern, picked.ids[bits_lowest(rows)], room), &key);
+        key.place = (struct grid_place){(struct block **)&picked.batch.block, bits_lowest(rows)};
         key.type = table->type;
         key.slot = NULL;
         struct entry *entry = row_to_entry(&key, key.name);
         emit_value(records, slice->database, entry, &(struct cursor){0});
         entry_free(entry);
     }
-}
-
-static enum status copy_rows(struct slice *slice, struct store *store, const struct table *table,
-                             struct record_writer *records)
-{
-    if (slice->table_serial != table->serial)
-        memset(slice->log_slots, 0, sizeof slice->log_slots);
-    slice->table_serial = table->serial;
-    struct picked_rows picked;
-    TRY(pick_rows(slice, table, &picked));
-    if (picked.batch.rows && block_has_bytes(picked.batch.block))
-        copy_texts(slice, store, table, &picked, records);
-    else if (picked.batch.rows)
-        copy_cells(slice, table, &picked, records);
     return STATUS_OK;
 }
 
@@ -135,7 +130,8 @@ enum status slice_copy_some(struct slice *slice, struct store *store, struct rec
     }
     const struct table *table = walk_table(store->databases[slice->database], &slice->walk);
     if (table)
-        return copy_rows(slice, store, table, records);
+        return table->sheet->lexicon ? copy_texts(slice, store, table, records)
+                                     : copy_blocks(slice, table, records);
     enter_next_database(slice);
     if (slice->database == store->database_count)
         dump_start_keys(&slice->keys, store, &slice->filter);
@@ -168,6 +164,28 @@ static enum status purge_rows(struct slice *slice, struct store *store, const st
     return STATUS_OK;
 }
 
+static enum status purge_blocks(struct slice *slice, struct store *store, struct table *table)
+{
+    struct database *database = store->databases[slice->database];
+    struct loose_rows gathered;
+    struct picked_rows picked;
+    enum status status = STATUS_OK;
+    rows_clear(&gathered);
+    for (unsigned step = 0; step < STEP_BLOCKS && status == STATUS_OK && !slice->walk.cursor.done; step++) {
+        status = pick_rows(slice, table, &picked);
+        for (uint64_t rest = status == STATUS_OK ? picked.batch.rows : 0; rest; rest &= rest - 1) {
+            gathered.ids[gathered.count++] = picked.ids[bits_lowest(rest)];
+            if (gathered.count == BLOCK_ROWS) {
+                rows_delete(store, database, table, &gathered);
+                rows_clear(&gathered);
+            }
+        }
+    }
+    if (gathered.count > 0)
+        rows_delete(store, database, table, &gathered);
+    return status;
+}
+
 static void purge_keys(struct slice *slice, struct store *store, const struct database *database)
 {
     struct entry *entries[DICT_STEP_SLOTS];
@@ -183,8 +201,10 @@ enum status slice_purge_some(struct slice *slice, struct store *store)
 {
     TRY(log_admit(store->log, STEP_LOG_BYTES));
     const struct database *database = store->databases[slice->database];
-    const struct table *table = walk_table(database, &slice->walk);
-    if (table)
+    struct table *table = walk_table(database, &slice->walk);
+    if (table && rows_can_be_exchanged(store, database, table))
+        TRY(purge_blocks(slice, store, table));
+    else if (table)
         TRY(purge_rows(slice, store, table));
     else
         purge_keys(slice, store, database);

@@ -8,16 +8,19 @@
 
 #include "store/dump.h"
 #include "store/replay.h"
+#include "table/id_slots.h"
 
 /* A walk over all databases: their tables first, and then their ordinary keys. It pins the store. */
 struct slice {
     struct key_filter filter;
     unsigned database;
     struct walk walk;
-    uint64_t table_serial, log_slots[BLOCK_COLUMNS]; /* that a copy has for the columns of that table */
-    struct dump keys;                                /* for a copy, once the tables are done */
+    uint64_t table_serial;
+    struct id_slots id_slots; /* of that table */
+    struct dump keys;         /* for a copy, once the tables are done */
     bool is_done;
-    uint64_t seen_keys; /* in or out of the filter, for telling how far it is */
+    uint64_t seen_keys;   /* in or out of the filter, for telling how far it is */
+    uint64_t packed_rows; /* that a copy has written as blocks, in which they take few bytes */
 };
 
 void slice_start(struct slice *slice, struct store *store, const struct key_filter *filter);

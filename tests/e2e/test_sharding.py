@@ -216,3 +216,43 @@ def test_a_purge_leaves_the_rows_as_dense_as_a_copy(start_server, split):
     sizes = [int(server.client().info()["table_bytes"]) for server in servers]
     wait_until(lambda: int(giver.client().info()["table_bytes"]) < 1.1 * sizes[1],
                "the blocks are full again")
+
+
+@pytest.mark.parametrize("taker_has", [
+    (), ("TABLE", "CREATE", "post:*", "HASH", "views", "other", "likes"),
+    ("TABLE", "CREATE", "post:*"), ("TABLE", "CREATE", "*:7"),
+    ("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")], ids=["same", "columns", "type", "rival", "lru"])
+def test_blocks_of_rows_mean_the_same_whatever_tables_take_them(start_server, split, run_tool, taker_has):
+    ids, later = range(700), 4_000_000_000_000
+    giver, taker = start_server(), start_server()
+    replicas = [follow(start_server(), server) for server in (giver, taker)]
+    giver.client().load([
+        ("TABLE", "CREATE", "post:*", "HASH", "likes", "views"),
+        ("TABLE", "CREATE", "*.like"), ("TABLE", "CREATE", "*.repost"),
+        *(("HSET", f"post:{id}", "likes", -id) for id in ids if id % 5),
+        *(("HSET", f"post:{id}", "views", id if id % 99 else "text") for id in ids if id % 7),
+        *(("PEXPIREAT", f"post:{id}", later + id) for id in ids[::3]),
+        *(("SET", f"{id}.like", id) for id in ids[:500]),
+        *(("SET", f"{id}.repost", id, "PXAT", later) for id in ids[200:]), ("SET", "007.like", 7)])
+
+    def contents(server):
+        client = server.client()
+        keys = client("KEYS", "*")
+        assert client("DBSIZE") == len(keys)
+        values = client.pipeline(("HGETALL" if key.startswith(b"post") else "GET", key) for key in keys)
+        deadlines = client.pipeline(("PEXPIRETIME", key) for key in keys)
+        assert f"expires={sum(each > 0 for each in deadlines)},".encode() in client("INFO", "keyspace")
+        return {key: (as_dict(value) if isinstance(value, list) else value, deadline)
+                for key, value, deadline in zip(keys, values, deadlines)}
+
+    whole = contents(giver)
+    if taker_has:
+        assert ask(taker, *taker_has) == "OK"
+    split(giver, taker, "--purge")
+    for remainder, server in enumerate((giver, taker)):
+        own = {key: held for key, held in whole.items() if int(re.search(rb"\d+", key)[0]) % 2 == remainder}
+        wait_in_step(replicas[remainder], server)
+        assert contents(server) == contents(replicas[remainder]) == contents(server.restart(kill=True)) == own
+    listed = run_tool("log", taker.dir, "--key", "post:3").stdout
+    assert re.findall(r"[A-Z_]+ \".*", listed) == [
+        'DELETE "post:3"', 'HASH_SET "post:3" "likes" "-3" "views" "3"', f'DEADLINE "post:3" {later + 3}']
