@@ -97,6 +97,11 @@ static inline bool rdb_version_is_known(uint64_t version)
  * neither before nor after. */
 static inline uint64_t rdb_checksum(uint64_t before, struct bytes bytes)
 {
+#ifdef __x86_64__
+    /* ISA-L 2.30 uses PCLMULQDQ without asking, and the generic processors of virtual machines lack it. */
+    if (!__builtin_cpu_supports("pclmul"))
+        return ~crc64_jones_refl_base(~before, (const unsigned char *)bytes.data, bytes.length);
+#endif
     return ~crc64_jones_refl(~before, (const unsigned char *)bytes.data, bytes.length);
 }
 

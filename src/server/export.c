@@ -202,8 +202,11 @@ static void end_with_tool(struct server *server, int status)
     struct export *export = &server->export;
     struct failure failure = {""};
     off_t size = lseek(export->messages, 0, SEEK_END), wanted = MIN(size, (off_t)sizeof failure.message);
-    if (wanted <= 0 || pread(export->messages, failure.message, (size_t)wanted - 1, size - wanted) <= 0 ||
-        WIFSIGNALED(status))
+    if (WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL)
+        failure_set(&failure, "the process that writes it was ended by a signal: %s",
+                    strsignal(WTERMSIG(status)));
+    else if (WIFSIGNALED(status) || wanted <= 0 ||
+             pread(export->messages, failure.message, (size_t)wanted - 1, size - wanted) <= 0)
         failure_set(&failure, "the process that writes it was killed, perhaps for lack of memory");
     const char *line_end = strrchr(failure.message, '\n');
     export->tool = 0;
