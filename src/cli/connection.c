@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "cli/packed.h"
+#include "cli/passing_reply.h"
 #include "cli/report.h"
 
 #include <errno.h>
@@ -217,11 +218,15 @@ static void advance(struct pipeline *pipeline)
     connection_write(pipeline->connection, buffer_bytes(&pipeline->requests));
     pipeline->requests.length = 0;
 
+    redisReader *reader = pipeline->connection->reader;
+    redisReplyObjectFunctions *lasting_builders = reader->fn;
+    reader->fn = passing_reply_builders();
     for (struct bytes keys = buffer_bytes(&pipeline->sent_keys); keys.length > 0;) {
         redisReply *reply = receive(pipeline->connection);
         pipeline->on_reply(pipeline->context, packed_take(&keys), reply);
-        freeReplyObject(reply);
+        passing_reply_free(reply);
     }
+    reader->fn = lasting_builders;
 
     struct buffer answered = pipeline->sent_keys;
     pipeline->sent_keys = pipeline->keys;

@@ -1,5 +1,7 @@
 #include "cli/csv_table.h"
 
+#include "base/bits.h"
+#include "base/digest.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "cli/cell.h"
@@ -7,9 +9,9 @@
 #include "cli/packed.h"
 #include "cli/report.h"
 #include "cli/sorter.h"
+#include "types/dict.h"
 
 #include <csv.h>
-#include <search.h>
 #include <stdlib.h>
 
 enum {
@@ -17,9 +19,9 @@ enum {
 };
 
 struct column {
-    struct bytes name; /* first, so that a name can be looked up as if it were a column */
-    uint16_t index;    /* in order of discovery */
-    size_t position;   /* the furthest that it stood from the start of a hash */
+    struct bytes name;
+    uint16_t index;  /* in order of discovery */
+    size_t position; /* the furthest that it stood from the start of a hash */
     uint64_t counts, others;
 
     /* Its value in the row being written. */
@@ -33,7 +35,7 @@ struct csv_table {
     size_t payload_values;
     uint64_t record_count;
 
-    void *columns_by_name; /* a tsearch tree */
+    struct dict indexes; /* of the columns, by name */
     size_t column_count;
     struct column *columns[COLUMNS_MAX]; /* by index */
     struct column *ordered[COLUMNS_MAX]; /* by place in the file, once all are known */
@@ -48,26 +50,19 @@ struct csv_table *csv_table_create(void)
     return table;
 }
 
-static void free_column(void *node)
-{
-    struct column *column = node;
-    memory_free((void *)column->name.data);
-    buffer_free(&column->value);
-    memory_free(column);
-}
-
 void csv_table_free(struct csv_table *table)
 {
-    tdestroy(table->columns_by_name, free_column);
+    for (size_t i = 0; i < table->column_count; i++) {
+        memory_free((void *)table->columns[i]->name.data);
+        buffer_free(&table->columns[i]->value);
+        memory_free(table->columns[i]);
+    }
+    while (dict_free_some(&table->indexes))
+        ;
     sorter_free(table->rows);
     buffer_free(&table->payload);
     buffer_free(&table->text);
     memory_free(table);
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return bytes_compare(*(const struct bytes *)a, *(const struct bytes *)b);
 }
 
 static struct column *column_named(struct csv_table *table, struct bytes name)
@@ -77,17 +72,17 @@ static struct column *column_named(struct csv_table *table, struct bytes name)
     if (guess < table->column_count && bytes_equal(table->columns[guess]->name, name))
         return table->columns[guess];
 
-    struct column **found = tfind(&name, &table->columns_by_name, compare_names);
+    const struct entry *found = dict_get(&table->indexes, name);
     if (found)
-        return *found;
+        return table->columns[load_u16(entry_value_data(found))];
     if (table->column_count == COLUMNS_MAX)
         fail("the keys have more than %d different fields, which is too many for a table", COLUMNS_MAX);
 
     struct column *column = memory_allocate(sizeof *column);
     *column = (struct column){{bytes_duplicate(name), name.length}, (uint16_t)table->column_count};
     table->columns[table->column_count++] = column;
-    found = tsearch(column, &table->columns_by_name, compare_names);
-    ASSERT(found);
+    struct bytes index = {(const char *)&column->index, sizeof column->index};
+    dict_insert(&table->indexes, entry_create(name, TYPE_STRING, index, DEADLINE_NONE), digest_keyed(name));
     return column;
 }
 
@@ -119,12 +114,11 @@ void csv_table_end_row(struct csv_table *table, struct bytes id)
  */
 static bool needs_quotes(struct bytes text)
 {
-    for (size_t i = 0; i < text.length; i++) {
-        char byte = text.data[i];
-        if (byte == ',' || byte == '"' || byte == ';' || (unsigned char)byte < ' ')
-            return true;
-    }
-    return cell_trim(text).length != text.length || bytes_equal(text, BYTES("NULL")) ||
+    const uint64_t specials = bits_below(' ') | UINT64_C(1) << ',' | UINT64_C(1) << '"' | UINT64_C(1) << ';';
+    uint64_t seen = 0;
+    for (size_t i = 0; i < text.length; i++)
+        seen |= (uint64_t)((uint8_t)text.data[i] < 64) << (uint8_t)text.data[i] % 64;
+    return seen & specials || cell_trim(text).length != text.length || bytes_equal(text, BYTES("NULL")) ||
            bytes_equal(text, BYTES("\\N"));
 }
 

@@ -17,6 +17,7 @@ struct decoder {
     const char *path, *encoding;
     FILE *file;
     iconv_t converter; /* NULL for "binary" */
+    bool is_utf8;
     uint64_t size, bytes_read;
     uint64_t line_feeds, carriage_returns; /* the larger count is that of the lines, whatever ends them */
     size_t raw_length;
@@ -28,6 +29,7 @@ struct decoder *decoder_open(const char *path, const char *encoding)
     struct decoder *decoder = memory_allocate_zeroed(sizeof *decoder);
     decoder->path = path;
     decoder->encoding = encoding;
+    decoder->is_utf8 = bytes_is(bytes_of(encoding), "utf-8");
     if (!bytes_is(bytes_of(encoding), "binary")) {
         decoder->converter = iconv_open("UTF-8", encoding);
         if (decoder->converter == (iconv_t)-1)
@@ -59,6 +61,22 @@ static uint64_t count_byte(struct bytes text, char byte)
     return count;
 }
 
+static struct bytes counted(struct decoder *decoder, struct bytes text)
+{
+    decoder->line_feeds += count_byte(text, '\n');
+    decoder->carriage_returns += count_byte(text, '\r');
+    return text;
+}
+
+/* Of a whole chunk, which a compiler can then look at many bytes at a time. */
+static bool is_ascii(const char chunk[CHUNK_BYTES])
+{
+    uint8_t all = 0;
+    for (size_t i = 0; i < CHUNK_BYTES; i++)
+        all |= (uint8_t)chunk[i];
+    return all < 0x80;
+}
+
 static struct bytes convert(struct decoder *decoder)
 {
     char *from = decoder->raw, *to = decoder->text;
@@ -69,9 +87,7 @@ static struct bytes convert(struct decoder *decoder)
     /* A character that the chunk's end cuts short is a fault only if nothing follows. */
     bool invalid = stopped && (errno == EILSEQ || (errno == EINVAL && feof(decoder->file)));
 
-    struct bytes text = {decoder->text, (size_t)(to - decoder->text)};
-    decoder->line_feeds += count_byte(text, '\n');
-    decoder->carriage_returns += count_byte(text, '\r');
+    struct bytes text = counted(decoder, (struct bytes){decoder->text, (size_t)(to - decoder->text)});
     if (invalid)
         fail("line %" PRIu64 " is not valid %s; name the file's encoding with --encoding, such as GB18030, "
              "UTF-16 or WINDOWS-1252, or take its bytes as they are with --encoding binary",
@@ -92,6 +108,8 @@ struct bytes decoder_read(struct decoder *decoder)
     if (!decoder->converter)
         return (struct bytes){decoder->raw, got};
 
+    if (decoder->is_utf8 && got == CHUNK_BYTES && is_ascii(decoder->raw))
+        return counted(decoder, (struct bytes){decoder->raw, got});
     decoder->raw_length += got;
     struct bytes text = convert(decoder), order_mark = BYTES("\ufeff");
     if (first && bytes_equal(bytes_head(text, order_mark.length), order_mark))

@@ -53,28 +53,28 @@ void printer_print_page(struct printer *printer)
         column->is_text |= printer->cells.items[i].is_text && (printer->has_printed || i >= printer->columns);
     }
 
-    struct buffer line = {0};
+    struct buffer lines = {0};
     for (size_t i = 0, start = 0, spaces = 0; i < printer->cells.count;
          start = printer->cells.items[i++].end) {
         const struct printed_cell *cell = &printer->cells.items[i], *column = &columns[i % printer->columns];
         spaces += column->is_text ? 0 : column->width - cell->width;
         if (cell->end > start) {
-            buffer_printf(&line, "%*s", (int)spaces, "");
-            buffer_append(&line, bytes_slice(buffer_bytes(&printer->text), start, cell->end));
-            spaces = 0;
+            for (; spaces > 0; spaces--)
+                buffer_append_byte(&lines, ' ');
+            buffer_append(&lines, bytes_slice(buffer_bytes(&printer->text), start, cell->end));
         }
         spaces += column->is_text ? column->width - cell->width : 0;
         if ((i + 1) % printer->columns == 0) {
-            buffer_append_byte(&line, '\n');
-            output_write(buffer_bytes(&line));
-            line.length = spaces = 0;
+            buffer_append_byte(&lines, '\n');
+            spaces = 0;
         } else if (printer->as_csv) {
-            buffer_append_byte(&line, ',');
+            buffer_append_byte(&lines, ',');
         } else {
             spaces += 2;
         }
     }
-    buffer_free(&line);
+    output_write(buffer_bytes(&lines));
+    buffer_free(&lines);
     memory_free(columns);
     printer->text.length = printer->cells.count = 0;
     printer->has_printed = true;

@@ -189,7 +189,8 @@ static void add_rows(struct query_job *job)
                                                    theirs->element[i]});
         }
     }
-    qsort(rows.items, rows.count, sizeof *rows.items, compare_rows);
+    if (job->replies.count > 1)
+        qsort(rows.items, rows.count, sizeof *rows.items, compare_rows);
 
     size_t end = (size_t)part_of(first, PART_END)->integer;
     bool is_full = end > 0 && rows.count >= end;

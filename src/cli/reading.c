@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/number.h"
+#include "base/random.h"
 #include "base/vector.h"
 #include "cli/packed.h"
 #include "cli/reading_stream.h"
@@ -115,8 +116,8 @@ static void on_heading(void *context, struct bytes key, const redisReply *reply)
  * a value. */
 static void add_member(struct reading *reading, struct bytes member, uint64_t tag)
 {
-    uint64_t parts[] = {digest_keyed(member), tag};
-    reading->digest += digest_keyed((struct bytes){(const char *)parts, sizeof parts});
+    uint64_t secret = digest_keyed(member), bound = secret + random_next(&tag);
+    reading->digest += random_next(&bound);
     reading->bytes_read += member.length;
 }
 

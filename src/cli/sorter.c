@@ -1,5 +1,6 @@
 #include "cli/sorter.h"
 
+#include "base/bits.h"
 #include "base/cache.h"
 #include "base/memory.h"
 #include "base/number.h"
@@ -18,6 +19,10 @@ enum {
     RADIX_BITS = 11,
     RADIX = 1 << RADIX_BITS,
     PREFETCH_DISTANCE = 16,
+    /* Fewer entries than this, or ids that agree for longer, are sorted by comparing them. */
+    LEAST_RADIX_ENTRIES = 256,
+    MOST_LEVELS = 32,
+    LEVEL_BYTES = 7,
 };
 
 /* A record is its packed id, then its packed payload. */
@@ -109,36 +114,57 @@ static int compare_entries(const void *left, const void *right, void *records)
     return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-/* A stable radix sort, which skips the high digits that all ranks share. */
-static void sort_by_rank(struct sorter *sorter)
+/* A stable radix sort, which skips the digits that all ranks share. */
+static void sort_by_rank(struct entry *entries, struct entry *spare, size_t count)
 {
     uint64_t varying_bits = 0;
-    for (size_t i = 0; i < sorter->entry_count; i++)
-        varying_bits |= sorter->entries[i].rank ^ sorter->entries[0].rank;
+    for (size_t i = 0; i < count; i++)
+        varying_bits |= entries[i].rank ^ entries[0].rank;
 
+    struct entry *from = entries, *to = spare;
     for (unsigned shift = 0; shift < 64 && varying_bits >> shift; shift += RADIX_BITS) {
-        struct entry *from = sorter->entries, *to = sorter->spare_entries;
+        shift += bits_lowest(varying_bits >> shift);
         uint32_t starts[RADIX + 1] = {0};
-        for (size_t i = 0; i < sorter->entry_count; i++)
+        for (size_t i = 0; i < count; i++)
             starts[(from[i].rank >> shift) % RADIX + 1]++;
         for (size_t digit = 1; digit < RADIX; digit++)
             starts[digit] += starts[digit - 1];
-        for (size_t i = 0; i < sorter->entry_count; i++)
+        for (size_t i = 0; i < count; i++)
             to[starts[(from[i].rank >> shift) % RADIX]++] = from[i];
-        sorter->entries = to;
-        sorter->spare_entries = from;
+        struct entry *sorted = to;
+        to = from;
+        from = sorted;
     }
+    if (from != entries)
+        memcpy(entries, from, count * sizeof *entries);
 }
 
-static void sort_entries(struct sorter *sorter)
+/* What orders ids that are equal at each level before. rank_of is level 0. */
+static uint64_t rank_at_level(struct bytes id, unsigned level)
 {
-    sort_by_rank(sorter);
-    struct entry *end = sorter->entries + sorter->entry_count;
-    for (struct entry *first = sorter->entries, *next = first; first < end; first = next) {
+    if (level == 1)
+        return all_digits(id) ? id.length : UINT64_MAX;
+    struct bytes rest = bytes_slice(id, MIN((size_t)(level - 2) * LEVEL_BYTES, id.length), id.length);
+    rest = bytes_head(rest, LEVEL_BYTES);
+    return __builtin_bswap64(bytes_to_word(rest)) | rest.length;
+}
+
+/* The entries have their ranks of that level. */
+static void sort_entries(struct sorter *sorter, struct entry *entries, size_t count, unsigned level)
+{
+    char *records = sorter->records.data;
+    sort_by_rank(entries, sorter->spare_entries, count);
+    for (struct entry *first = entries, *next = first, *end = entries + count; first < end; first = next) {
         while (next < end && next->rank == first->rank)
             next++;
-        if (next - first > 1)
-            qsort_r(first, (size_t)(next - first), sizeof *first, compare_entries, sorter->records.data);
+        size_t equal = (size_t)(next - first);
+        if (equal >= LEAST_RADIX_ENTRIES && level < MOST_LEVELS) {
+            for (struct entry *entry = first; entry < next; entry++)
+                entry->rank = rank_at_level(packed_at(records + entry->offset), level + 1);
+            sort_entries(sorter, first, equal, level + 1);
+        } else if (equal > 1) {
+            qsort_r(first, equal, sizeof *first, compare_entries, records);
+        }
     }
 }
 
@@ -160,7 +186,7 @@ static void write_run(struct sorter *sorter)
     if (sorter->in_order) {
         write_bytes(sorter, records, records + sorter->records.length);
     } else {
-        sort_entries(sorter);
+        sort_entries(sorter, sorter->entries, sorter->entry_count, 0);
         for (size_t i = 0; i < sorter->entry_count; i++) {
             if (i + PREFETCH_DISTANCE < sorter->entry_count)
                 cache_fetch(records + sorter->entries[i + PREFETCH_DISTANCE].offset);

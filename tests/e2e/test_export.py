@@ -149,3 +149,14 @@ def test_each_key_comes_once_while_the_keyspace_grows_and_shrinks(target, scaled
         done.set()
         thread.join()
     assert exported.decode().splitlines() == ["id,value", *(f"{id},{id}" for id in ids)]
+
+
+def test_many_ids_of_text_come_out_in_order(target):
+    generator = random.Random(1)
+    starts = ["", "0", "9" * 25, "user", "a-long-and-common-start-", "x" * 300]
+    ids = {generator.choice(starts) + "".join(generator.choices("019az", k=generator.randint(1, 9)))
+           for _ in range(4000)}
+    target.client.load(("HSET", f"post:{id}", "likes", 1) for id in ids)
+    lines = target.export("post:*", "--text-ids").decode().splitlines()[1:]
+    numbers = sorted(filter(str.isdigit, ids), key=lambda id: (min(int(id), 2**64), len(id), id))
+    assert [line.split(",")[0].lstrip("'") for line in lines] == numbers + sorted(ids - set(numbers))
