@@ -227,8 +227,11 @@ static void finish(struct backup_job *job, bool is_current)
         stamp.time_ms = theirs->is_backup ? theirs->finished.time_ms : job->source.opened_ms;
     copier_check(&job->copier, folder_move_mark(job->copier.folder, job->last_number));
     copier_check(&job->copier, stamps_finish(&job->backup.stamps, job->copier.folder, stamp));
-    printf("Copied %" PRIu64 " bytes: %zu snapshot%s and %zu new or grown log segment%s\n", job->copier.bytes,
-           job->snapshots, plural(job->snapshots), job->segments, plural(job->segments));
+    printf("Copied %" PRIu64 " bytes: %zu snapshot%s", job->copier.bytes, job->snapshots,
+           plural(job->snapshots));
+    if (job->copier.cold_files > 0)
+        printf(", %zu cold file%s", job->copier.cold_files, plural(job->copier.cold_files));
+    printf(" and %zu new or grown log segment%s\n", job->segments, plural(job->segments));
     printf("%s holds %s up to position %" PRIu64 "\n", job->backup.path, job->source.path, job->end);
 }
 

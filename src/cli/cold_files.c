@@ -48,6 +48,7 @@ size_t copy_cold_files(struct copier *copier, const struct archive *archive, str
         if (!error) {
             copier_pace(copier, file->size);
             copier_check(copier, cold_file_store(copier->folder, file->id, buffer_bytes(&image)));
+            copier->cold_files++;
         }
     }
     buffer_free(&image);

@@ -14,6 +14,7 @@ struct copier {
     uint64_t rate;    /* in bytes a second, or 0 */
 
     uint64_t bytes; /* copied so far */
+    size_t cold_files;
     int64_t paced_until_ns;
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/disk.h"
+#include "cli/archive.h"
 #include "cli/connection.h"
 #include "cli/output.h"
 #include "cli/report.h"
@@ -94,6 +95,15 @@ static bool recover(int folder, struct store *store, int64_t *saved_ms, struct f
     return outcome == RECOVERY_DONE;
 }
 
+static _Noreturn void fail_to_load(const char *path, const struct failure *failure)
+{
+    struct archive archive;
+    archive_open_perhaps_empty(&archive, path);
+    if (archive.segments.count == 0 && archive.snapshots.count == 0 && !archive.mark)
+        fail("%s holds no Suanpan data", path);
+    fail("cannot load the data in %s: %s", path, failure->message);
+}
+
 void rdb_export_folder(const char *path, const char *swap_path)
 {
     int folder, error = disk_open_folder(path, &folder);
@@ -107,7 +117,7 @@ void rdb_export_folder(const char *path, const char *swap_path)
     progress_start("Loading", "byte");
     for (int attempt = 1; !recover(folder, store, &saved_ms, &failure); attempt++) {
         if (attempt == ATTEMPTS)
-            fail("cannot load the data in %s: %s", path, failure.message);
+            fail_to_load(path, &failure);
         store_start_over(store);
     }
     if (!rdb_write_file(store, saved_ms, output_write, &failure))

@@ -144,9 +144,7 @@ static enum status cluster_nodes(struct call *call)
         }
         VECTOR_FREE(&nodes);
     }
-    reply_verbatim(call->reply, buffer_bytes(&text));
-    buffer_free(&text);
-    return STATUS_OK;
+    return reply_report(call->reply, &text);
 }
 
 static enum status cluster_replicas(struct call *call)
@@ -214,9 +212,7 @@ static enum status cluster_info(struct call *call)
     TRY(open_view(call, &(const struct view *){0}));
     struct buffer text = {0};
     add_cluster_fields(server_of(call), &text);
-    reply_verbatim(call->reply, buffer_bytes(&text));
-    buffer_free(&text);
-    return STATUS_OK;
+    return reply_report(call->reply, &text);
 }
 
 static enum status cluster_myid(struct call *call)

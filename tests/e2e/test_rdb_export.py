@@ -153,6 +153,11 @@ def test_damaged_files_are_named_to_the_client(server, client, tool):
                                                   "") and "log-000000000001.log is missing" in result.stderr
 
 
+def test_a_folder_with_no_data_is_called_that(run_tool, tmp_path):
+    result = run_tool("export", "--rdb", "-", "--dir", tmp_path)
+    assert result.returncode == 1 and "holds no Suanpan data" in result.stderr
+
+
 def test_redis_as_a_replica_is_refused_and_keeps_its_data(server, client, oracle):
     oracle.client().load([("SET", "mine", 1), ("REPLICAOF", server.host, server.port)])
     wait_until(lambda: "SYNC only gives an RDB file" in oracle.output, "it has been refused")
