@@ -17,7 +17,7 @@ from bench.harness import Harness
 from bench.programs import BUILD, REDIS, ROOT, SUANPAN, VALKEY, Program, describe_machine, find_peers
 from bench.results import Results
 from bench.suites import (cluster, cold, collections, commands, conditions, durability, memory, migration,
-                          operations, queries, replication, scale, scripts, speed, streams, waste)
+                          operations, queries, replication, scale, scripts, speed, streams, tool, waste)
 
 PAGE = ROOT / "docs" / "benchmarks.md"
 LEAST_ROWS = 1000
@@ -47,6 +47,7 @@ SUITES = {
     "streams": Suite(streams.run, 2_000_000, seconds=0.3),
     "scripts": Suite(scripts.run, 1_000_000, seconds=0.5),
     "migration": Suite(migration.run, 3_000_000, rounds=3, seconds=0.5),
+    "tool": Suite(tool.run, 1_000_000, rounds=1),
     "queries": Suite(queries.run, 20_000_000, rounds=3, seconds=0.4),
     "operations": Suite(operations.run, 5_000_000, rounds=3, seconds=0.5),
     "replication": Suite(replication.run, 20_000_000, rounds=3, seconds=0.5),

@@ -164,7 +164,7 @@ const char *etcd_local_address(const struct etcd *etcd)
     return address ? address : "";
 }
 
-static json_t *etcd_bytes(struct bytes bytes)
+json_t *etcd_bytes(struct bytes bytes)
 {
     unsigned char *text = memory_allocate((bytes.length + 2) / 3 * 4 + 1);
     EVP_EncodeBlock(text, (const unsigned char *)bytes.data, (int)bytes.length);

@@ -34,6 +34,7 @@ json_t *etcd_call(struct etcd *etcd, const char *path, json_t *request, struct f
 const char *etcd_local_address(const struct etcd *etcd);
 
 /* The gateway has bytes as base64, and 64-bit numbers as strings, which it leaves out if they are zero. */
+json_t *etcd_bytes(struct bytes bytes);
 json_t *etcd_number(int64_t number);
 int64_t etcd_get_number(const json_t *object, const char *name);
 
