@@ -5,7 +5,11 @@
 #include "fuzz.h"
 #include "simulation/workload.h"
 #include "store/change.h"
+#include "store/hash.h"
+#include "store/list.h"
 #include "store/scan.h"
+#include "store/set.h"
+#include "store/zset.h"
 #include "table/depot.h"
 
 enum {
@@ -99,10 +103,36 @@ void probe_log(struct rig *rig)
     compare_with_copy(rig, BYTES(""), 0);
 }
 
+static bool is_emptied(const struct key *key)
+{
+    return key->type == TYPE_HASH   ? store_hash_length(key) == 0
+           : key->type == TYPE_LIST ? store_list_length(key) == 0
+           : key->type == TYPE_SET  ? store_set_length(key) == 0
+                                    : key->type == TYPE_ZSET && zset_length(store_zset(key)) == 0;
+}
+
+/* Replay trusts that a collection which a record empties is deleted by a later one. This stands in for that.
+ */
+static void delete_emptied(struct store *store, unsigned database)
+{
+    struct key_list keys = list_keys(store, database);
+    for (const char *at = keys.names.data; keys.count > 0; keys.count--) {
+        struct key key;
+        store_resolve(store, database, prefixed_read(&at), &key);
+        if (key_peek(store, &key) != TYPE_NONE && key.slot && is_emptied(&key))
+            store_delete(store, &key);
+    }
+    buffer_free(&keys.names);
+}
+
 static void probe_database(struct rig *rig, unsigned database)
 {
     struct store *store = rig->store;
     rig->clients[rig->speaker]->database = database;
+    int64_t now_ms = store->now_ms;
+    store->now_ms = 1;
+    delete_emptied(store, database);
+    store->now_ms = now_ms;
     struct key_list keys = list_keys(store, database);
     const char *at = keys.names.data;
     for (size_t i = 0; i < keys.count; i++) {

@@ -31,7 +31,7 @@ def fuzz(target: str, seconds: int) -> bool:
     (CORPUS / target).mkdir(exist_ok=True)
     report = BUILD / f"fuzz/{target}.txt"
     command = [BUILD / "fuzz/fuzz", f"--target={target}", f"-max_total_time={seconds}", "-timeout=30",
-               f"-max_len={LONGEST_INPUTS.get(target, 1024)}", "-entropic_scale_per_exec_time=1",
+               f"-max_len={LONGEST_INPUTS.get(target, 1024)}", "-entropic=0",
                f"-artifact_prefix={BUILD}/fuzz/{target}-", "-print_final_stats=1", "-print_funcs=0",
                CORPUS / target, CORPUS / f"{target}-seeds"]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
