@@ -329,8 +329,12 @@ void blocking_advance(const struct call *outer)
     instance->sync_progress = false;
     while (instance->timers.count > 0 && deadline_at(instance, 0) <= clock_steady_us())
         blocking_interrupt(outer, instance->timers.items[0], NULL);
+}
 
-    struct link *turn = chain_pop(&instance->waiting[WAIT_TURN]);
+void blocking_give_turn(const struct call *outer, int64_t slice_us)
+{
+    struct link *turn = chain_pop(&outer->instance->waiting[WAIT_TURN]);
+    outer->instance->slice_us = slice_us;
     if (turn)
         run_again(outer, LINK_OWNER(turn, struct client, in_waiting), true);
 }

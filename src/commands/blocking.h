@@ -51,6 +51,9 @@ void blocking_serve(const struct call *outer);
 /* That, and all else that is due. Once in each turn of the loop, and no later than blocking_next_us says. */
 void blocking_advance(const struct call *outer);
 int64_t blocking_next_us(const struct instance *instance);
+/* Runs the command that has yielded for longest. Once in each turn, after the replies, which it would delay.
+ */
+void blocking_give_turn(const struct call *outer, int64_t slice_us);
 
 /* Ends the waits for keys that are no longer this server's, by saying where those are. */
 void blocking_reroute(const struct call *outer);

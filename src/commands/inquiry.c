@@ -8,8 +8,6 @@
 enum {
     /* The first is short, since every client may be starting a query in the same turn. */
     FIRST_SLICE_US = 50,
-    SHORTEST_SLICE_US = 100,
-    LONGEST_SLICE_US = 1000,
     MAX_REPLY_MIB = 64,
     STEP_KEYS = 128,
     /* After so many waits in vain, because the cache lost what was read, a slice reads on the spot. */
@@ -22,7 +20,6 @@ struct inquiry {
     struct layout layout;
     size_t next_row, rows_written;
     unsigned stalls;
-    int64_t paused_us; /* when its last slice ended */
     struct output_parts parts;
     struct reply rest;
 };
@@ -252,8 +249,6 @@ static enum status advance(struct call *call, struct inquiry *inquiry, int64_t s
     uint64_t since = call->store->depot->clock;
     size_t progress = inquiry->search.steps + inquiry->next_row;
     enum status status = work(call, inquiry, slice_us);
-    if (status == STATUS_NOT_YET)
-        inquiry->paused_us = clock_steady_us();
     inquiry->stalls = progress == inquiry->search.steps + inquiry->next_row ? inquiry->stalls + 1 : 0;
     bool has_yielded = chain_holds(&call->instance->waiting[WAIT_TURN], &call->client->in_waiting);
     return status == STATUS_NOT_YET && !has_yielded ? call_yield_for_reads(call, since) : status;
@@ -264,10 +259,7 @@ static enum status run(struct call *call,
 {
     struct client *client = call->client;
     if (client->inquiry) {
-        /* So that it gets its share under load, and is not felt under little. */
-        int64_t share_us = (clock_steady_us() - client->inquiry->paused_us) / 3;
-        enum status status =
-            advance(call, client->inquiry, MIN(MAX(share_us, SHORTEST_SLICE_US), LONGEST_SLICE_US));
+        enum status status = advance(call, client->inquiry, call->instance->slice_us);
         if (status != STATUS_NOT_YET)
             inquiry_end(call->store, client);
         return status;

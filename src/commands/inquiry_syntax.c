@@ -1,8 +1,6 @@
 #include "commands/inquiry_syntax.h"
 
-#include "store/list.h"
-#include "store/set.h"
-#include "store/zset.h"
+#include "query/listed.h"
 
 enum {
     /* Of conditions, totals, returned columns and fetched patterns, each. */
@@ -121,25 +119,6 @@ static enum status make_room(struct parser *parser, struct number_set *numbers, 
     return STATUS_OK;
 }
 
-static bool parse_id(struct bytes text, uint64_t *id)
-{
-    return pattern_match(&(struct pattern){BYTES(""), BYTES("")}, text, id);
-}
-
-/* False if the member is not an id, or not an integer. */
-static bool list_member(struct number_set *numbers, bool of_ids, struct scalar member)
-{
-    uint64_t id = 0;
-    int64_t value = 0;
-    char room[INTEGER_TEXT_SIZE];
-    if (of_ids && !member.data && member.integer >= 0)
-        id = (uint64_t)member.integer;
-    else if (of_ids ? !parse_id(scalar_bytes(member, room), &id) : !scalar_to_i64(member, &value))
-        return false;
-    numbers->items[numbers->count++] = of_ids ? ordinal_of_id(id) : value_ordinal(value);
-    return true;
-}
-
 static enum status take_list(struct parser *parser, struct number_set *numbers, bool of_ids)
 {
     size_t count;
@@ -149,34 +128,13 @@ static enum status take_list(struct parser *parser, struct number_set *numbers, 
         struct bytes text;
         TRY(take(parser, of_ids ? "some of the ids that it counts" : "some of the values that it counts",
                  &text));
-        if (!list_member(numbers, of_ids, scalar_of_bytes(text)))
+        if (!listed_add(numbers, of_ids, scalar_of_bytes(text)))
             return refuse(parser, of_ids ? "an id" : "an integer", text);
     }
     numbers_settle(numbers);
     return STATUS_OK;
 }
 
-_Static_assert((int)STORE_STEP_MEMBERS <= SET_STEP_MEMBERS && (int)ZSET_STEP_ITEMS <= SET_STEP_MEMBERS, "");
-
-/* The members of a set, a list or a sorted set that come after the `done` that have been read. */
-static size_t next_members(const struct key *key, struct cursor *cursor, size_t done, size_t length,
-                           struct scalar members[SET_STEP_MEMBERS])
-{
-    if (key->type == TYPE_SET)
-        return store_set_next(key, cursor, SET_STEP_MEMBERS, members);
-    size_t count = MIN(length - done, key->type == TYPE_LIST ? (size_t)STORE_STEP_MEMBERS : ZSET_STEP_ITEMS);
-    if (key->type == TYPE_LIST) {
-        store_list_read(key, done, count, members);
-        return count;
-    }
-    struct zset_item items[ZSET_STEP_ITEMS];
-    zset_read(store_zset(key), done, count, items);
-    for (size_t i = 0; i < count; i++)
-        members[i] = scalar_of_member(items[i].member);
-    return count;
-}
-
-/* A member that is not an id, or not an integer, stands for no row. */
 static enum status take_collection(struct parser *parser, struct number_set *numbers, bool of_ids)
 {
     struct call *call = parser->call;
@@ -188,17 +146,8 @@ static enum status take_collection(struct parser *parser, struct number_set *num
     enum value_type type = store_read(call->store, &key);
     if (type != TYPE_NONE && type != TYPE_SET && type != TYPE_LIST && type != TYPE_ZSET)
         return reply_error(call->reply, "WRONGTYPE '%.*s' is not a set, a list or a sorted set", SHOWN(name));
-    size_t length = type == TYPE_SET    ? store_set_length(&key)
-                    : type == TYPE_LIST ? store_list_length(&key)
-                                        : zset_length(store_zset(&key));
-    TRY(make_room(parser, numbers, length));
-    struct cursor cursor = {0};
-    for (size_t done = 0, count; done < length; done += count) {
-        struct scalar members[SET_STEP_MEMBERS];
-        count = next_members(&key, &cursor, done, length, members);
-        for (size_t i = 0; i < count; i++)
-            list_member(numbers, of_ids, members[i]);
-    }
+    TRY(make_room(parser, numbers, listed_length(&key)));
+    listed_add_members(numbers, of_ids, &key);
     numbers_settle(numbers);
     return STATUS_OK;
 }

@@ -161,6 +161,7 @@ struct instance {
     struct chain held;                /* those whose output waits for the log */
     struct chain waiting[WAIT_KINDS]; /* but for those that only a key or a timer can wake */
     VECTOR(struct client *) timers;
+    int64_t slice_us; /* how long a command that has yielded may work when it is run again */
     uint64_t client_ids;
 
     struct chain spares;

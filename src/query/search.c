@@ -9,6 +9,8 @@ enum {
     /* For a step that does not look its candidates up. */
     STEP_CANDIDATES = 1024,
     FEWEST_LOOKUPS = 16,
+    /* Ranking a row takes far longer than passing over it, so a scan that ranks more takes shorter steps. */
+    STEP_RANKS = 256,
     /* A plan for so few takes hardly longer than it would to keep looking at the clock. */
     BRIEF_ROWS = 128,
     /* About how many of each are taken from an index in a microsecond. */
@@ -151,6 +153,8 @@ static void choose_plan(struct search *search, const struct family *family)
 {
     search->plan = plan_choose(&search->query, family, search->depth);
     search->candidates.partial = false;
+    /* A first page is often found in the first block. */
+    search->step_blocks = 1;
     search->looked_up = search->candidates.foreigners = 0;
     if (search->only_plans)
         start_checking(search);
@@ -224,12 +228,10 @@ static enum status scan_some(struct slice *slice)
     const struct query *query = &search->query;
     const struct shortlist *shortlist = &search->shortlist;
     struct column_bounds bounds[QUERY_MAX_CONDITIONS + 1];
-    /* A first page is often found in the first block. */
-    size_t blocks = search->plan.ordered ? MIN(search->steps, FAMILY_STEP_BLOCKS) : FAMILY_STEP_BLOCKS;
     struct family_walk walk = {search->span,
                                query->descending,
                                slice->may_wait,
-                               blocks,
+                               search->step_blocks,
                                bounds,
                                answer_bounds(&slice->answer, bounds),
                                answer_takes_tallies(&slice->answer)};
@@ -237,7 +239,11 @@ static enum status scan_some(struct slice *slice)
     TRY(family_step(slice->family, &walk, &stretch));
     if (stretch.tallied)
         answer_take_tallies(&slice->answer, stretch.tallied);
+    size_t taken = shortlist->taken;
     answer_take_rows(&slice->answer, stretch.batches, stretch.batch_count);
+    search->step_blocks = shortlist->taken - taken > STEP_RANKS
+                              ? (search->step_blocks + 1) / 2
+                              : MIN(2 * search->step_blocks, FAMILY_STEP_BLOCKS);
     /* These have to be seen at the same moment as the rows. At most a foreigner has yet to be read. */
     TRY(take_members(slice, stretch.ids, stretch.id_count, false));
     search->span = walk.span;

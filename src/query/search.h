@@ -38,6 +38,7 @@ struct search {
     size_t looked_up;
     unsigned width; /* of the ids that are being scanned */
     struct id_span span;
+    size_t step_blocks;
 };
 
 void search_free(struct search *search, struct store *store);

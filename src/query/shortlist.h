@@ -11,6 +11,7 @@
 struct shortlist {
     VECTOR(uint128_t) ranks;
     size_t room;
+    size_t taken;      /* ever, with those that it has since dropped */
     size_t heap_count; /* the ranks from here on are in order */
 };
 
@@ -35,6 +36,7 @@ void shortlist_add_to_heap(struct shortlist *shortlist, uint128_t rank);
 /* For a rank that it would take. */
 static ALWAYS_INLINE void shortlist_add(struct shortlist *shortlist, uint128_t rank)
 {
+    shortlist->taken++;
     if (shortlist->heap_count == 0 && (shortlist->ranks.count == 0 || rank > shortlist_worst(shortlist)))
         VECTOR_PUSH(&shortlist->ranks, rank);
     else

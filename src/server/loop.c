@@ -223,10 +223,14 @@ static void keep_up(struct server *server, int64_t now_us, int64_t slice_us)
 
 /* A slice grows with the turn before it, so that background work gets its share under load, and is not felt
  * under little. */
-static void work_in_background(struct server *server, int64_t turn_start_us, int64_t now_us)
+static int64_t slice_after(int64_t turn_us)
+{
+    return MIN(MAX(turn_us / 3, SHORTEST_SLICE_US), LONGEST_SLICE_US);
+}
+
+static void work_in_background(struct server *server, int64_t now_us, int64_t slice_us)
 {
     struct instance *instance = &server->instance;
-    int64_t slice_us = MIN(MAX((now_us - turn_start_us) / 3, SHORTEST_SLICE_US), LONGEST_SLICE_US);
     if (now_us >= server->next_tick_us)
         tick(server, now_us);
     if (instance->store->waste.count > 0)
@@ -302,7 +306,9 @@ static enum engine_outcome turn_until_done(struct server *server, struct batch *
         cron_advance(&batch->call);
         int64_t served_us = clock_steady_us();
         io_threads_note_turn(&server->io, ready_count, served_us - start_us);
-        work_in_background(server, start_us, served_us);
+        work_in_background(server, served_us, slice_after(served_us - start_us));
+        if (!server->stopping)
+            blocking_give_turn(&batch->call, slice_after(served_us - start_us));
         server->tracking_has_work = tracking_advance(instance);
         server->next_spill_us = start_us + cold_end_turn(server);
     }

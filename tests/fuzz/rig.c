@@ -167,6 +167,7 @@ static void turn(struct rig *rig)
     cold_gate_wake(instance);
     instance_wake_all(instance, WAIT_RETRY);
     blocking_advance(&rig->outer);
+    blocking_give_turn(&rig->outer, SLICE_US);
     training_advance(rig->store);
     upkeep_run(rig->store, SLICE_US);
     pubsub_notify(instance, NULL);
