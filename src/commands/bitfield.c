@@ -200,6 +200,9 @@ static enum status parse_and_run(struct call *call, struct plan *plan, bool may_
         return reply_error(call->reply, "ERR BITFIELD_RO only supports the GET subcommand");
     if (job.needed_length > (size_t)call->store->settings->proto_max_bulk_len)
         return STATUS_STRING_TOO_LONG;
+    /* Refused now, or the operations before the farthest would stand. */
+    if (job.needed_length > job.bitmap.length && !memory_can_take(2 * job.needed_length))
+        return STATUS_NO_ROOM;
 
     reply_array(call->reply, plan->count);
     for (size_t i = 0; i < plan->count; i++)

@@ -166,6 +166,8 @@ static enum status bitop(struct call *call)
         length = MAX(length, source.length);
     }
 
+    if (!memory_can_take(3 * length))
+        return STATUS_NO_ROOM;
     if (length == 0) {
         store_delete(call->store, call_key(call, 2));
     } else {

@@ -11,6 +11,8 @@ static enum status dump(struct call *call)
     struct key *key = call_key(call, 1);
     if (store_read(call->store, key) == TYPE_NONE)
         return reply_null(call->reply);
+    if (!memory_can_take(3 * store_memory(key)))
+        return STATUS_NO_ROOM;
     struct buffer payload = {0};
     rdb_write_payload(&payload, key);
     reply_bulk(call->reply, buffer_bytes(&payload));

@@ -31,6 +31,15 @@ static bool are_same(const struct key *a, const struct key *b)
     return a->database_index == b->database_index && bytes_equal(a->name, b->name);
 }
 
+/* A value is logged whole. It is also held twice, unless it is a structure that only changes its key. */
+static enum status check_room(struct store *store, struct key *from, enum transfer kind)
+{
+    if (store_find(store, from) == TYPE_NONE)
+        return STATUS_OK;
+    size_t copies = kind == TRANSFER_COPY || from->type == TYPE_STRING ? 3 : 2;
+    return memory_can_take(copies * store_memory(from)) ? STATUS_OK : STATUS_NO_ROOM;
+}
+
 /* Whether it happened: `from` has to exist, and `to` to be missing unless it may be replaced. */
 static bool transfer(struct store *store, struct key *from, struct key *to, enum transfer kind, bool replaces)
 {
@@ -46,6 +55,7 @@ static enum status rename_key(struct call *call, bool replaces)
     struct key *from = call_key(call, 1), *to = call_key(call, 2);
     if (store_find(call->store, from) == TYPE_NONE)
         return STATUS_NOT_FOUND;
+    TRY(check_room(call->store, from, TRANSFER_RENAME));
     bool renamed = transfer(call->store, from, to, TRANSFER_RENAME, replaces);
     return replaces ? reply_ok(call->reply) : reply_integer(call->reply, renamed);
 }
@@ -68,6 +78,7 @@ static enum status transfer_to(struct call *call, unsigned database, struct byte
     if (are_same(from, &to))
         return STATUS_SAME_OBJECT;
     TRY(store_reach(call->store, &to, 1, call_may_await_cold(call, COLD_FEW_ROUNDS)));
+    TRY(check_room(call->store, from, kind));
     return reply_integer(call->reply, transfer(call->store, from, &to, kind, replaces));
 }
 

@@ -206,13 +206,16 @@ static enum status move_member(struct call *call, enum list_end from, enum list_
     /* If the destination has just expired, the source may have moved. */
     TRY(store_find_list(call->store, source));
     struct span span = span_at_end(source, from, 1);
-    reply_members(call, source, span, from);
 
-    /* The push may move the list that the member lies in, but not its copy in the reply. */
+    /* The push may move the list that the member lies in, but not its copy in the reply. So that copy is made
+     * whatever limit there is on replies. */
     struct scalar member;
     char room[INTEGER_TEXT_SIZE];
     store_list_read(source, span.first, 1, &member);
-    size_t length = scalar_bytes(member, room).length, end = reply_length(call->reply) - strlen("\r\n");
+    size_t length = scalar_bytes(member, room).length;
+    buffer_reserve(&call->reply->buffer, length + (size_t)4 * INTEGER_TEXT_SIZE);
+    reply_scalar(call->reply, member);
+    size_t end = reply_length(call->reply) - strlen("\r\n");
     struct bytes text = bytes_slice(buffer_bytes(&call->reply->buffer), end - length, end);
     store_list_move(call->store, source, from, destination, to, text);
     return STATUS_OK;

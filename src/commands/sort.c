@@ -27,6 +27,7 @@ struct sort {
     size_t start, end; /* the places in it that are wanted */
     struct buffer number_text;
     struct entry *result; /* the list for STORE */
+    size_t result_bytes;
 };
 
 static enum status parse_options(struct sort *sort, bool may_store)
@@ -224,8 +225,11 @@ static enum status keep_value(void *context, struct ranked *item, const struct s
     (void)item;
     char room[INTEGER_TEXT_SIZE];
     struct bytes text = value ? scalar_bytes(*value, room) : BYTES("");
-    list_push(&((struct sort *)context)->result, LIST_RIGHT, text);
-    return STATUS_OK;
+    struct sort *sort = context;
+    list_push(&sort->result, LIST_RIGHT, text);
+    /* Each GET makes it longer by the whole collection, and it has yet to be logged. */
+    sort->result_bytes += text.length + 1;
+    return memory_can_take(2 * sort->result_bytes) ? STATUS_OK : STATUS_NO_ROOM;
 }
 
 static enum status deliver(struct sort *sort)

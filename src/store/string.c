@@ -185,6 +185,10 @@ enum status store_set_range(struct store *store, struct key *key, uint64_t offse
     uint64_t limit = store->log ? (uint64_t)store->settings->proto_max_bulk_len : ENTRY_MAX_LENGTH;
     if (offset > limit || offset + bytes.length > limit)
         return STATUS_STRING_TOO_LONG;
+    size_t end = offset + bytes.length;
+    if (UNLIKELY(!memory_can_take(end)) && store->log &&
+        (!key->slot || bulk_footprint(end) > bulk_footprint(key_entry(key)->value_length)))
+        return STATUS_NO_ROOM;
 
     if (key->type == TYPE_NONE) {
         change_queue_event(store, key, EVENT_NEW);
@@ -194,7 +198,7 @@ enum status store_set_range(struct store *store, struct key *key, uint64_t offse
     }
     struct entry *entry = key_entry(key);
     indexing_withdraw(key);
-    size_t old_length = entry->value_length, end = offset + bytes.length;
+    size_t old_length = entry->value_length;
     if (end > old_length)
         memset(entry_splice(&entry, old_length, 0, end - old_length), 0,
                MAX(offset, old_length) - old_length);
