@@ -135,8 +135,7 @@ static NEVER_INLINE size_t put_pairs(struct store *store, struct key *key, const
     }
     struct entry *entry = key_entry(key);
     indexing_withdraw(key);
-    for (size_t i = 0; i < count; i += 2)
-        added += hash_set(&entry, pairs[i], pairs[i + 1]);
+    added = hash_set_pairs(&entry, pairs, count);
     change_moved(key, entry);
     indexing_enter(key);
     change_log(store, RECORD_OF(key, HASH_SET, 0), pairs, count);

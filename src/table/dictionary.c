@@ -3,8 +3,9 @@
 #include "base/memory.h"
 
 enum {
-    /* On short texts the higher levels take several times as long, and save nothing. */
-    LEVEL = 3,
+    /* On short texts the next level takes a fifth longer to save a fiftieth, and the one below loses an
+     * eighth. */
+    LEVEL = 2,
     FRAME_HEADER_SIZE = 6,
     HEADERS_SIZE = FRAME_HEADER_SIZE + 3,
     LAST_COMPRESSED_BLOCK = 5,

@@ -11,6 +11,8 @@ enum {
     PACKED_HEADER_SIZE = 2,
     PACKED_MAX_PAIRS = HASH_STEP_PAIRS,
     PACKED_MAX_SIZE = 8000,
+    FEW_PAIRS = 8,
+    FILTER_WORDS = 32,
 };
 
 struct entry *hash_create(struct bytes key)
@@ -106,24 +108,70 @@ static void unpack(struct entry **hash)
     entry_set_object(hash, HASH_DICT, dict);
 }
 
+/* Puts a pair in place of the bytes of `old`, which are none for a new field. False if it does not fit. */
+static bool packed_put(struct entry **hash, struct bytes old, struct bytes field, struct bytes value)
+{
+    size_t size = prefixed_size(field) + prefixed_size(value);
+    if (*packed_count(*hash) + (old.length == 0) > PACKED_MAX_PAIRS ||
+        (*hash)->value_length - old.length + size > PACKED_MAX_SIZE)
+        return false;
+    char *to = entry_splice(hash, (size_t)(old.data - entry_value_data(*hash)), old.length, size);
+    prefixed_write(prefixed_write(to, field), value);
+    *packed_count(*hash) += old.length == 0;
+    return true;
+}
+
 bool hash_set(struct entry **hash, struct bytes field, struct bytes value)
 {
     if (entry_encoding(*hash) == HASH_PACKED) {
-        struct bytes pair;
-        bool added = !packed_find(*hash, field, &pair, &(struct bytes){0});
-        size_t size = prefixed_size(field) + prefixed_size(value);
-        if (*packed_count(*hash) + added <= PACKED_MAX_PAIRS &&
-            (*hash)->value_length - pair.length + size <= PACKED_MAX_SIZE) {
-            char *to = entry_splice(hash, (size_t)(pair.data - entry_value_data(*hash)), pair.length, size);
-            prefixed_write(prefixed_write(to, field), value);
-            *packed_count(*hash) += added;
+        struct bytes old;
+        bool added = !packed_find(*hash, field, &old, &(struct bytes){0});
+        if (packed_put(hash, old, field, value))
             return added;
-        }
         unpack(hash);
     }
     if (UNLIKELY(entry_encoding(*hash) == HASH_TIMED))
         return hash_set(&timed_hash_of(*hash)->fields, field, value);
     return dict_set(entry_object(*hash), field, value);
+}
+
+/* Marks a field in a filter. Returns whether it, or one like it, was marked before. */
+static bool mark(uint64_t filter[FILTER_WORDS], struct bytes field)
+{
+    uint64_t digest = digest_plain(field, 0), bit = (uint64_t)1 << digest % 64;
+    uint64_t *word = &filter[digest / 64 % FILTER_WORDS], before = *word;
+    *word |= bit;
+    return before & bit;
+}
+
+/* Spares most of the new fields their search. */
+static NEVER_INLINE size_t set_many_in_packed(struct entry **hash, const struct bytes pairs[], size_t count)
+{
+    uint64_t filter[FILTER_WORDS] = {0};
+    const char *at = entry_value_data(*hash) + PACKED_HEADER_SIZE;
+    for (unsigned left = *packed_count(*hash); left > 0; left--)
+        mark(filter, read_pair(&at).field);
+    size_t added = 0;
+    for (size_t i = 0; i < count; i += 2) {
+        struct bytes end = {entry_value_data(*hash) + (*hash)->value_length, 0};
+        added += (entry_encoding(*hash) == HASH_PACKED && !mark(filter, pairs[i]) &&
+                  packed_put(hash, end, pairs[i], pairs[i + 1])) ||
+                 hash_set(hash, pairs[i], pairs[i + 1]);
+    }
+    return added;
+}
+
+size_t hash_set_pairs(struct entry **hash, const struct bytes pairs[], size_t count)
+{
+    if (count / 2 > FEW_PAIRS && entry_encoding(*hash) == HASH_PACKED) {
+        if (count / 2 <= PACKED_MAX_PAIRS)
+            return set_many_in_packed(hash, pairs, count);
+        unpack(hash);
+    }
+    size_t added = 0;
+    for (size_t i = 0; i < count; i += 2)
+        added += hash_set(hash, pairs[i], pairs[i + 1]);
+    return added;
 }
 
 bool hash_delete(struct entry **hash, struct bytes field)

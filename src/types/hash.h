@@ -29,6 +29,9 @@ bool hash_get(const struct entry *hash, struct bytes field, struct bytes *value)
 /* Whether the field is new. */
 bool hash_set(struct entry **hash, struct bytes field, struct bytes value);
 
+/* For `count` fields and values in turn. Returns how many fields are new. */
+size_t hash_set_pairs(struct entry **hash, const struct bytes pairs[], size_t count);
+
 /* Whether the field was there. The hash may be left empty. */
 bool hash_delete(struct entry **hash, struct bytes field);
 

@@ -302,16 +302,16 @@ HOT_PATH bool hll_count_registers(const uint8_t registers[HLL_REGISTERS], uint64
     return estimate(tally, count);
 }
 
-static ALWAYS_INLINE void unpack(uint8_t registers[HLL_REGISTERS], struct bytes dense)
+/* Sixteen registers, from the twelve bytes that hold them. */
+static ALWAYS_INLINE ranks unpack(struct bytes dense, size_t first)
 {
-    /* Each load ends with the six bytes that it is for, so that none goes past the sketch. */
-    const char *at = dense.data + HLL_HEADER_SIZE - 2;
-    for (size_t i = 0; i < HLL_REGISTERS; i += sizeof(words), at += 12) {
-        words two = (words){load_u64(at), load_u64(at + 6)} >> 16;
-        two = (two & 0xffffff) | (two >> 24) << 32;
-        two = (two & 0x00000fff00000fffU) | (two & 0x00fff00000fff000U) << 4;
-        *(words *)(registers + i) = (two & 0x003f003f003f003fU) | (two & 0x0fc00fc00fc00fc0U) << 2;
-    }
+    typedef uint32_t quarters __attribute__((vector_size(sizeof(ranks))));
+    /* The load ends with those bytes, so that none goes past the sketch. */
+    ranks bytes = *(const ranks *)(dense.data + hll_dense_offset((unsigned)first) - 4);
+    quarters four = (quarters)__builtin_shufflevector(bytes, bytes, 4, 5, 5, 6, 7, 8, 8, 9, 10, 11, 11, 12,
+                                                      13, 14, 14, 15);
+    four = (four & 0x00000fff) | (four >> 4 & 0x0fff0000);
+    return (ranks)((four & 0x003f003f) | (four << 2 & 0x3f003f00));
 }
 
 /* Writes two bytes past the end. */
@@ -331,7 +331,9 @@ HOT_PATH bool hll_count(struct bytes sketch, uint64_t *count)
 {
     if (hll_is_dense(sketch)) {
         uint8_t registers[HLL_REGISTERS];
-        unpack(registers, sketch);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < HLL_REGISTERS; i += sizeof(ranks))
+            *(ranks *)(registers + i) = unpack(sketch, i);
         return hll_count_registers(registers, count);
     }
     unsigned tally[RANKS] = {0}, index = 0;
@@ -346,18 +348,21 @@ HOT_PATH bool hll_count(struct bytes sketch, uint64_t *count)
 HOT_PATH bool hll_merge(uint8_t registers[HLL_REGISTERS], struct bytes sketch)
 {
     if (hll_is_dense(sketch)) {
-        uint8_t own[HLL_REGISTERS];
-        unpack(own, sketch);
-        for (size_t i = 0; i < HLL_REGISTERS; i++)
-            registers[i] = MAX(registers[i], own[i]);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < HLL_REGISTERS; i += sizeof(ranks)) {
+            ranks own = unpack(sketch, i), held = *(ranks *)(registers + i), higher = (ranks)(own > held);
+            *(ranks *)(registers + i) = (own & higher) | (held & ~higher);
+        }
         return true;
     }
     size_t index = 0;
     const char *at = sketch.data + HLL_HEADER_SIZE, *end = sketch.data + sketch.length;
     for (struct run run; (run = read_run(at, end)).size && index + run.length <= HLL_REGISTERS;
          at += run.size) {
-        for (size_t i = index; run.rank > 0 && i < index + run.length; i++)
-            registers[i] = (uint8_t)MAX(registers[i], run.rank);
+        /* Most runs that have a rank are of one register, and which have one cannot be predicted. */
+        registers[index] = (uint8_t)MAX(registers[index], run.rank);
+        for (size_t i = 1; UNLIKELY(i < (run.length & (0 - (unsigned)(run.rank > 0)))); i++)
+            registers[index + i] = (uint8_t)MAX(registers[index + i], run.rank);
         index += run.length;
     }
     return at == end && index == HLL_REGISTERS;

@@ -84,10 +84,32 @@ struct consumer *group_include_consumer(struct stream_group *group, struct bytes
     return consumer;
 }
 
+/* Removes a consumer's rows from a sheaf of the group's. */
+static void sift_out(struct rack *rack, struct sheaf **slot, const struct consumer *consumer)
+{
+    struct pending *rows = (struct pending *)(*slot)->data;
+    size_t count = (*slot)->size / sizeof *rows, kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        rows[kept] = rows[i];
+        kept += rows[i].consumer_number != consumer->listed.number;
+    }
+    if (kept == 0)
+        rack_remove(rack, *slot);
+    else
+        rack_splice(rack, slot, kept * sizeof *rows, (count - kept) * sizeof *rows, 0);
+}
+
 void group_remove_consumer(struct stream_group *group, struct consumer *consumer)
 {
-    for (const struct sheaf *last; (last = consumer->pending.last);)
-        group_acknowledge(group, id_at(last, last->size - sizeof(stream_id)));
+    for (const stream_id *id = row_from(&consumer->pending, sizeof *id, 0); id;) {
+        struct sheaf **slot = rack_seek(&group->pending, *id);
+        stream_id last = id_at(*slot, (*slot)->size - sizeof(struct pending));
+        sift_out(&group->pending, slot, consumer);
+        id = last < STREAM_ID_MAX ? row_from(&consumer->pending, sizeof *id, last + 1) : NULL;
+    }
+    group->pending_count -= consumer->pending_count;
+    while (rack_free_some(&consumer->pending))
+        ;
     lineup_remove(&group->consumers, &consumer->listed);
 }
 

@@ -83,6 +83,11 @@ static ALWAYS_INLINE struct zset_member member_of(const struct page *page, unsig
 
 static bool holds(const struct page *page, unsigned row, struct zset_member member)
 {
+    /* Its score and, at a guess, its text come while its end does. */
+    cache_fetch(code_of(page, row));
+    unsigned text_size = (unsigned)((const char *)page + page->size - text_of(page));
+    cache_fetch_range(text_of(page) + text_size * row / page->rows, CACHE_LINE_SIZE / 2);
+
     struct zset_member held = member_of(page, row);
     char room[INTEGER_TEXT_SIZE];
     if (held.data)
