@@ -3,10 +3,11 @@ file(GLOB core_sources CONFIGURE_DEPENDS base/*.c grid/*.c types/*.c table/*.c l
      query/*.c rdb/*.c repl/*.c cluster/*.c)
 add_library(core STATIC ${core_sources})
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET openssl>=3)
 target_link_libraries(core PUBLIC PkgConfig::OPENSSL)
 pkg_check_modules(RDB REQUIRED IMPORTED_TARGET liblzf libisal)
-target_link_libraries(core PUBLIC m PkgConfig::RDB PkgConfig::ZSTD)
+target_link_libraries(core PUBLIC m PkgConfig::RDB PkgConfig::XXHASH PkgConfig::ZSTD)
 pkg_check_modules(ETCD REQUIRED IMPORTED_TARGET libcurl jansson)
 target_link_libraries(core PUBLIC PkgConfig::ETCD)
 

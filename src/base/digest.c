@@ -1,7 +1,10 @@
 #include "base/digest.h"
 
-#define XXH_INLINE_ALL
+#ifdef __x86_64__
+#include <xxh_x86dispatch.h> /* the same, with the widest vectors that the processor has */
+#else
 #include <xxhash.h>
+#endif
 
 struct sip {
     uint64_t v0, v1, v2, v3;

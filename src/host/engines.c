@@ -28,6 +28,8 @@ struct loaded {
 static struct loaded *current, *staged;
 static char installed_path[PATH_MAX];
 static struct engine_build installed_build;
+/* The loader has a lock of its own, but ThreadSanitizer cannot see that one. */
+static pthread_mutex_t loader_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void *close_copy(void *copy)
 {
@@ -49,8 +51,10 @@ static void let_go(struct loaded *loaded)
 {
     if (atomic_fetch_sub(&loaded->users, 1) > 1)
         return;
+    pthread_mutex_lock(&loader_lock);
     if (loaded->library)
         dlclose(loaded->library);
+    pthread_mutex_unlock(&loader_lock);
     if (loaded->copy >= 0)
         close_in_background(loaded->copy);
     memory_free(loaded);
@@ -90,12 +94,14 @@ static int find_build(struct dl_phdr_info *module, size_t size, void *context)
 static struct loaded *load(const char *path, int copy, uint64_t fingerprint, struct failure *failure)
 {
     struct loaded *loaded = memory_allocate(sizeof *loaded);
+    pthread_mutex_lock(&loader_lock);
     *loaded = (struct loaded){dlopen(path, RTLD_NOW | RTLD_LOCAL), .copy = copy, .users = 1};
     loaded->engine = loaded->library ? dlsym(loaded->library, "suanpan_engine") : NULL;
-    if (loaded->engine && (!fingerprint || loaded->engine->fingerprint == fingerprint)) {
+    if (loaded->engine)
         dl_iterate_phdr(find_build, loaded);
+    pthread_mutex_unlock(&loader_lock);
+    if (loaded->engine && (!fingerprint || loaded->engine->fingerprint == fingerprint))
         return loaded;
-    }
     failure_set(
         failure,
         "it is incompatible (%s). To move to it, use the rolling upgrade by FAILOVER in docs/upgrade.md",

@@ -464,3 +464,10 @@ void log_trim(struct log *log)
     if (!worker_is_busy(WORKER_LOG_WRITE))
         trim(&log->write_job.batch);
 }
+
+void log_trim_if_quiet(struct log *log)
+{
+    if (log_end(log) - log->looked_at <= log_buffer_bytes(log))
+        log_trim(log);
+    log->looked_at = log_end(log);
+}

@@ -56,7 +56,7 @@ struct log {
     uint64_t needed_bytes;  /* by the largest write that waits for room */
     uint64_t refused_bytes; /* the smallest reserve that the disk has refused lately */
     int64_t unsynced_since_ms, retry_write_ms, retry_sync_ms, retry_space_ms, retry_roll_ms;
-    uint64_t opened_at;
+    uint64_t opened_at, looked_at;
 };
 
 /* Starts the log of an empty folder, and leaves it for a reader. */
@@ -137,5 +137,6 @@ void log_turn_off(struct log *log);
 /* Takes effect in a later log_advance; if it fails, the log is off again, and `resume_error` says why. */
 void log_turn_on(struct log *log);
 
-/* Frees large buffers that are not in use. */
+/* Frees large buffers that are empty. The second spares them if they have been filled since its last call. */
 void log_trim(struct log *log);
+void log_trim_if_quiet(struct log *log);

@@ -100,7 +100,7 @@ static HOT_PATH void resolve_keys(struct batch *batch)
             continue;
         }
         struct key_range range =
-            spec->count_at && request->known->command.flags & COMMAND_SCRIPT
+            !spec->first && (spec->count_at || spec->keyword == KEYWORD_STREAMS)
                 ? command_counted_keys(&request->known->command, arguments, request->argument_count)
                 : key_spec_range(*spec, request->argument_count);
         range.count = MIN(range.count, (size_t)(batch->keys + BATCH_KEYS - key));

@@ -196,7 +196,7 @@ static void tick(struct server *server, int64_t now_us)
     if (instance->loading)
         supervisor_tell(&instance->settings, "EXTEND_TIMEOUT_USEC=60000000");
     if (instance->store->log)
-        log_trim(instance->store->log);
+        log_trim_if_quiet(instance->store->log);
 }
 
 /* After each slice, upkeep rests for some multiple of the time that it took. */

@@ -88,7 +88,8 @@ def test_with_few_file_descriptors_clients_are_refused_and_the_log_still_works(n
     client = server.start().client()
     assert int(client.config("maxclients")) < 200
 
-    crowd = [server.client() for _ in range(220)]
+    # One at a time, so that each spare place goes to a later one.
+    crowd = [server.client() for _ in range(220) if client("PING")]
 
     assert crowd[-20].read_to_end() == b"-ERR max number of clients reached\r\n"
     assert [client("SET", "key", b"x" * 30_000) for _ in range(10)] == ["OK"] * 10
