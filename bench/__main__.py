@@ -17,7 +17,8 @@ from bench.harness import Harness
 from bench.programs import BUILD, REDIS, ROOT, SUANPAN, VALKEY, Program, describe_machine, find_peers
 from bench.results import Results
 from bench.suites import (cluster, cold, collections, commands, conditions, durability, memory, migration,
-                          operations, queries, replication, scale, scripts, speed, streams, tool, waste)
+                          operations, queries, replication, scale, scripts, speed, streams, threads, tool,
+                          waste)
 
 PAGE = ROOT / "docs" / "benchmarks.md"
 LEAST_ROWS = 1000
@@ -40,6 +41,7 @@ SUITES = {
     "speed": Suite(speed.run, 10_000_000),
     "commands": Suite(commands.run, 600_000, rounds=3, seconds=0.04),
     "conditions": Suite(conditions.run, 1_000_000, rounds=3, seconds=0.1),
+    "threads": Suite(threads.run, 2_000_000, rounds=3, seconds=0.4),
     "durability": Suite(durability.run, 5_000_000, rounds=3, seconds=2),
     "cold": Suite(cold.run, 100_000_000, rounds=3),
     "scale": Suite(scale.run, scale.ROWS, rounds=3, seconds=2, has_peers=False),
