@@ -16,6 +16,8 @@ include_directories(src)
 add_compile_definitions(_GNU_SOURCE SUANPAN_VERSION="${PROJECT_VERSION}")
 add_compile_options(-g -fno-plt -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -Wformat=2 -Wundef -Wno-missing-field-initializers)
+# A fused multiply and add rounds otherwise, so replies would depend on the processor, and differ from Redis's.
+add_compile_options(-ffp-contract=off)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     add_compile_options(-mpopcnt)
 endif()
