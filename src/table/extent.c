@@ -1,5 +1,6 @@
 #include "table/extent.h"
 
+#include "base/search.h"
 #include "base/varint.h"
 
 void extent_free(struct extent *extent)
@@ -15,12 +16,19 @@ size_t extent_memory(const struct extent *extent)
            extent->tallies.capacity * sizeof(struct column_tally);
 }
 
+/* In a large table each step of a search misses the cache. Ids are spread about evenly over one file, so the
+ * search starts from a guess, and widens only as far as that is off. */
 size_t extent_page(const struct extent *extent, uint64_t id)
 {
-    size_t page = 0;
-    for (size_t left = extent->pages.count; left > 1; left -= left / 2)
-        page += extent->pages.items[page + left / 2].first_id <= id ? left / 2 : 0;
-    return page;
+    const struct cold_page *pages = extent->pages.items;
+    size_t count = extent->pages.count;
+    double share = (double)(id - extent->first_id) / ((double)(extent->last_id - extent->first_id) + 1);
+    size_t first = MIN((size_t)(share * (double)count), count - 1), end = first + 1;
+    for (size_t step = 1; pages[first].first_id > id; step *= 2)
+        first -= MIN(step, first);
+    for (size_t step = 1; end < count && pages[end].first_id <= id; step *= 2)
+        end = MIN(end + step, count);
+    return first + SEARCH_FIRST(i, end - first, pages[first + i].first_id <= id) - 1;
 }
 
 uint64_t extent_page_last_id(const struct extent *extent, size_t page)
