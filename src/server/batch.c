@@ -4,6 +4,7 @@
 #include "commands/overload.h"
 #include "store/cold.h"
 #include "store/spill.h"
+#include "store/use.h"
 
 #include <inttypes.h>
 
@@ -110,6 +111,8 @@ static HOT_PATH void resolve_keys(struct batch *batch)
     }
     if (key > batch->keys + 1)
         store_prefetch(batch->keys, (size_t)(key - batch->keys));
+    if (key > batch->keys + 1 && UNLIKELY(batch->keys->database->uses))
+        use_prefetch(batch->keys, (size_t)(key - batch->keys));
     if (key > batch->keys)
         spill_note_use(store, batch->keys, (size_t)(key - batch->keys));
     if (UNLIKELY(store_has_cold_rows(store)) && key > batch->keys + 1)

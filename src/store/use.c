@@ -80,16 +80,20 @@ struct use use_of(struct key *key)
     return read_record(key->database->uses, found ? &place : NULL);
 }
 
-void use_prefetch(struct key keys[], size_t count)
+NEVER_INLINE void use_prefetch(struct key keys[], size_t count)
 {
-    if (count < 2 || !keys->database->uses || grid_of(keys, true)->rows == 0)
-        return;
     struct tree_probe probes[STORE_PREFETCH_KEYS];
-    for (size_t i = 0; i < count; i++)
-        probes[i] = (struct tree_probe){&grid_of(keys, true)->tree, id_of(&keys[i])};
-    tree_probe(probes, count);
-    for (size_t i = 0; i < count; i++)
-        cache_fetch_range(*probes[i].slot, TYPICAL_BLOCK_SIZE);
+    size_t probe_count = 0;
+    for (struct key *key = keys; key < keys + count; key++) {
+        if (key->database->uses && grid_of(key, !key->table)->rows > 0)
+            probes[probe_count++] = (struct tree_probe){&grid_of(key, !key->table)->tree, id_of(key)};
+    }
+    tree_probe(probes, probe_count);
+    /* The keys that eviction samples are neighbours. */
+    for (size_t i = 0; i < probe_count; i++) {
+        if (i == 0 || probes[i].slot != probes[i - 1].slot)
+            cache_fetch_range(*probes[i].slot, TYPICAL_BLOCK_SIZE);
+    }
 }
 
 static void forget_oldest(struct grid *grid, struct block **slot)

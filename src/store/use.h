@@ -34,7 +34,7 @@ void use_touch(struct store *store, struct key *key);
 /* For a key that was just found, in a database that has `uses`. */
 struct use use_of(struct key *key);
 
-/* Brings in what use_of will read for a few ordinary keys of one database, if that has `uses`. */
+/* Brings in the records that use_of and use_touch will read. At most STORE_PREFETCH_KEYS. */
 void use_prefetch(struct key keys[], size_t count);
 
 /* For RESTORE, of a key that was just found. A part that is negative, or that the policy does not track, is

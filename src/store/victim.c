@@ -8,6 +8,8 @@
 enum {
     /* Picks are among this many neighbours, which evens out the gaps between their hashes. */
     PICK_SLOTS = 8,
+    /* One step picks for this many victims, so that the cache misses of all its keys overlap. */
+    STEP_VICTIMS = VICTIM_POOL / 2,
     IDLE_BITS = 48,
 };
 
@@ -114,8 +116,8 @@ static size_t pick_entries(struct store *store, struct victim_search *search, st
     dict_slot *slots[DICT_STEP_SLOTS];
     bool needs_deadline = only_volatile(store),
          are_few = needs_deadline && database->keys.count / 2 > database->deadlines.count;
-    size_t count = dict_next(&database->keys, &search->walk.cursor, are_few ? DICT_STEP_WANTED : PICK_SLOTS,
-                             slots),
+    size_t count = dict_next(&database->keys, &search->walk.cursor,
+                             are_few ? DICT_STEP_WANTED : MAX(most, PICK_SLOTS), slots),
            eligible = 0;
     for (size_t i = 0; i < count; i++) {
         if (!needs_deadline || dict_has_deadline(slots[i]))
@@ -197,14 +199,11 @@ static struct entry *take_best(struct store *store, struct victim_search *search
     return NULL;
 }
 
-struct entry *victim_search_step(struct store *store, struct victim_search *search, struct key *key)
+static void sample(struct store *store, struct victim_search *search, size_t most)
 {
-    const struct settings *settings = store->settings;
-    size_t wanted =
-        policy_order(settings->maxmemory_policy) == EVICT_RANDOM ? 1 : (size_t)settings->maxmemory_samples;
     char room[PATTERN_KEY_SIZE];
-    struct key keys[PICK_SLOTS];
-    size_t count = pick(store, search, keys, MIN(wanted - search->picks, PICK_SLOTS), room);
+    struct key keys[DICT_STEP_WANTED];
+    size_t count = pick(store, search, keys, MIN(most, DICT_STEP_WANTED), room);
     use_prefetch(keys, count);
     for (size_t i = 0; i < count; i++) {
         uint64_t score;
@@ -212,10 +211,20 @@ struct entry *victim_search_step(struct store *store, struct victim_search *sear
             add_candidate(search, keys[i].name, score);
     }
     search->picks += count;
+}
+
+struct entry *victim_search_step(struct store *store, struct victim_search *search, struct key *key)
+{
+    const struct settings *settings = store->settings;
+    size_t wanted =
+        policy_order(settings->maxmemory_policy) == EVICT_RANDOM ? 1 : (size_t)settings->maxmemory_samples;
+    if (search->picks < wanted)
+        sample(store, search, STEP_VICTIMS * wanted);
     if (search->picks < wanted)
         return NULL;
-    search->picks = 0;
-    return take_best(store, search, key);
+    struct entry *victim = take_best(store, search, key);
+    search->picks = victim ? search->picks - wanted : 0;
+    return victim;
 }
 
 void victim_search_clear(struct victim_search *search)

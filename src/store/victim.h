@@ -22,7 +22,7 @@ struct victim_search {
     unsigned database;
     struct walk walk; /* it stays in one table, or in the ordinary keys */
 
-    size_t picks; /* since the last victim */
+    size_t picks; /* beyond those that the victims so far called for */
     size_t count;
     struct candidate pool[VICTIM_POOL]; /* the best last */
 };
