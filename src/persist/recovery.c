@@ -146,6 +146,8 @@ static enum recovery_outcome step_in_log(struct recovery *recovery, struct failu
                "The log after %s is dropped: it follows changes that `appendonly no` left unlogged, and no "
                "snapshot of them was completed.",
                log->file.name);
+    /* It may hold one vast group, and the last segment is about to be read once more. */
+    buffer_free(&log->file.batch);
     recovery->log_records = recovery->replay.records - recovery->snapshot.records;
     return RECOVERY_DONE;
 }
