@@ -15,6 +15,9 @@ enum {
     /* Less would not earn back the head of a zstd frame. */
     LEAST_TO_COMPRESS = 128,
     COMPRESSION_LEVEL = 1,
+    /* Packed rows hardly shrink, so one large part that does not speaks for those that follow. */
+    LEAST_TO_JUDGE = 32 * 1024,
+    PARTS_TO_PASS = 15,
     MAX_LINE_BYTES = 64 * 1024,
 };
 
@@ -31,9 +34,13 @@ void wire_write_part(struct wire_writer *writer, enum wire_kind kind, struct byt
     *left = bytes_slice(*left, body.length, left->length);
     unsigned first = kind | (left->length > 0 ? GOES_ON : 0);
     char *start = buffer_reserve(&writer->output, HEAD_SIZE + body.length);
-    if (compressor && body.length >= LEAST_TO_COMPRESS) {
+    if (writer->parts_to_pass > 0 && body.length >= LEAST_TO_JUDGE) {
+        writer->parts_to_pass--;
+    } else if (compressor && body.length >= LEAST_TO_COMPRESS) {
         size_t size = ZSTD_compressCCtx(compressor, start + HEAD_SIZE, body.length, body.data, body.length,
                                         COMPRESSION_LEVEL);
+        if (body.length >= LEAST_TO_JUDGE && size > body.length - body.length / 8)
+            writer->parts_to_pass = PARTS_TO_PASS;
         if (!ZSTD_isError(size)) {
             body = (struct bytes){start + HEAD_SIZE, size};
             first |= COMPRESSED;

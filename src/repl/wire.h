@@ -49,7 +49,8 @@ struct wire_slice {
 /* A zeroed writer is ready. */
 struct wire_writer {
     struct buffer output;
-    uint64_t offset; /* of all that it has written */
+    uint64_t offset;        /* of all that it has written */
+    unsigned parts_to_pass; /* uncompressed, since the last that was tried hardly shrank */
 };
 
 /* Writes the first `most` bytes of what is left of a message, or a part's worth, and takes them off. They are
