@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 atomic_size_t memory_held_bytes;
 
@@ -93,16 +94,47 @@ void *memory_allocate_zeroed(size_t size)
     return counted(calloc(1, size), size, 0);
 }
 
+/* What is freed stays resident for a moment, to be used again. A buffer that grows would thus take three
+ * times its size, which matters if that is much of what the machine has left. */
+static bool is_missed(size_t size)
+{
+    return UNLIKELY(size >= MIB) && size > memory_spare_bytes() / 8;
+}
+
+static void give_back_pages(char *start, size_t size)
+{
+    size_t page = (size_t)getpagesize(), before = -(uintptr_t)start % page;
+    if (size > before)
+        madvise(start + before, (size - before) / page * page, MADV_DONTNEED);
+}
+
+static void *move_sparingly(char *memory, size_t old_size, size_t size)
+{
+    char *moved = memory_obtained(malloc(size), size);
+    for (size_t done = 0, step; done < old_size; done += step) {
+        step = MIN(old_size - done, (size_t)MIB);
+        memcpy(moved + done, memory + done, step);
+        give_back_pages(memory + done, step);
+    }
+    free(memory);
+    return moved;
+}
+
 void *memory_resize(void *memory, size_t size)
 {
-    size_t replaced_bytes = malloc_usable_size(memory);
-    return counted(realloc(memory, MAX(size, 1)), size, replaced_bytes);
+    size_t old_size = malloc_usable_size(memory);
+    bool spares = size > old_size && is_missed(old_size);
+    return counted(spares ? move_sparingly(memory, old_size, size) : realloc(memory, MAX(size, 1)), size,
+                   old_size);
 }
 
 void memory_free(void *memory)
 {
     if (!memory)
         return;
-    atomic_fetch_sub_explicit(&memory_held_bytes, malloc_usable_size(memory), memory_order_relaxed);
+    size_t size = malloc_usable_size(memory);
+    if (is_missed(size))
+        give_back_pages(memory, size);
+    atomic_fetch_sub_explicit(&memory_held_bytes, size, memory_order_relaxed);
     free(memory);
 }
