@@ -65,6 +65,7 @@ soak: all
 	$(PYTHON) -m pytest -q -n2 --build build tests/e2e/test_failover.py tests/e2e/test_replication_faults.py \
 		--failovers 100 --seeds 20 --timeout 0
 	$(PYTHON) -m pytest -q -n2 --build build tests/e2e/test_cluster_faults.py --cluster-faults 100 --timeout 0
+	$(PYTHON) -m pytest -q --build build tests/e2e/test_limits.py --vast
 	$(PYTHON) -m pytest -q -s --build build tests/e2e/test_soak.py --soak-minutes 30
 
 bench: all

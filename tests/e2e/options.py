@@ -26,3 +26,5 @@ def pytest_addoption(parser):
                     help="how many faults a cluster's seeded tests go through (default: 5)")
     group.addoption("--soak-minutes", type=float, default=0, metavar="N",
                     help="how long test_soak.py runs, at full size (default: five small rounds)")
+    group.addoption("--vast", action="store_true",
+                    help="also try the limits that take up to 3 GB of memory, or many seconds")

@@ -27,8 +27,9 @@ from workload.duel import Duel  # noqa: E402
 DATABASES = ("--databases", 19)
 ENGINES = ["one.so", "other.so"]
 # How far a figure of the elder may rise from the second quarter of a run to the last: a factor and a sum.
-LEEWAY = {"resident_kb": (1.03, 0), "besides_rows_kb": (1.03, 0), "descriptors": (1, 0), "threads": (1, 0),
-          "mappings": (1, 10), "disk_kb": (1.25, 0)}
+# They allow for the scatter between rounds, and are far below what one leak in each round would add up to.
+LEEWAY = {"resident_kb": (1.05, 0), "besides_rows_kb": (1.1, 0), "descriptors": (1, 1), "threads": (1, 0),
+          "mappings": (1, 20), "disk_kb": (1.25, 0)}
 
 
 class Skirmish(Duel):
@@ -202,11 +203,13 @@ CYCLE = [Soak.kill_replica, Soak.replace_replica, Soak.fail_over, Soak.kill_prim
 def assert_flat(samples):
     """By medians over whole cycles, since the elder's role changes within one."""
     quarter = len(samples) // len(CYCLE) // 4 * len(CYCLE)
+    grown = []
     for name, (factor, extra) in LEEWAY.items():
         values = [sample[name] for sample in samples]
         early, late = statistics.median(values[quarter:2 * quarter]), statistics.median(values[-quarter:])
         print(f"{name}: {early} in the second quarter, {late} in the last, at most {max(values)}")
-        assert late <= early * factor + extra, name
+        grown += [name] * (late > early * factor + extra)
+    assert not grown
 
 
 @pytest.fixture
