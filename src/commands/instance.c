@@ -26,6 +26,7 @@ struct client *client_create(struct instance *instance, int fd)
 {
     struct client *client = memory_allocate_zeroed(sizeof *client);
     client->connection.fd = fd;
+    client->starved = true;
     client->id = ++instance->client_ids;
     client->created_ms = client->active_ms = instance->store->now_ms;
     client_reset(instance, client);

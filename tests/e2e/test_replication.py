@@ -258,3 +258,11 @@ def test_a_stopping_primary_waits_until_its_replicas_have_everything(relay_to, s
     relay.release()
     assert server.wait() == 0
     assert ask(replica, "DBSIZE") == 3000
+
+
+def test_a_connection_that_was_silent_through_a_copy_is_served(server, client, start_server):
+    replica = start_server("--io-threads", 2, "--io-threads-always-active", "yes")
+    client.load([("SET", "k", 1), ("SAVE",)])
+    silent = replica.client()
+    follow(replica, server)
+    assert silent("GET", "k") == b"1"
