@@ -1,9 +1,9 @@
 #include "cli/sorter.h"
 
-#include "base/bits.h"
 #include "base/cache.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/radix.h"
 #include "cli/cell.h"
 #include "cli/packed.h"
 #include "cli/temporary.h"
@@ -16,19 +16,11 @@
 enum {
     RUN_BYTES = 32 * MIB, /* of records and their entries */
     READ_BYTES = 32 * KIB,
-    RADIX_BITS = 11,
-    RADIX = 1 << RADIX_BITS,
     PREFETCH_DISTANCE = 16,
     /* Fewer entries than this, or ids that agree for longer, are sorted by comparing them. */
     LEAST_RADIX_ENTRIES = 256,
     MOST_LEVELS = 32,
     LEVEL_BYTES = 7,
-};
-
-/* A record is its packed id, then its packed payload. */
-struct entry {
-    uint64_t rank; /* decides most comparisons without a look at the id */
-    size_t offset;
 };
 
 struct run {
@@ -46,9 +38,10 @@ struct sorter {
     FILE *file;
     char file_buffer[256 * KIB];
 
-    /* The run being gathered. */
+    /* The run being gathered. A record is its packed id, then its packed payload. Its rank decides most
+     * comparisons without a look at the id. */
     struct buffer records;
-    struct entry *entries, *spare_entries;
+    struct ranked *entries, *spare_entries;
     size_t entry_count;
     bool in_order;
 
@@ -106,37 +99,12 @@ static int compare_equal_ranks(struct bytes a, struct bytes b)
 
 static int compare_entries(const void *left, const void *right, void *records)
 {
-    const struct entry *a = left, *b = right;
+    const struct ranked *a = left, *b = right;
     if (LIKELY(a->rank != b->rank))
         return a->rank < b->rank ? -1 : 1;
     int order =
         compare_equal_ranks(packed_at((char *)records + a->offset), packed_at((char *)records + b->offset));
     return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
-}
-
-/* A stable radix sort, which skips the digits that all ranks share. */
-static void sort_by_rank(struct entry *entries, struct entry *spare, size_t count)
-{
-    uint64_t varying_bits = 0;
-    for (size_t i = 0; i < count; i++)
-        varying_bits |= entries[i].rank ^ entries[0].rank;
-
-    struct entry *from = entries, *to = spare;
-    for (unsigned shift = 0; shift < 64 && varying_bits >> shift; shift += RADIX_BITS) {
-        shift += bits_lowest(varying_bits >> shift);
-        uint32_t starts[RADIX + 1] = {0};
-        for (size_t i = 0; i < count; i++)
-            starts[(from[i].rank >> shift) % RADIX + 1]++;
-        for (size_t digit = 1; digit < RADIX; digit++)
-            starts[digit] += starts[digit - 1];
-        for (size_t i = 0; i < count; i++)
-            to[starts[(from[i].rank >> shift) % RADIX]++] = from[i];
-        struct entry *sorted = to;
-        to = from;
-        from = sorted;
-    }
-    if (from != entries)
-        memcpy(entries, from, count * sizeof *entries);
 }
 
 /* What orders ids that are equal at each level before. rank_of is level 0. */
@@ -150,16 +118,16 @@ static uint64_t rank_at_level(struct bytes id, unsigned level)
 }
 
 /* The entries have their ranks of that level. */
-static void sort_entries(struct sorter *sorter, struct entry *entries, size_t count, unsigned level)
+static void sort_entries(struct sorter *sorter, struct ranked *entries, size_t count, unsigned level)
 {
     char *records = sorter->records.data;
-    sort_by_rank(entries, sorter->spare_entries, count);
-    for (struct entry *first = entries, *next = first, *end = entries + count; first < end; first = next) {
+    radix_sort(entries, sorter->spare_entries, count);
+    for (struct ranked *first = entries, *next = first, *end = entries + count; first < end; first = next) {
         while (next < end && next->rank == first->rank)
             next++;
         size_t equal = (size_t)(next - first);
         if (equal >= LEAST_RADIX_ENTRIES && level < MOST_LEVELS) {
-            for (struct entry *entry = first; entry < next; entry++)
+            for (struct ranked *entry = first; entry < next; entry++)
                 entry->rank = rank_at_level(packed_at(records + entry->offset), level + 1);
             sort_entries(sorter, first, equal, level + 1);
         } else if (equal > 1) {
@@ -207,11 +175,11 @@ static void write_run(struct sorter *sorter)
 
 void sorter_add(struct sorter *sorter, struct record record)
 {
-    if (sorter->records.length + (sorter->entry_count + 1) * sizeof(struct entry) > RUN_BYTES)
+    if (sorter->records.length + (sorter->entry_count + 1) * sizeof(struct ranked) > RUN_BYTES)
         write_run(sorter);
 
-    struct entry *entry = &sorter->entries[sorter->entry_count++];
-    *entry = (struct entry){rank_of(record.id), sorter->records.length};
+    struct ranked *entry = &sorter->entries[sorter->entry_count++];
+    *entry = (struct ranked){rank_of(record.id), sorter->records.length};
     packed_append(&sorter->records, record.id);
     packed_append(&sorter->records, record.payload);
     if (sorter->in_order && sorter->entry_count > 1)

@@ -1,10 +1,12 @@
 /* The ids fall into stretches of adjacent blocks. Each stretch is merged with its ids, and dealt out into
- * full blocks. */
+ * full blocks. Ids that are few to a block are changed in place. */
 #include "grid/exchange.h"
 
 enum {
     /* A block for each id, one before them, and one more for the ids themselves. */
-    STRETCH_MAX_BLOCKS = BLOCK_ROWS + 2
+    STRETCH_MAX_BLOCKS = BLOCK_ROWS + 2,
+    /* Packing a block anew takes about as long as changing this many of its rows one by one. */
+    ROWS_WORTH_PACKING = 5,
 };
 
 struct exchange {
@@ -23,11 +25,18 @@ static void pack(struct exchange *exchange)
 {
     struct loose_rows *merged = &exchange->merged;
     union block_draft draft;
-    const struct block *block =
-        block_pack(&draft, merged->ids, merged->count, merged->cells, merged->columns, &merged->bytes);
+    const struct block *block = rows_pack(&draft, merged);
     exchange->packed[exchange->packed_count++] =
         memcpy(bulk_allocate(block_size(block)), block, block_size(block));
     rows_clear(merged);
+}
+
+static ALWAYS_INLINE void put_cell(struct loose_rows *rows, unsigned row, unsigned column, int64_t value)
+{
+    while (rows->columns <= column)
+        rows->cells[rows->columns++].present = 0;
+    rows->cells[column].present |= (uint64_t)1 << row;
+    rows->cells[column].values[row] = value;
 }
 
 /* Returns whether the row has any cell in those columns. */
@@ -39,10 +48,7 @@ static ALWAYS_INLINE bool copy_cells(struct loose_rows *to, unsigned place, cons
         unsigned column = bits_lowest(columns);
         if (!(from->cells[column].present >> row & 1))
             continue;
-        while (to->columns <= column)
-            to->cells[to->columns++].present = 0;
-        to->cells[column].present |= (uint64_t)1 << place;
-        to->cells[column].values[place] = from->cells[column].values[row];
+        put_cell(to, place, column, from->cells[column].values[row]);
         any = true;
     }
     return any;
@@ -146,6 +152,50 @@ static void exchange_stretch(struct exchange *exchange)
     replace_blocks(exchange, first_id, count);
 }
 
+static void exchange_row(struct exchange *exchange)
+{
+    struct grid *grid = exchange->grid;
+    const struct loose_rows *rows = exchange->rows;
+    unsigned row = exchange->done++;
+    struct grid_place place;
+    bool found = grid_find(grid, rows->ids[row], &place);
+    uint64_t held = found ? block_columns_of(*place.slot, place.row) : 0, given = 0;
+    for (uint64_t rest = held & exchange->columns; rest; rest &= rest - 1) {
+        int64_t value = 0;
+        grid_get(place, bits_lowest(rest), &value);
+        put_cell(exchange->old, row, bits_lowest(rest), value);
+    }
+    for (unsigned column = 0; column < rows->columns; column++)
+        given |= (rows->cells[column].present >> row & 1) << column;
+    if (!given && !(held & ~exchange->columns)) {
+        if (found)
+            grid_remove(grid, place);
+        return;
+    }
+    place = found ? place : grid_insert(grid, place, rows->ids[row]);
+    for (uint64_t rest = given | (held & exchange->columns); rest; rest &= rest - 1) {
+        unsigned column = bits_lowest(rest);
+        if (given >> column & 1)
+            grid_set(grid, place, column, rows->cells[column].values[row]);
+        else
+            grid_unset(grid, place, column);
+    }
+}
+
+/* Whether the rows lie among so many blocks that few fall into each. */
+static bool are_scattered(const struct tree *tree, const struct loose_rows *rows)
+{
+    struct tree_path path;
+    if (!tree->root || rows->count == 0)
+        return false;
+    tree_descend(tree, rows->ids[0], &path);
+    for (unsigned crossed = 0; crossed <= rows->count / ROWS_WORTH_PACKING; crossed++) {
+        if (!tree_step(tree, &path, true) || tree_fence(tree, &path) > rows->ids[rows->count - 1])
+            return false;
+    }
+    return true;
+}
+
 void grid_exchange(struct grid *grid, const struct loose_rows *rows, uint64_t columns, struct loose_rows *old)
 {
     struct exchange exchange;
@@ -158,7 +208,7 @@ void grid_exchange(struct grid *grid, const struct loose_rows *rows, uint64_t co
     rows_clear(old);
     old->count = rows->count;
     memcpy(old->ids, rows->ids, rows->count * sizeof *rows->ids);
-    while (exchange.done < rows->count)
-        exchange_stretch(&exchange);
+    for (bool by_row = are_scattered(&grid->tree, rows); exchange.done < rows->count;)
+        (by_row ? exchange_row : exchange_stretch)(&exchange);
     grid->row_version++;
 }

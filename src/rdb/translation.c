@@ -1,5 +1,6 @@
 #include "rdb/translation.h"
 
+#include "base/varint.h"
 #include "store/libraries.h"
 
 enum {
@@ -15,14 +16,14 @@ static void write_record(struct translation *translation, enum record_kind kind,
     record_write(&translation->records, &translation->head, item, item != NULL);
 }
 
-static void write_string(struct translation *translation)
+static void write_string(struct translation *translation, struct scalar value)
 {
     const struct rdb_reader *reader = &translation->reader;
     char room[INTEGER_TEXT_SIZE];
-    if (!reader->member.text.data && reader->deadline_ms == DEADLINE_NONE) {
-        write_record(translation, RECORD_COUNTER, reader->member.text.integer, NULL);
+    if (!value.data && reader->deadline_ms == DEADLINE_NONE) {
+        write_record(translation, RECORD_COUNTER, value.integer, NULL);
     } else {
-        struct bytes text = scalar_bytes(reader->member.text, room);
+        struct bytes text = scalar_bytes(value, room);
         write_record(translation, RECORD_STRING, reader->deadline_ms, &text);
     }
 }
@@ -63,10 +64,13 @@ static void write_stream_member(struct translation *translation)
     record_end_group(&translation->records);
 }
 
-static void write_member(struct translation *translation)
+static void write_member(struct translation *translation, const struct rdb_member *member)
 {
-    const struct rdb_member *member = &translation->reader.member;
     enum value_type type = translation->reader.type;
+    if (type == TYPE_STRING) {
+        write_string(translation, member->text);
+        return;
+    }
     if (type == TYPE_STREAM) {
         write_stream_member(translation);
         return;
@@ -94,6 +98,41 @@ static void write_member(struct translation *translation)
         end_record(translation);
 }
 
+/* Writes what was taken of a key that turns out not to be one to gather. */
+static void stop_gathering(struct translation *translation)
+{
+    const struct gathering *gathering = &translation->gathering;
+    const char *fields = gathering_fields(gathering);
+    translation->gathers = false;
+    for (unsigned column = 1; column < gathering->width; column++) {
+        struct scalar field = scalar_of_bytes(prefixed_read(&fields));
+        struct scalar value = scalar_of_integer(gathering->cells[column]);
+        write_member(translation,
+                     &(struct rdb_member){translation->reader.type == TYPE_HASH ? field : value, value});
+    }
+}
+
+static bool gather_member(struct translation *translation, const struct rdb_member *member)
+{
+    char room[INTEGER_TEXT_SIZE];
+    bool is_hash = translation->reader.type == TYPE_HASH;
+    int64_t value;
+    return scalar_to_i64(is_hash ? member->value : member->text, &value) &&
+           member->deadline_ms == DEADLINE_NONE &&
+           gathering_add_value(&translation->gathering,
+                               is_hash ? scalar_bytes(member->text, room) : BYTES(""), value);
+}
+
+static void take_member(struct translation *translation)
+{
+    const struct rdb_member *member = &translation->reader.member;
+    translation->has_members = true;
+    if (translation->gathers && !gather_member(translation, member))
+        stop_gathering(translation);
+    if (!translation->gathers)
+        write_member(translation, member);
+}
+
 static bool begin_key(struct translation *translation)
 {
     struct rdb_reader *reader = &translation->reader;
@@ -103,6 +142,8 @@ static bool begin_key(struct translation *translation)
     translation->skips =
         reader->deadline_ms != DEADLINE_NONE && reader->deadline_ms < translation->expired_before_ms;
     translation->expired_keys += translation->skips;
+    translation->gathers = gathering_begin_key(&translation->gathering, reader->database, reader->key,
+                                               reader->type, reader->deadline_ms);
     return reader->database < translation->database_count ||
            rdb_refuse_key(reader, "has no place, since `databases` is only %u", translation->database_count);
 }
@@ -110,8 +151,12 @@ static bool begin_key(struct translation *translation)
 static void end_key(struct translation *translation)
 {
     const struct rdb_reader *reader = &translation->reader;
-    end_record(translation);
     translation->keys += translation->has_members;
+    if (translation->gathers && gathering_end_key(&translation->gathering))
+        return;
+    if (translation->gathers)
+        stop_gathering(translation);
+    end_record(translation);
     if (translation->has_members && reader->type != TYPE_STRING && reader->deadline_ms != DEADLINE_NONE) {
         write_record(translation, RECORD_DEADLINE, reader->deadline_ms, NULL);
         record_end_group(&translation->records);
@@ -130,15 +175,21 @@ enum translation_outcome translation_run(struct translation *translation)
         mark_import(translation, true);
     translation->begun = true;
     while (translation->in_record || translation->records.output.length < BATCH_BYTES) {
+        if (UNLIKELY(translation->has_read_all || gathering_is_full(&translation->gathering))) {
+            if (gathering_drain_some(&translation->gathering, &translation->records) ||
+                !translation->has_read_all)
+                continue;
+            mark_import(translation, false);
+            return TRANSLATION_DONE;
+        }
         switch (rdb_read(&translation->reader)) {
         case RDB_READ_KEY:
             if (!begin_key(translation))
                 return TRANSLATION_REFUSED;
             break;
         case RDB_READ_MEMBER:
-            translation->has_members = !translation->skips;
-            if (translation->has_members)
-                (translation->reader.type == TYPE_STRING ? write_string : write_member)(translation);
+            if (!translation->skips)
+                take_member(translation);
             break;
         case RDB_READ_VALUE:
             end_key(translation);
@@ -147,8 +198,8 @@ enum translation_outcome translation_run(struct translation *translation)
             library_write(&translation->records, rdb_library_code(&translation->reader));
             break;
         case RDB_READ_ALL:
-            mark_import(translation, false);
-            return TRANSLATION_DONE;
+            translation->has_read_all = true;
+            break;
         case RDB_STARVED:
             return TRANSLATION_STARVED;
         case RDB_REFUSED:
@@ -162,5 +213,6 @@ enum translation_outcome translation_run(struct translation *translation)
 void translation_free(struct translation *translation)
 {
     rdb_reader_free(&translation->reader);
+    gathering_free(&translation->gathering);
     record_writer_free(&translation->records);
 }

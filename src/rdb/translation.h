@@ -2,6 +2,7 @@
  * no store itself. One thread at a time. */
 #pragma once
 
+#include "rdb/gathering.h"
 #include "rdb/reader.h"
 #include "store/zset_record.h"
 
@@ -14,12 +15,13 @@ struct translation {
     struct record_writer records; /* the owner takes the output when there is a batch, and at the end */
     uint64_t keys, expired_keys;
 
-    bool begun;
-    bool skips, has_members; /* of the current key */
+    bool begun, has_read_all;
+    bool skips, has_members, gathers; /* of the current key */
     bool in_record;
     size_t record_start;
     struct record_head head;
     struct zset_writer scores;
+    struct gathering gathering;
 };
 
 enum translation_outcome {

@@ -31,17 +31,26 @@ void rows_record_unpack(struct loose_rows *rows, const struct table *table, cons
     block_cells(block, table->value_column, &rows->cells[STRING_COLUMN]);
 }
 
+void rows_record_write_as(struct record_writer *records, const struct record_head *head,
+                          const struct bytes fields[], const struct loose_rows *rows)
+{
+    union block_draft draft;
+    const struct block *block = rows_pack(&draft, rows);
+    record_begin(records, head);
+    record_add(records, (struct bytes){(const char *)block, block_size(block)});
+    for (unsigned column = 1; head->numbers[0] == TYPE_HASH && column < rows->columns; column++)
+        record_add(records, fields[column - 1]);
+    record_finish(records);
+}
+
 void rows_record_write(struct record_writer *records, unsigned database, const struct table *table,
                        const struct loose_rows *rows)
 {
-    union block_draft draft;
-    const struct block *block =
-        block_pack(&draft, rows->ids, rows->count, rows->cells, rows->columns, &rows->bytes);
-    record_begin(records, &(struct record_head){RECORD_ROWS, database, table->text, {table->type}});
-    record_add(records, (struct bytes){(const char *)block, block_size(block)});
-    for (unsigned column = 1; table->type == TYPE_HASH && column < rows->columns; column++)
-        record_add(records, table_field_name(table, column));
-    record_finish(records);
+    struct bytes fields[TABLE_MAX_FIELDS] = {0};
+    for (unsigned column = 1; column <= table->fields.count; column++)
+        fields[column - 1] = table_field_name(table, column);
+    rows_record_write_as(records, &(struct record_head){RECORD_ROWS, database, table->text, {table->type}},
+                         fields, rows);
 }
 
 /* The rows that are keys, as bits. */

@@ -213,8 +213,8 @@ def test_a_purge_leaves_the_rows_as_dense_as_a_copy(start_server, split):
     servers = giver, taker = start_server(), start_server()
     giver.client().load(("SET", f"views:{id}", 1) for id in range(0, 60_000, 3))
     split(giver, taker, "--purge")
-    sizes = [int(server.client().info()["table_bytes"]) for server in servers]
-    wait_until(lambda: int(giver.client().info()["table_bytes"]) < 1.1 * sizes[1],
+    clients = [server.client() for server in servers]
+    wait_until(lambda: int(clients[0].info()["table_bytes"]) < 1.1 * int(clients[1].info()["table_bytes"]),
                "the blocks are full again")
 
 
