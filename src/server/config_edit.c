@@ -178,8 +178,8 @@ static void apply_edits(struct editor *editor, struct buffer *text)
         at = edit->line.next;
     }
     buffer_append(&changed, bytes_slice(old, at, old.length));
-    if (editor->appended.length > 0 && changed.length > 0 &&
-        !strchr("\r\n", changed.data[changed.length - 1]))
+    char last = changed.length > 0 ? changed.data[changed.length - 1] : '\n';
+    if (editor->appended.length > 0 && last != '\n' && last != '\r')
         buffer_printf(&changed, "%s", editor->line_end);
     buffer_append(&changed, buffer_bytes(&editor->appended));
     buffer_free(text);

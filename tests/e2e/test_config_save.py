@@ -43,6 +43,13 @@ def test_a_change_touches_only_its_own_lines(start_with, file):
     assert file.read_bytes().decode() == text
 
 
+@pytest.mark.parametrize("last_line", ["# no line end", "# zeros from a crash \0\0"])
+def test_a_new_line_never_joins_the_last(start_with, last_line):
+    server = start_with(last_line)
+    assert server.client()("CONFIG", "SET", "timeout", 100) == "OK"
+    assert server.restart().client().config("timeout") == "100"
+
+
 def test_without_autosave_only_a_rewrite_saves(start_with, file):
     server = start_with("config-autosave no\n", "--appendfsync", "always")
     client = server.client()
