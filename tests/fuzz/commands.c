@@ -15,6 +15,7 @@ void fuzz_commands(struct bytes input)
     struct rig *rig = rig_create();
     rig_open(rig);
     rig_run(rig, input, (struct bytes){0});
+    probe_indexes(rig);
     probe_log(rig);
     probe_snapshot(rig);
     bool has_spilled = rig->store->spill->merges > 0;
@@ -150,6 +151,7 @@ void fuzz_payload(struct bytes input)
     if (rig->log.records.output.length > 0) {
         probe_log(rig);
         probe_use(rig);
+        probe_snapshot(rig);
     }
     rig_free(rig);
     buffer_free(&payload);

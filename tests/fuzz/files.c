@@ -8,7 +8,7 @@
 #include "probe.h"
 #include "rdb/format.h"
 #include "rdb/translation.h"
-#include "table/cold_file.h"
+#include "store/cold.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -31,7 +31,11 @@ static void load_and_use(struct bytes records, bool is_snapshot)
     struct rig *rig = rig_create();
     if (is_modest(records) && rig_replay(rig, records, is_snapshot)) {
         rig_open(rig);
+        /* What a snapshot says of a cold file is believed, so where the two differ, counts may be wrong. */
+        bool may_miscount = store_has_cold_rows(rig->store);
         probe_use(rig);
+        if (!may_miscount)
+            probe_snapshot(rig);
     }
     rig_free(rig);
 }

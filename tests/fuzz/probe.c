@@ -5,12 +5,14 @@
 #include "fuzz.h"
 #include "simulation/workload.h"
 #include "store/change.h"
+#include "store/family.h"
 #include "store/hash.h"
 #include "store/list.h"
 #include "store/scan.h"
 #include "store/set.h"
 #include "store/zset.h"
 #include "table/depot.h"
+#include "table/ordinal.h"
 
 enum {
     /* Of each database, spread over all. */
@@ -98,6 +100,42 @@ void probe_snapshot(struct rig *rig)
     compare_with_copy(rig, buffer_bytes(&rig->snapshot.output), rig->snapshot_start);
 }
 
+static void check_index(const struct family *family, struct bytes column)
+{
+    const struct index *index = family_index(family, column);
+    struct key_list keys = list_keys(family->store, family->database->index);
+    uint64_t entries = 0;
+    for (const char *at = keys.names.data; index && keys.count > 0; keys.count--) {
+        struct key key;
+        int64_t value;
+        store_resolve(family->store, family->database->index, prefixed_read(&at), &key);
+        key_peek(family->store, &key);
+        if (key.table != family->table || !member_get_integer(&key, column, &value))
+            continue;
+        index_entry entry = index_entry_of(value, ordinal_of_id(key.id));
+        ASSERT(index_read(index, (struct index_range){entry, entry}, false, &entry, 1) == 1);
+        entries++;
+    }
+    ASSERT(!index || index->entries == entries);
+    buffer_free(&keys.names);
+}
+
+void probe_indexes(struct rig *rig)
+{
+    struct store *store = rig->store;
+    int64_t now_ms = store->now_ms;
+    store->now_ms = 1;
+    for (unsigned i = 0; i < store->database_count; i++) {
+        VECTOR_FOR_EACH (table, &store->databases[i]->catalog.tables) {
+            for (uint64_t rest = (*table)->indexed_columns; rest; rest &= rest - 1) {
+                struct family family = family_of_table(store, store->databases[i], *table);
+                check_index(&family, family_column_name(*table, bits_lowest(rest)));
+            }
+        }
+    }
+    store->now_ms = now_ms;
+}
+
 void probe_log(struct rig *rig)
 {
     compare_with_copy(rig, BYTES(""), 0);
@@ -119,7 +157,7 @@ static void delete_emptied(struct store *store, unsigned database)
     for (const char *at = keys.names.data; keys.count > 0; keys.count--) {
         struct key key;
         store_resolve(store, database, prefixed_read(&at), &key);
-        if (key_peek(store, &key) != TYPE_NONE && key.slot && is_emptied(&key))
+        if (key_peek(store, &key) != TYPE_NONE && is_emptied(&key))
             store_delete(store, &key);
     }
     buffer_free(&keys.names);
@@ -163,5 +201,4 @@ void probe_use(struct rig *rig)
         probe_database(rig, i);
     bool is_cold = rig->store->depot->shelves.first;
     rig_run(rig, is_cold ? BYTES("@sleep 200000\n @spill") : BYTES("@sleep 2000"), BYTES(""));
-    probe_snapshot(rig);
 }

@@ -10,6 +10,8 @@ uint64_t probe_digest(struct rig *rig);
 void probe_snapshot(struct rig *rig);
 void probe_log(struct rig *rig);
 
-/* For an open rig that has loaded what may be damaged. Reads and changes its keys and tables in every
- * way, and checks that a snapshot brings them back. */
+/* Each index has the values of its keys, and no others. */
+void probe_indexes(struct rig *rig);
+
+/* For an open rig that has loaded what may be damaged. Reads and changes its keys and tables. */
 void probe_use(struct rig *rig);

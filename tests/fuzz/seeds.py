@@ -12,6 +12,7 @@ from support.resp import as_dict, encode, to_bytes
 from support.server import Server
 from workload.dice import Dice
 from workload.duel import FAMILIES
+from workload.family import Family
 
 STREAM = """12 XADD s #-1 a # b text\nXGROUP CREATE s g 0\nXREADGROUP GROUP g c COUNT 7 STREAMS s >
 XACK s g 2-1\nXDEL s 3-1"""
@@ -33,6 +34,7 @@ SCENES = [
     "2100 ZADD z ^ m#\n@save\n20 ZREM z m#\nZPOPMIN z 300",
     "900 RPUSH l a-text-of-some-length-#\n@save\n9 LPOP l 50",
     "900 SET n:# ^\n@spill\n@save\n9 INCR n:#0\n@spill\nTABLE DROP n:*\n@sleep 2000\nKEYS n:1*\nSCAN 0",
+    "TABLE CREATE n:*\n64 SET n:#0 #\n@spill\nSET n:5 5\n63 SET n:#000 #\nDEL n:5\nSET n:64000 1\n@spill",
     "BLPOP l 0\n@other\nRPUSH l a b\nBZPOPMIN z 1\n@sleep 2000",
     "XREAD BLOCK 0 STREAMS s $\n@other\nXADD s * a 1",
     "PSUBSCRIBE *\n@other\nHELLO 3\nCLIENT TRACKING ON\nSUBSCRIBE c\nGET k\nSET k 1 PX 5\nPUBLISH c m",
@@ -87,6 +89,15 @@ def inline(arguments: Sequence[bytes]) -> str:
     return " ".join(word(argument[:70]) for argument in arguments[:24]) + "\n"
 
 
+def as_table(family: Family, dice: Dice) -> str:
+    """Commands that pack and index one of its patterns, if that can be done."""
+    if family.type not in ("string", "hash"):
+        return ""
+    pattern = dice.pattern(family.type)
+    form, column = ("HASH like", "like") if family.type == "hash" else ("", "value")
+    return f"TABLE CREATE '{pattern}' {form}\nTABLE INDEX '{pattern}' ADD {column}\n"
+
+
 def scripts() -> Iterator[str]:
     """For each maker of the workload, a few of its commands among others of its family."""
     for family in FAMILIES:
@@ -95,7 +106,11 @@ def scripts() -> Iterator[str]:
             others, weights, _ = zip(*family.makers)
             made = [make(dice) for make in (*dice.choices(others, weights, k=6), maker, maker)]
             commands = [one for some in made for one in (some if isinstance(some, list) else [some])]
-            yield "".join(inline(command.arguments) for command in commands[:12])
+            lines = [inline(command.arguments) for command in commands[:12]]
+            if number >= len(family.makers):
+                lines.insert(len(lines) // 2, dice.choice(["@save\n", "@spill\n", "@sleep 99999999\n"]))
+                lines.insert(0, as_table(family, dice))
+            yield "".join(lines)
     yield from (shape + ending for shape in SHAPES for ending in ("", "\n@spill"))
     yield from SCENES
 
