@@ -7,7 +7,7 @@
 #include "types/list.h"
 #include "types/set.h"
 #include "types/timed_hash.h"
-#include "types/zset.h"
+#include "types/zset_pile.h"
 
 static unsigned version_of(struct bytes payload)
 {
@@ -26,7 +26,6 @@ static struct entry *create(enum value_type type, struct bytes name)
     return type == TYPE_HASH     ? hash_create(name)
            : type == TYPE_LIST   ? list_create(name)
            : type == TYPE_SET    ? set_create(name)
-           : type == TYPE_ZSET   ? zset_create(name)
            : type == TYPE_STREAM ? stream_create(name)
                                  : entry_create(name, TYPE_STRING, BYTES(""), DEADLINE_NONE);
 }
@@ -36,7 +35,6 @@ static bool add(struct entry **value, const struct rdb_member *member)
 {
     char rooms[2][INTEGER_TEXT_SIZE];
     struct bytes text = scalar_bytes(member->text, rooms[0]);
-    struct zset_lookup lookup;
     switch (entry_type(*value)) {
     case TYPE_HASH:
         if (!hash_set(value, text, scalar_bytes(member->value, rooms[1])))
@@ -45,11 +43,6 @@ static bool add(struct entry **value, const struct rdb_member *member)
         return true;
     case TYPE_SET:
         return set_add(value, &text, 1) == 1;
-    case TYPE_ZSET:
-        if (zset_find(*value, zset_member_of_text(text), &lookup))
-            return false;
-        zset_put(value, &lookup, member->score);
-        return true;
     case TYPE_LIST:
         list_push(value, LIST_RIGHT, text);
         return true;
@@ -59,19 +52,44 @@ static bool add(struct entry **value, const struct rdb_member *member)
     }
 }
 
-static bool read_members(struct store *store, struct rdb_reader *reader, struct entry **value)
+/* A sorted set's go to the pile. False if the value has that member already. */
+static bool take_member(struct store *store, const struct rdb_reader *reader, struct entry **value,
+                        struct zset_pile *pile)
+{
+    const struct rdb_stream *stream = &reader->stream;
+    if (reader->type == TYPE_STREAM)
+        return stream_record_apply(store, stream_of(*value), &stream->head, stream->items.items,
+                                   stream->items.count);
+    if (reader->type != TYPE_ZSET)
+        return add(value, &reader->member);
+    char room[INTEGER_TEXT_SIZE];
+    struct zset_member member = zset_member_of_text(scalar_bytes(reader->member.text, room));
+    return !pile_put(pile, (struct zset_item){member, reader->member.score});
+}
+
+static bool read_members(struct store *store, struct rdb_reader *reader, struct entry **value,
+                         struct zset_pile *pile)
 {
     enum rdb_event event = rdb_read(reader);
     if (event == RDB_READ_VALUE)
         return rdb_refuse_key(reader, "is empty");
     for (; event == RDB_READ_MEMBER; event = rdb_read(reader)) {
-        const struct rdb_stream *stream = &reader->stream;
-        if (reader->type == TYPE_STREAM ? !stream_record_apply(store, stream_of(*value), &stream->head,
-                                                               stream->items.items, stream->items.count)
-                                        : !add(value, &reader->member))
+        if (!take_member(store, reader, value, pile))
             return rdb_refuse_key(reader, "has a member twice");
     }
     return event == RDB_READ_VALUE && rdb_read(reader) == RDB_READ_ALL;
+}
+
+static struct entry *read_value(struct store *store, struct rdb_reader *reader, struct bytes name)
+{
+    struct zset_pile pile = {0};
+    struct entry *value = reader->type == TYPE_ZSET ? NULL : create(reader->type, name);
+    if (read_members(store, reader, &value, &pile))
+        return value ? value : pile_into_zset(&pile, name);
+    pile_free(&pile);
+    if (value)
+        store_discard_value(store, value);
+    return NULL;
 }
 
 struct entry *rdb_payload_load(struct store *store, struct bytes name, struct bytes payload,
@@ -80,11 +98,7 @@ struct entry *rdb_payload_load(struct store *store, struct bytes name, struct by
     struct rdb_reader reader;
     rdb_reader_start_payload(&reader, bytes_head(payload, payload.length - RDB_FOOTER_SIZE),
                              version_of(payload));
-    struct entry *value = rdb_read(&reader) == RDB_READ_KEY ? create(reader.type, name) : NULL;
-    if (value && !read_members(store, &reader, &value)) {
-        store_discard_value(store, value);
-        value = NULL;
-    }
+    struct entry *value = rdb_read(&reader) == RDB_READ_KEY ? read_value(store, &reader, name) : NULL;
     if (!value)
         *failure = reader.failure;
     rdb_reader_free(&reader);
