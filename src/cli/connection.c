@@ -84,26 +84,43 @@ static redisReply *receive(redisContext *connection)
     return reply;
 }
 
-static redisReply *send_and_receive(redisContext *connection, char *request, int length)
+/* Starts a RESP array or string, and returns room for `extra` bytes after its first line. */
+static ALWAYS_INLINE char *start_element(struct buffer *requests, char type, size_t size, size_t extra)
 {
-    ASSERT(length > 0);
-    connection_write(connection, (struct bytes){request, (size_t)length});
-    redisFreeCommand(request);
-    return receive(connection);
+    char *end = buffer_reserve(requests, 1 + INTEGER_TEXT_SIZE + extra);
+    *end++ = type;
+    if (LIKELY(size < 10))
+        *end++ = (char)('0' + size);
+    else
+        end = format_u64(end, size);
+    return bytes_copy(end, BYTES("\r\n"));
 }
 
-redisReply *connection_try_words(redisContext *connection, const char *const words[], size_t count)
+static ALWAYS_INLINE void append_string(struct buffer *requests, struct bytes argument)
 {
-    char *request;
-    int length = redisFormatCommandArgv(&request, (int)count, (const char **)words, NULL);
-    return send_and_receive(connection, request, length);
+    char *end = start_element(requests, '$', argument.length, argument.length + 2);
+    buffer_commit(requests, bytes_copy(bytes_copy(end, argument), BYTES("\r\n")));
+}
+
+redisReply *connection_try_words(redisContext *connection, const struct bytes words[], size_t count)
+{
+    struct buffer request = {0};
+    buffer_printf(&request, "*%zu\r\n", count);
+    for (size_t i = 0; i < count; i++)
+        append_string(&request, words[i]);
+    connection_write(connection, buffer_bytes(&request));
+    buffer_free(&request);
+    return receive(connection);
 }
 
 static redisReply *exchange(redisContext *connection, const char *format, va_list arguments)
 {
     char *request;
     int length = redisvFormatCommand(&request, format, arguments);
-    return send_and_receive(connection, request, length);
+    ASSERT(length > 0);
+    connection_write(connection, (struct bytes){request, (size_t)length});
+    redisFreeCommand(request);
+    return receive(connection);
 }
 
 redisReply *connection_try(redisContext *connection, const char *format, ...)
@@ -234,22 +251,9 @@ static void advance(struct pipeline *pipeline)
     pipeline->keys.length = 0;
 }
 
-/* Starts a RESP array or string, and returns room for `extra` bytes after its first line. */
-static ALWAYS_INLINE char *start_element(struct buffer *requests, char type, size_t size, size_t extra)
-{
-    char *end = buffer_reserve(requests, 1 + INTEGER_TEXT_SIZE + extra);
-    *end++ = type;
-    if (LIKELY(size < 10))
-        *end++ = (char)('0' + size);
-    else
-        end = format_u64(end, size);
-    return bytes_copy(end, BYTES("\r\n"));
-}
-
 void pipeline_argument(struct pipeline *pipeline, struct bytes argument)
 {
-    char *end = start_element(&pipeline->requests, '$', argument.length, argument.length + 2);
-    buffer_commit(&pipeline->requests, bytes_copy(bytes_copy(end, argument), BYTES("\r\n")));
+    append_string(&pipeline->requests, argument);
 }
 
 void pipeline_command(struct pipeline *pipeline, struct bytes verb, struct bytes key, size_t argument_count)

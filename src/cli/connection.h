@@ -14,7 +14,7 @@ void connection_close(redisContext *connection);
  * connection_try returns an error reply, where connection_call fails on it. */
 redisReply *connection_try(redisContext *connection, const char *format, ...);
 redisReply *connection_call(redisContext *connection, const char *format, ...);
-redisReply *connection_try_words(redisContext *connection, const char *const words[], size_t count);
+redisReply *connection_try_words(redisContext *connection, const struct bytes words[], size_t count);
 
 /* Bytes as they are, for what is not RESP. Reading waits for some, and returns 0 at the end. No other code
  * may use the socket, which may carry TLS. */

@@ -39,7 +39,7 @@ enum part {
 };
 
 struct query_job {
-    VECTOR(const char *) words;
+    bytes_vector words;
     redisContext *server; /* or NULL, for a cluster */
     struct registrar registrar;
     VECTOR(redisReply *) replies;
@@ -228,7 +228,7 @@ static void print_page(struct query_job *job)
 static void add_words(struct query_job *job, const char *const words[], size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        VECTOR_PUSH(&job->words, words[i]);
+        VECTOR_PUSH(&job->words, bytes_of(words[i]));
 }
 
 static void read_operands(struct query_job *job, const struct invocation *invocation)
@@ -267,7 +267,7 @@ static void run_query(const struct invocation *invocation)
 
     output_open(NULL);
     for (print_page(&job); job.cursor.length > 0 && invocation->values[FLAG_ALL]; print_page(&job))
-        job.words.items[CURSOR_WORD] = job.cursor.data;
+        job.words.items[CURSOR_WORD] = buffer_bytes(&job.cursor);
     output_publish();
     if (job.cursor.length > 0)
         note("the next page is at CURSOR %s", job.cursor.data);

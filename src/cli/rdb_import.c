@@ -51,6 +51,7 @@ struct visitor {
     void (*begin_key)(struct rdb_import *import);
     void (*take_member)(struct rdb_import *import);
     void (*end_key)(struct rdb_import *import);
+    void (*take_declaration)(struct rdb_import *import);
 };
 
 static bool is_uri(const char *operand)
@@ -86,6 +87,9 @@ static void run_pass(struct rdb_import *import, const struct visitor *visitor)
         } else if (event == RDB_READ_LIBRARY) {
             if (visitor->take_library)
                 visitor->take_library(import);
+        } else if (event == RDB_READ_DECLARATION) {
+            if (visitor->take_declaration)
+                visitor->take_declaration(import);
         } else if (event == RDB_READ_KEY) {
             is_expired = reader->deadline_ms != DEADLINE_NONE && reader->deadline_ms < import->started_ms;
             import->expired_keys += is_expired;
@@ -179,6 +183,39 @@ static void write_library(struct rdb_import *import)
     for (redisContext *server; (server = destination_next_server(import->destination, &at));) {
         if (takes_library(import, server))
             freeReplyObject(connection_call(server, "FUNCTION LOAD REPLACE %b", code.data, code.length));
+    }
+}
+
+static redisReply *send_declaration(redisContext *server, const struct declaration *declaration)
+{
+    bytes_vector words = {0};
+    VECTOR_PUSH(&words, BYTES("TABLE"));
+    for (size_t i = 0; i < declaration->count; i++)
+        VECTOR_PUSH(&words, declaration->arguments[i]);
+    redisReply *reply = connection_try_words(server, words.items, words.count);
+    VECTOR_FREE(&words);
+    return reply;
+}
+
+/* The keys mean the same without it, so a server that refuses, as Redis does, gets them all the same. */
+static void declare(struct rdb_import *import)
+{
+    const struct declaration *declaration = &import->reader.declaration;
+    bool is_elsewhere = declaration->database != import->database;
+    size_t at = 0;
+    for (redisContext *server; (server = destination_next_server(import->destination, &at));) {
+        redisReply *reply = is_elsewhere ? connection_try(server, "SELECT %u", declaration->database) : NULL;
+        if (!reply || reply->type != REDIS_REPLY_ERROR) {
+            freeReplyObject(reply);
+            reply = send_declaration(server, declaration);
+        }
+        if (reply->type == REDIS_REPLY_ERROR)
+            note("left out a TABLE %.*s of %s in database %u, since a server answers: %s",
+                 BYTES_ARGS(declaration->arguments[0]), show(declaration->arguments[1]).text,
+                 declaration->database, show(reply_bytes(reply)).text);
+        freeReplyObject(reply);
+        if (is_elsewhere)
+            freeReplyObject(connection_call(server, "SELECT %u", import->database));
     }
 }
 
@@ -307,8 +344,8 @@ void rdb_import(const struct invocation *invocation, enum existing existing, boo
     if (!dry_run) {
         before_writing();
         import.destination->on_answer = on_written;
-        run_pass(&import,
-                 &(struct visitor){"Writing", write_library, begin_writing, write_member, end_writing});
+        run_pass(&import, &(struct visitor){"Writing", write_library, begin_writing, write_member,
+                                            end_writing, declare});
     }
     print_summary(&import, dry_run);
 

@@ -42,7 +42,7 @@ static bool take_database(struct rdb_reader *reader)
 }
 
 /* Properties hold no data, and Redis too passes over those that it does not know. */
-static bool take_property(struct rdb_reader *reader)
+static bool take_property(struct rdb_reader *reader, enum rdb_event *event)
 {
     struct bytes name, value;
     int64_t number;
@@ -57,6 +57,8 @@ static bool take_property(struct rdb_reader *reader)
         reader->source.offset = number;
     else if (bytes_is(name, "repl-stream-db") && is_number && number <= INT32_MAX)
         reader->source.database = (unsigned)number;
+    else if (bytes_is(name, DECLARATION_PROPERTY) && declaration_parse(&reader->declaration, value))
+        *event = RDB_READ_DECLARATION;
     return true;
 }
 
@@ -102,7 +104,7 @@ static bool step_between_keys(struct rdb_reader *reader, enum rdb_event *event)
     case RDB_DEADLINE_MS:
         return take_deadline(reader, 8, 1);
     case RDB_PROPERTY:
-        return take_property(reader);
+        return take_property(reader, event);
     case RDB_FREQUENCY:
         return rdb_take_number(reader, 1, &(uint64_t){0});
     case RDB_IDLE_TIME:
@@ -217,6 +219,7 @@ void rdb_reader_start_libraries(struct rdb_reader *reader, struct bytes body, un
 
 void rdb_reader_free(struct rdb_reader *reader)
 {
+    declaration_free(&reader->declaration);
     rdb_stream_free(&reader->stream);
     buffer_free(&reader->window);
     buffer_free(&reader->key_room);

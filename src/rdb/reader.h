@@ -7,15 +7,17 @@
 #include "base/buffer.h"
 #include "base/status.h"
 #include "rdb/blob.h"
+#include "rdb/declaration.h"
 #include "rdb/stream_reader.h"
 #include "store/source.h"
 
 enum rdb_event {
-    RDB_READ_KEY,     /* `database`, `key`, `type` and `deadline_ms` are set until the next */
-    RDB_READ_MEMBER,  /* `member` is set until the next event; a string has one */
-    RDB_READ_VALUE,   /* the key has no more members; it may have had none */
-    RDB_READ_LIBRARY, /* of functions: see rdb_library_code */
-    RDB_READ_ALL,     /* and the checksum is right */
+    RDB_READ_KEY,         /* `database`, `key`, `type` and `deadline_ms` are set until the next */
+    RDB_READ_MEMBER,      /* `member` is set until the next event; a string has one */
+    RDB_READ_VALUE,       /* the key has no more members; it may have had none */
+    RDB_READ_LIBRARY,     /* of functions: see rdb_library_code */
+    RDB_READ_DECLARATION, /* `declaration` is set until the next event */
+    RDB_READ_ALL,         /* and the checksum is right */
     RDB_STARVED,
     RDB_REFUSED, /* `failure` says why and where, and nothing more may be read */
 };
@@ -34,7 +36,8 @@ struct rdb_reader {
     enum value_type type;
     int64_t deadline_ms;
     struct rdb_member member;
-    struct rdb_stream stream;  /* has a stream's member in place of that */
+    struct rdb_stream stream; /* has a stream's member in place of that */
+    struct declaration declaration;
     struct source_mark source; /* if the file says where in a replication stream it was saved */
     bool is_base;              /* of append-only files, which hold the later writes */
     struct failure failure;

@@ -197,6 +197,10 @@ enum translation_outcome translation_run(struct translation *translation)
         case RDB_READ_LIBRARY:
             library_write(&translation->records, rdb_library_code(&translation->reader));
             break;
+        case RDB_READ_DECLARATION:
+            if (translation->reader.declaration.database < translation->database_count)
+                declaration_write(&translation->reader.declaration, &translation->records);
+            break;
         case RDB_READ_ALL:
             translation->has_read_all = true;
             break;

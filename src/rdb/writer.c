@@ -2,6 +2,7 @@
 
 #include "base/score.h"
 #include "base/varint.h"
+#include "rdb/declaration.h"
 #include "rdb/format.h"
 #include "rdb/stream_writer.h"
 #include "store/field_expiry.h"
@@ -317,6 +318,11 @@ static void put_property(struct writer *writer, const char *name, struct scalar 
     put_string(writer, value);
 }
 
+static void put_declaration(void *writer, struct bytes text)
+{
+    put_property(writer, DECLARATION_PROPERTY, scalar_of_bytes(text));
+}
+
 bool rdb_write_file(struct store *store, int64_t saved_ms, rdb_sink *sink, struct failure *failure)
 {
     struct buffer output = {0};
@@ -324,6 +330,7 @@ bool rdb_write_file(struct store *store, int64_t saved_ms, rdb_sink *sink, struc
     buffer_printf(&output, "REDIS%04u", writer.version);
     put_property(&writer, "suanpan-ver", scalar_of_bytes(BYTES(SUANPAN_VERSION)));
     put_property(&writer, "ctime", scalar_of_integer(saved_ms / 1000));
+    declarations_describe(store, put_declaration, &writer);
     put_libraries(&writer, &store->libraries);
     const struct depot *depot = store->depot;
     for (unsigned i = 0; i < store->database_count && !depot->faulted; i++) {

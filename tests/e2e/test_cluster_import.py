@@ -8,6 +8,7 @@ import subprocess
 from support import rdb
 from support.cluster import slot_of
 from support.replication import ask, count
+from support.tables import table_info, table_patterns
 from support.wait import PATIENCE_SECONDS, wait_until
 
 LIBRARY = "#!lua name=mine\nredis.register_function('answer', function() return 42 end)"
@@ -90,3 +91,30 @@ def test_an_export_leaves_out_what_was_handed_over(start_server, run_tool, oracl
     shutil.copy(tmp_path / "out.rdb", oracle.dir / "dump.rdb")
     exported = rdb.contents(oracle.start())
     assert len(exported) == 200 and not exported.keys() & rdb.contents(taker).keys()
+
+
+def test_declared_tables_and_indexes_go_along_with_a_file(new_cluster, start_server, new_server, oracle,
+                                                          run_tool):
+    source, cluster, started = start_server(), new_cluster().form(a=1, b=1), new_server()
+    source.client().load([
+        ("TABLE", "CREATE", "post:*", "HASH", "views", 'the "likes"\0'), ("TABLE", "CREATE", "text:*", "TEXT"),
+        ("TABLE", "INDEX", "post:*", "ADD", "views"), ("TABLE", "CREATE", "点赞 *"),
+        *(("HSET", f"post:{id}", 'the "likes"\0', 1, "views", id) for id in range(20)),
+        ("SELECT", 3), ("TABLE", "CREATE", "far:*")])
+    dump = started.dir / "dump.rdb"
+    assert run_tool("export", "-p", source.port, "--rdb", dump).returncode == 0
+
+    def declared(server, database=0):
+        client = server.client()
+        client("SELECT", database)
+        infos = {pattern: table_info(client, pattern) for pattern in table_patterns(client)}
+        return {pattern: (info["type"], info["declared"], info["fields"], info["indexes"][::2])
+                for pattern, info in infos.items()}
+
+    result = run_tool("import", dump, *cluster.flags)
+    assert result.stdout == "Imported 20 keys\n" and 'of "far:*" in database 3' in result.stderr
+    assert len(declared(source)) == 3 and declared(started.start(), 3) == declared(source, 3)
+    for server in (started, cluster.primary("a"), cluster.primary("b")):
+        assert declared(server) == declared(source)
+    result = run_tool("import", dump, "-p", oracle.port)
+    assert ask(oracle, "DBSIZE") == 20 and 'left out a TABLE CREATE of "post:*"' in result.stderr
