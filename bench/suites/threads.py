@@ -30,7 +30,8 @@ def other_threads(server: Server) -> list[Path]:
 
 def start_with_io_thread(harness: Harness, server: Server) -> None:
     server.kill()
-    server.start("--io-threads", "2", *(() if server.name == REDIS else ("--io-threads-always-active", "yes")))
+    server.start("--io-threads", "2",
+                 *(() if server.name == REDIS else ("--io-threads-always-active", "yes")))
 
     def io_threads() -> list[Path]:
         return [task for task in other_threads(server) if (task / "comm").read_text().startswith("io")]
@@ -60,7 +61,8 @@ def time_thread(generator: Generator, options: Options, tls_ports: dict[str, int
 
 
 def measure(harness: Harness, unit: str) -> None:
-    rows = {(command, condition): Row(f"{name}, {condition}", unit, target_ratio=2 if unit == HELPED else None)
+    rows = {(command, condition): Row(f"{name}, {condition}", unit, target_ratio=2
+                                      if unit == HELPED else None)
             for name, command in COMMANDS.items() for condition in CONDITIONS
             if unit == HELPED or "connections" not in condition}
     tls_ports: dict[str, int] = {}

@@ -26,6 +26,7 @@
     X(UPGRADE, "upgrade")     \
     X(ZONES, "zones")         \
     X(RETENTION, "retention") \
+    X(DEPUTY, "deputy")       \
     X(IO, "io")
 
 enum {
@@ -39,12 +40,22 @@ enum worker {
     WORKER_COUNT = WORKER_IO + IO_WORKERS,
 };
 
+enum worker_phase {
+    WORKER_IS_IDLE,
+    WORKER_IS_RUNNING,
+    WORKER_IS_DONE,
+};
+
 EXPORTED void worker_start(enum worker worker, void *job);
+
+/* For a thread that does an idle worker's job in its place, so that the rest can be asked as ever. */
+EXPORTED void worker_mark(enum worker worker, enum worker_phase phase);
 
 /* Whether it has a job that was not yet collected. */
 EXPORTED bool worker_is_busy(enum worker worker);
 
-/* Whether any worker is inside the engine's code, or about to be; but for those for I/O, which always are. */
+/* Whether any worker is inside the engine's code, or about to be; but for the last two kinds, which may
+ * always be. */
 EXPORTED bool worker_any_running(void);
 
 /* True once for each job, when it is done. */

@@ -8,16 +8,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum phase {
-    IDLE,
-    RUNNING,
-    DONE,
-};
-
 struct thread {
     sem_t wake;
     void *code, *job;
-    _Atomic enum phase phase;
+    _Atomic enum worker_phase phase;
     bool exists;
 };
 
@@ -25,18 +19,24 @@ static struct thread threads[WORKER_COUNT];
 static struct job_runner job_runner;
 static int signal_fd = -1;
 
+void worker_mark(enum worker worker, enum worker_phase phase)
+{
+    atomic_store_explicit(&threads[worker].phase, phase, memory_order_release);
+}
+
 static void *run_thread(void *argument)
 {
     struct thread *thread = argument;
+    enum worker worker = (enum worker)(thread - threads);
     /* Training, and removing a large file, take a while, which clients on the same core should not wait for.
      */
-    if (thread == &threads[WORKER_RETENTION] || thread == &threads[WORKER_TRAIN])
+    if (worker == WORKER_RETENTION || worker == WORKER_TRAIN)
         setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, 0) + 10);
     for (;;) {
         if (sem_wait(&thread->wake) != 0)
             continue;
-        job_runner.run(thread->code, (enum worker)(thread - threads), thread->job);
-        atomic_store_explicit(&thread->phase, DONE, memory_order_release);
+        job_runner.run(thread->code, worker, thread->job);
+        worker_mark(worker, WORKER_IS_DONE);
         eventfd_write(signal_fd, 1);
     }
     return NULL;
@@ -61,7 +61,7 @@ static void create_thread(enum worker worker)
     thread->exists = true;
 }
 
-static enum phase phase_of(enum worker worker)
+static enum worker_phase phase_of(enum worker worker)
 {
     return atomic_load_explicit(&threads[worker].phase, memory_order_acquire);
 }
@@ -69,31 +69,31 @@ static enum phase phase_of(enum worker worker)
 void worker_start(enum worker worker, void *job)
 {
     struct thread *thread = &threads[worker];
-    ASSERT(phase_of(worker) == IDLE);
+    ASSERT(phase_of(worker) == WORKER_IS_IDLE);
     if (!thread->exists)
         create_thread(worker);
     thread->code = job_runner.claim();
     thread->job = job;
-    atomic_store_explicit(&thread->phase, RUNNING, memory_order_relaxed);
+    worker_mark(worker, WORKER_IS_RUNNING);
     sem_post(&thread->wake);
 }
 
 bool worker_is_busy(enum worker worker)
 {
-    return phase_of(worker) != IDLE;
+    return phase_of(worker) != WORKER_IS_IDLE;
 }
 
 bool worker_collect(enum worker worker)
 {
-    if (phase_of(worker) != DONE)
+    if (phase_of(worker) != WORKER_IS_DONE)
         return false;
-    atomic_store_explicit(&threads[worker].phase, IDLE, memory_order_relaxed);
+    worker_mark(worker, WORKER_IS_IDLE);
     return true;
 }
 
 void worker_await(enum worker worker)
 {
-    while (phase_of(worker) == RUNNING) {
+    while (phase_of(worker) == WORKER_IS_RUNNING) {
         poll(&(struct pollfd){.fd = signal_fd, .events = POLLIN}, 1, -1);
         eventfd_read(signal_fd, &(eventfd_t){0});
     }
@@ -114,8 +114,8 @@ void worker_set_runner(struct job_runner runner)
 
 bool worker_any_running(void)
 {
-    for (enum worker worker = 0; worker < WORKER_IO; worker++) {
-        if (phase_of(worker) == RUNNING)
+    for (enum worker worker = 0; worker < WORKER_DEPUTY; worker++) {
+        if (phase_of(worker) == WORKER_IS_RUNNING)
             return true;
     }
     return false;

@@ -20,6 +20,8 @@ enum {
     /* The file is told how much of it is synced only this often, so that a sync for each write adds little.
      */
     NOTE_STEP_BYTES = 4096,
+    /* Takes about as long to write as a worker takes to wake. */
+    BRIEF_WRITE_BYTES = 32 * 1024,
     KEPT_BUFFER_BYTES = 128 * 1024,
     /* Bounds what has to be read, or sent to a replica, before a position that has no reset of its own. */
     RESET_STEP_BYTES = 4 * 1024 * 1024,
@@ -133,15 +135,13 @@ static bool roll_is_due(const struct log *log, int64_t now_ms)
             (has_own_epoch(log) || log->reset_waits));
 }
 
-static void start_write(struct log *log, int64_t now_ms)
+struct write_job *log_prepare_write(struct log *log, int64_t now_ms)
 {
     struct write_job *job = &log->write_job;
     if (log->write_error) {
         /* What a failed sync has rescued belongs to the segments as they are now. */
         job->rolls &= !log->sync_error;
-        if (now_ms >= log->retry_write_ms)
-            worker_start(WORKER_LOG_WRITE, job);
-        return;
+        return now_ms >= log->retry_write_ms ? job : NULL;
     }
     bool probes = log->space_error && now_ms >= log->retry_space_ms;
     job->rolls = roll_is_due(log, now_ms);
@@ -153,7 +153,7 @@ static void start_write(struct log *log, int64_t now_ms)
         log->reset_waits = false;
     }
     if (!job->writes && !job->rolls && !probes && !log->needed_bytes)
-        return;
+        return NULL;
 
     struct buffer spare = job->batch;
     job->batch = log->records.output;
@@ -170,7 +170,14 @@ static void start_write(struct log *log, int64_t now_ms)
         job->next_header =
             (struct file_header){log->history,    log->current.name.number + 1, log->handed, clock_unix_ms(),
                                  random_secret(), log->mode == LOG_RESUMING};
-    worker_start(WORKER_LOG_WRITE, job);
+    return job;
+}
+
+/* A write to a file that is being synced is the likeliest to stall. */
+bool log_has_brief_write(const struct log *log)
+{
+    return log->records.output.length > 0 && log->records.output.length <= BRIEF_WRITE_BYTES &&
+           !log_error(log) && !worker_is_busy(WORKER_LOG_WRITE) && !worker_is_busy(WORKER_LOG_SYNC);
 }
 
 static void finish_sync(struct log *log, int64_t now_ms)
@@ -235,8 +242,8 @@ bool log_advance(struct log *log, int64_t now_ms)
         prepare_sync(log);
         worker_start(WORKER_LOG_SYNC, &log->sync_job);
     }
-    if (!worker_is_busy(WORKER_LOG_WRITE))
-        start_write(log, now_ms);
+    if (!worker_is_busy(WORKER_LOG_WRITE) && log_prepare_write(log, now_ms))
+        worker_start(WORKER_LOG_WRITE, &log->write_job);
     update_admitted(log);
     return wrote || synced;
 }

@@ -104,6 +104,11 @@ MUST_USE static inline enum status log_admit(struct log *log, uint64_t bytes)
  * finished. */
 bool log_advance(struct log *log, int64_t now_ms);
 
+/* For an owner that would rather do the write worker's job itself, and then have log_advance collect it. The
+ * second gives the job, or NULL if there is none, which is never so after the first was true. */
+bool log_has_brief_write(const struct log *log);
+struct write_job *log_prepare_write(struct log *log, int64_t now_ms);
+
 /* Has everything so far synced soon, whatever `appendfsync` says. */
 void log_request_sync(struct log *log);
 

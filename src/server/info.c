@@ -184,6 +184,7 @@ static void persistence_section(const struct server *server, struct buffer *text
     add_number(text, "aof_current_rewrite_time_sec", current_seconds);
     add_text(text, "aof_last_bgrewrite_status", status);
     add_log(keeper, text);
+    add_count(text, "aof_stalled_writes", server->deputy.takeovers);
     add_snapshot(keeper, text);
     turns_add_info(&server->turns, text);
 }
@@ -239,8 +240,8 @@ static void stats_section(const struct server *server, struct buffer *text)
 
 static void cpu_section(const struct server *server, struct buffer *text)
 {
-    (void)server;
-    for (int whole = 1; whole >= 0; whole--) {
+    /* Only a thread can ask for its own, so the deputy leaves that out. */
+    for (int whole = 1; whole >= (int)server->deputy.stands_in; whole--) {
         struct rusage usage;
         getrusage(whole ? RUSAGE_SELF : RUSAGE_THREAD, &usage);
         const char *suffix = whole ? "" : "_main_thread";

@@ -271,48 +271,68 @@ static void replicate(struct server *server, const struct call *outer, int64_t t
         latency_note(&server->instance, LATENCY_REPLICATION, clock_steady_us() - now_us);
 }
 
-static enum engine_outcome turn_until_done(struct server *server, struct batch *batch)
+static void take_turn(struct server *server, struct batch *batch)
 {
     struct instance *instance = &server->instance;
+    server->has_failed = (instance->loading && !reload_some(server)) || server->member.is_refused;
+    if (server->has_failed)
+        return;
+    if (instance->concerns & CONCERN_DELAY)
+        take_dated_events(server, prepare_to_sleep(server));
+    else
+        take_events(server, prepare_to_sleep(server));
+    int64_t start_us = clock_steady_us();
+    advance_log(server, start_us);
+    send_replies(server);
+    server->log_advanced = false;
+    cold_begin_turn(server);
+    if (!server->stopping) {
+        migrate_advance(&batch->call);
+        blocking_advance(&batch->call);
+    }
+    size_t ready_count = instance->ready.length;
+    serve(server, batch);
+    if (server->cut_short)
+        return;
+    depot_dispatch(instance->store->depot);
+    if (!deputy_write_log(server, batch, start_us))
+        return;
+    advance_log(server, start_us);
+    replicate(server, &batch->call, start_us);
+    advance_log(server, start_us);
+    send_replies(server);
+    overload_evict(instance);
+    cron_advance(&batch->call);
+    int64_t served_us = clock_steady_us(), slice_us = slice_after(served_us - start_us);
+    io_threads_note_turn(&server->io, ready_count, served_us - start_us);
+    work_in_background(server, served_us, slice_us);
+    if (!server->stopping)
+        blocking_give_turn(&batch->call, slice_us);
+    server->tracking_has_work = tracking_advance(instance);
+    server->next_spill_us = start_us + cold_end_turn(server);
+}
+
+static bool goes_on(struct server *server)
+{
+    return !server->has_failed && !server->cut_short && (!server->stopping || replication_lingers(server));
+}
+
+void loop_stand_in(struct server *server, struct batch *batch)
+{
+    while (goes_on(server) && !server->deputy.is_recalled)
+        take_turn(server, batch);
+}
+
+static enum engine_outcome turn_until_done(struct server *server, struct batch *batch)
+{
     upgrade_arrive(server);
     crew_change_engine(&server->io.crew);
-    while (!server->stopping || replication_lingers(server)) {
+    while (goes_on(server)) {
         if (!server->stopping && upgrade_advance(server))
             return ENGINE_WANTS_SWAP;
-        if ((instance->loading && !reload_some(server)) || server->member.is_refused)
-            return ENGINE_FAILS;
-        if (instance->concerns & CONCERN_DELAY)
-            take_dated_events(server, prepare_to_sleep(server));
-        else
-            take_events(server, prepare_to_sleep(server));
-        int64_t start_us = clock_steady_us();
-        advance_log(server, start_us);
-        send_replies(server);
-        server->log_advanced = false;
-        cold_begin_turn(server);
-        if (!server->stopping) {
-            migrate_advance(&batch->call);
-            blocking_advance(&batch->call);
-        }
-        size_t ready_count = instance->ready.length;
-        serve(server, batch);
-        if (server->cut_short)
-            break;
-        depot_dispatch(instance->store->depot);
-        replicate(server, &batch->call, start_us);
-        advance_log(server, start_us);
-        send_replies(server);
-        overload_evict(instance);
-        cron_advance(&batch->call);
-        int64_t served_us = clock_steady_us();
-        io_threads_note_turn(&server->io, ready_count, served_us - start_us);
-        work_in_background(server, served_us, slice_after(served_us - start_us));
-        if (!server->stopping)
-            blocking_give_turn(&batch->call, slice_after(served_us - start_us));
-        server->tracking_has_work = tracking_advance(instance);
-        server->next_spill_us = start_us + cold_end_turn(server);
+        take_turn(server, batch);
     }
-    return ENGINE_STOPS;
+    return server->has_failed ? ENGINE_FAILS : ENGINE_STOPS;
 }
 
 void loop_find_commands(struct server *server, struct registry *registry)
@@ -341,6 +361,7 @@ enum engine_outcome loop_run(void *state)
     batch_init(&batch, &server->instance, &registry);
     scripts_attach(server->instance.scripts, busy_attend, &batch);
     enum engine_outcome outcome = turn_until_done(server, &batch);
+    deputy_dismiss(&server->deputy);
     scripts_detach(server->instance.scripts);
     batch_free(&batch);
     return outcome;

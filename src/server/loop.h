@@ -15,6 +15,9 @@ MUST_USE bool loop_wake_for(const struct server *server, int fd);
 /* Takes a `struct server`. */
 enum engine_outcome loop_run(void *state);
 
+/* Takes turns on the deputy's thread, until that is recalled. */
+void loop_stand_in(struct server *server, struct batch *batch);
+
 /* Takes note of what has happened to sockets and signals, without waiting. */
 void loop_take_events(struct server *server);
 

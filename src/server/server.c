@@ -164,6 +164,7 @@ static bool close_server(void *state)
     struct server *server = state;
     struct instance *instance = &server->instance;
     listeners_close(&server->listeners, &instance->settings);
+    worker_await(WORKER_DEPUTY);
     io_threads_close(server);
     tls_port_close(&server->tls);
     config_saver_close(server);
@@ -226,6 +227,9 @@ static void run_job(enum worker worker, void *job)
     switch (MIN(worker, WORKER_IO)) {
     case WORKER_IO:
         porter_run(job);
+        break;
+    case WORKER_DEPUTY:
+        deputy_job_run(job);
         break;
     case WORKER_FEED:
     case WORKER_CATCH_UP:

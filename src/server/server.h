@@ -7,6 +7,7 @@
 #include "persist/keeper.h"
 #include "server/config_saver.h"
 #include "server/cron.h"
+#include "server/deputy.h"
 #include "server/export.h"
 #include "server/forecast.h"
 #include "server/inheritance.h"
@@ -49,9 +50,10 @@ struct server {
     struct listeners listeners;
     struct tls_port tls;
     struct io_threads io;
+    struct deputy deputy;
     int epoll_fd, signal_fd, timer_fd;
     int cold_lock; /* the folder that `cold` links to, or 0 */
-    bool stopping, wrote_pidfile;
+    bool stopping, has_failed, wrote_pidfile;
     bool cut_short; /* it stopped in the middle of a script, so memory is ahead of the log for good */
     bool tracking_has_work;
     bool log_advanced; /* since blocked clients were last looked at */

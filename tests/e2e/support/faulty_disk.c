@@ -29,6 +29,8 @@ int fallocate(int fd, int mode, off_t offset, off_t len)
 ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset)
 {
     struct stat status;
+    while (holds("../stalled-writes"))
+        usleep(1000);
     if (holds("../failing-writes"))
         return refuse(EIO);
     if (holds("../full") && fstat(fd, &status) == 0 && offset + (off_t)n > status.st_blocks * 512)
