@@ -85,6 +85,7 @@ def measure(harness: Harness, unit: str) -> None:
 
 
 def run(harness: Harness) -> None:
-    harness.results.setting = f"{harness.rows:,} keys, the median of {harness.rounds} runs of {harness.seconds:g} s"
+    harness.results.setting = (f"{harness.rows:,} keys, "
+                               f"the median of {harness.rounds} runs of {harness.seconds:g} s")
     for unit in (HELPED, ALONE):
         measure(harness, unit)

@@ -12,6 +12,8 @@ enum {
     /* These bound the time that one connection takes from the others. */
     RECEIVE_LIMIT = 1024 * 1024,
     SEND_LIMIT = 256 * 1024,
+
+    REUSE_LIMIT = 1024 * 1024,
 };
 
 struct output_part {
@@ -194,12 +196,23 @@ struct bytes connection_next_output(const struct connection *connection, size_t 
     return (struct bytes){output->data + connection->sent, MIN(size, most)};
 }
 
+/* The rest of a pipeline is likely to need as much room again. */
+static void reuse_or_free(struct connection *connection, struct output_part *part)
+{
+    struct buffer buffer = {.capacity = part->buffer.capacity};
+    buffer.data = remove_part(&connection->parts, part);
+    if (connection->unparsed.length > 0 && !connection->reply.buffer.data && buffer.capacity <= REUSE_LIMIT)
+        connection->reply.buffer = buffer;
+    else
+        buffer_free(&buffer);
+}
+
 void connection_note_sent(struct connection *connection, size_t count)
 {
     struct output_part *part = LINK_OWNER(connection->parts.chain.first, struct output_part, link);
     connection->sent += count;
     if (part && connection->sent == part->buffer.length) {
-        memory_free(remove_part(&connection->parts, part));
+        reuse_or_free(connection, part);
         forget_sent(connection);
     } else if (!part && connection->sent >= reply_length(&connection->reply) / 2) {
         buffer_consume(&connection->reply.buffer, connection->sent);

@@ -11,6 +11,8 @@
 enum {
     /* The most of one client's stored input that is run in a turn. */
     TURN_BYTES = 2 * BATCH_READ_SIZE,
+    /* And of its output, which is then sent while it is in the processor's cache. */
+    TURN_OUTPUT_BYTES = OUTPUT_PART_SIZE,
     SHED_BYTES = 8 * TURN_BYTES,
 };
 
@@ -35,6 +37,13 @@ static ALWAYS_INLINE bool can_run(const struct client *client)
 {
     return !client->closing && client->wait == WAIT_NONE &&
            connection_unsent(&client->connection) < OUTPUT_BACKLOG_BYTES;
+}
+
+static ALWAYS_INLINE bool can_run_this_turn(const struct instance *instance, const struct client *client)
+{
+    return can_run(client) &&
+           (LIKELY(connection_unsent(&client->connection) < TURN_OUTPUT_BYTES) ||
+            client->connection.congested || chain_holds(&instance->held, &client->in_held));
 }
 
 /* Puts a request, and so all that came after it, back into the client's input. */
@@ -67,7 +76,8 @@ static const struct request *run_client(struct batch *batch, const struct reques
         call->ready_range = request->key_range;
         if (UNLIKELY(client->database != database))
             call->ready_range.count = 0;
-        if (UNLIKELY(!can_run(client) || !dispatch_request(call, request->text.length, stopwatch))) {
+        if (UNLIKELY(!can_run_this_turn(batch->instance, client) ||
+                     !dispatch_request(call, request->text.length, stopwatch))) {
             unparse(client, request);
             break;
         }
@@ -212,7 +222,7 @@ static HOT_PATH bool take_requests(struct batch *batch, struct client *client)
         if (window_is_full(batch) || UNLIKELY(parser->unauthenticated)) {
             run_window(batch);
             parser->unauthenticated = client_needs_password(batch->instance, client);
-            if (!can_run(client) || connection->unparsed.data - start > TURN_BYTES)
+            if (!can_run_this_turn(batch->instance, client) || connection->unparsed.data - start > TURN_BYTES)
                 return connection->unparsed.length == 0;
         }
     }
