@@ -84,9 +84,10 @@ static void tally(struct analysis *analysis, struct family *sample)
     VECTOR_PUSH(&analysis->families, *sample);
 }
 
+/* Here and in is_token without branches, since a token's digits come at random. */
 static bool is_in_word(char byte)
 {
-    return is_digit(byte) || (unsigned char)((byte | 0x20) - 'a') < 26;
+    return is_digit(byte) + ((unsigned char)((byte | 0x20) - 'a') < 26) > 0;
 }
 
 static void add_to_shape(struct family *family, struct bytes piece)
@@ -112,11 +113,10 @@ static size_t character_length(struct bytes text)
 /* Whether its digits are mixed with letters, and not only after them as in "user12345". */
 static bool is_token(struct bytes word)
 {
-    for (size_t i = 1; word.length >= TOKEN_LENGTH && i < word.length; i++) {
-        if (is_digit(word.data[i - 1]) && !is_digit(word.data[i]))
-            return true;
-    }
-    return false;
+    unsigned letters_after_digits = 0;
+    for (size_t i = 1; i < word.length; i++)
+        letters_after_digits += is_digit(word.data[i - 1]) > is_digit(word.data[i]);
+    return word.length >= TOKEN_LENGTH && letters_after_digits > 0;
 }
 
 /* The key, with a star for each number and each token, and for all from where it is too long or not text. */

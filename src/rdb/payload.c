@@ -7,6 +7,7 @@
 #include "types/list.h"
 #include "types/set.h"
 #include "types/timed_hash.h"
+#include "types/zset.h"
 #include "types/zset_pile.h"
 
 static unsigned version_of(struct bytes payload)
@@ -26,6 +27,7 @@ static struct entry *create(enum value_type type, struct bytes name)
     return type == TYPE_HASH     ? hash_create(name)
            : type == TYPE_LIST   ? list_create(name)
            : type == TYPE_SET    ? set_create(name)
+           : type == TYPE_ZSET   ? zset_create(name)
            : type == TYPE_STREAM ? stream_create(name)
                                  : entry_create(name, TYPE_STRING, BYTES(""), DEADLINE_NONE);
 }
@@ -83,12 +85,14 @@ static bool read_members(struct store *store, struct rdb_reader *reader, struct 
 static struct entry *read_value(struct store *store, struct rdb_reader *reader, struct bytes name)
 {
     struct zset_pile pile = {0};
-    struct entry *value = reader->type == TYPE_ZSET ? NULL : create(reader->type, name);
-    if (read_members(store, reader, &value, &pile))
-        return value ? value : pile_into_zset(&pile, name);
+    struct entry *value = create(reader->type, name);
+    bool valid = read_members(store, reader, &value, &pile);
+    if (valid && reader->type != TYPE_ZSET)
+        return value;
+    store_discard_value(store, value);
+    if (valid)
+        return pile_into_zset(&pile, name);
     pile_free(&pile);
-    if (value)
-        store_discard_value(store, value);
     return NULL;
 }
 

@@ -97,8 +97,8 @@ def test_declared_tables_and_indexes_go_along_with_a_file(new_cluster, start_ser
                                                           run_tool):
     source, cluster, started = start_server(), new_cluster().form(a=1, b=1), new_server()
     source.client().load([
-        ("TABLE", "CREATE", "post:*", "HASH", "views", 'the "likes"\0'), ("TABLE", "CREATE", "text:*", "TEXT"),
-        ("TABLE", "INDEX", "post:*", "ADD", "views"), ("TABLE", "CREATE", "点赞 *"),
+        ("TABLE", "CREATE", "post:*", "HASH", "views", 'the "likes"\0'), ("TABLE", "CREATE", "点赞 *"),
+        ("TABLE", "INDEX", "post:*", "ADD", "views"), ("TABLE", "CREATE", "text:*", "TEXT"),
         *(("HSET", f"post:{id}", 'the "likes"\0', 1, "views", id) for id in range(20)),
         ("SELECT", 3), ("TABLE", "CREATE", "far:*")])
     dump = started.dir / "dump.rdb"
