@@ -7,6 +7,9 @@
 void standard_open(lua_State *lua);
 void standard_reset(lua_State *lua);
 
+/* Of the table on top, which is `string`: puts functions that can be killed in place of those that match. */
+void patterns_replace(lua_State *lua);
+
 /* These push the library's table. */
 void json_open(lua_State *lua);
 void msgpack_open(lua_State *lua);

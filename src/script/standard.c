@@ -10,8 +10,6 @@
 #include <stdlib.h>
 
 enum {
-    /* Matching recurses once for each item of a pattern. */
-    PATTERN_MAX_LENGTH = 16 * 1024,
     /* How far before a table's start table.insert may put a value, which takes a step for each place. */
     INSERT_LEAST_POSITION = -1000 * 1000,
 };
@@ -167,20 +165,6 @@ static int load_pieces(lua_State *lua)
     return push_compiled(lua, to_bytes(lua, -1), name);
 }
 
-static int guard_pattern(lua_State *lua)
-{
-    luaL_argcheck(lua, lua_objlen(lua, 2) <= PATTERN_MAX_LENGTH, 2, "pattern is longer than 16384 bytes");
-    return call_guarded(lua);
-}
-
-static int guard_find(lua_State *lua)
-{
-    bool is_plain = lua_toboolean(lua, 4) ||
-                    (lua_type(lua, 2) == LUA_TSTRING && lua_objlen(lua, 2) > PATTERN_MAX_LENGTH &&
-                     !strpbrk(lua_tostring(lua, 2), "^$*+?.([%-"));
-    return is_plain ? call_guarded(lua) : guard_pattern(lua);
-}
-
 /* Lua's goes a byte at a time, and finds out only at the end that there is no room. */
 static int repeat_string(lua_State *lua)
 {
@@ -285,11 +269,7 @@ void standard_open(lua_State *lua)
 
     open_library(lua, luaopen_string);
     luaL_register(lua, NULL, (const luaL_Reg[]){{"rep", repeat_string}, {0}});
-    guard_function(lua, "find", guard_find);
-    guard_function(lua, "match", guard_pattern);
-    guard_function(lua, "gmatch", guard_pattern);
-    guard_function(lua, "gfind", guard_pattern);
-    guard_function(lua, "gsub", guard_pattern);
+    patterns_replace(lua);
 
     open_library(lua, luaopen_math);
     luaL_register(lua, NULL, (const luaL_Reg[]){{"random", random_number}, {"randomseed", random_seed}, {0}});

@@ -1,5 +1,7 @@
 """Scripts that go wrong end with an error, and leave the server and the next script as they were."""
 
+import random
+
 from support.scripts import is_error
 
 
@@ -106,3 +108,49 @@ def test_random_bytes_never_crash_the_decoders(client, scaled):
             pcall(struct.pack, format, unpack(bytes))
         end
         return 'done'""", 0, scaled(20_000)) == b"done"
+
+
+PATTERN_TRIALS = """
+local function all(subject, pattern)
+    local found = {}
+    for a, b in string.gmatch(subject, pattern) do found[#found + 1] = a .. ',' .. tostring(b) end
+    return table.concat(found, ';')
+end
+local function mark(...) return (table.concat({...}):gsub('a+', '<%0>')) end
+local results = {}
+for at = 1, #ARGV, 4 do
+    local subject, pattern, text, number = ARGV[at], ARGV[at + 1], ARGV[at + 2], tonumber(ARGV[at + 3])
+    local line = {}
+    for _, outcome in ipairs{
+        {pcall(string.find, subject, pattern, number)}, {pcall(string.find, subject, pattern, number, true)},
+        {pcall(string.match, subject, pattern, number)}, {pcall(all, subject, pattern)},
+        {pcall(string.gsub, subject, pattern, text, number)}, {pcall(string.gsub, subject, pattern, 7)},
+        {pcall(string.gsub, subject, pattern, {a = 'A', b = false, ab = 5, [1] = 'one', ['1'] = {}})},
+        {pcall(string.gsub, subject, pattern, mark)},
+    } do
+        for i = 1, #outcome do line[#line + 1] = tostring(outcome[i]):gsub('^@?user_script:%d+: ', '') end
+    end
+    results[#results + 1] = table.concat(line, '|')
+end
+return results"""
+
+
+def test_patterns_match_as_in_redis(client, oracle, scaled, pytestconfig):
+    dice = random.Random(pytestconfig.getoption("first_seed"))
+    items = [*"aaabb1..(())*+-?^$%[]\0é", "()" * 31, *"""
+        () (a*) (.-) (%w+) %a %A %d %s %S %p %l %u %x %c %z %Z %g %. %% %1 %2 %0 %b() %baa %b
+        %f[%w] %f[^a] %f[%z] %f [ab] [^a] [a-c] [%d-] []] [^]a] [a-] [%]] [b-a] [a%-c] [a-%%]""".split()]
+
+    def trial():
+        return ["".join(dice.choices("aaabb1 ()A]-%.\0é", k=dice.randrange(12))),
+                "".join(dice.choices(items, k=dice.randrange(6))),
+                "".join(dice.choices(["x", "%0", "%1", "%2", "%%", "%"], k=dice.randrange(3))),
+                dice.choice(["", "", dice.randint(-14, 14)])]
+
+    theirs = oracle.client()
+    for _ in range(pytestconfig.getoption("steps") or scaled(10)):
+        trials = [trial() for _ in range(500)]
+        replies = [side("EVAL", PATTERN_TRIALS, 0, *sum(trials, [])) for side in (client, theirs)]
+        assert len(replies[1]) == len(trials)
+        for one, ours, expected in zip(trials, *replies):
+            assert ours == expected, one

@@ -239,6 +239,8 @@ def test_loaded_scripts_outlive_their_interpreter(client):
 
 @pytest.mark.parametrize("source", [
     "while true do end",
+    "return ('a'):rep(99):find(('a*'):rep(20) .. 'b')",
+    "return ('a'):rep(1e6):gsub('()x*', ('%0'):rep(1e6))",
     "while true do pcall(function() while true do redis.call('ping') end end) end",
     "xpcall(function() while true do end end, function() while true do end end)",
     "local function f(n) for i = 1, n and 9 or 0 do pcall(coroutine.wrap(f), n > 0 and n - 1) end end f(30)",
