@@ -124,7 +124,7 @@ static ALWAYS_INLINE enum status reply_all(struct call *call, bool with_fields, 
 {
     struct key *key = call_key(call, 1);
     TRY(store_read_hash(call->store, key));
-    struct field_value fields[STORE_STEP_FIELDS];
+    struct hash_pair fields[STORE_STEP_FIELDS];
     struct cursor cursor = {0};
     size_t count = store_hash_next(key, &cursor, STORE_STEP_FIELDS, fields);
     (with_fields && with_values ? reply_map : reply_array)(call->reply,
@@ -132,7 +132,7 @@ static ALWAYS_INLINE enum status reply_all(struct call *call, bool with_fields, 
     for (;; count = store_hash_next(key, &cursor, STORE_STEP_FIELDS, fields)) {
         for (size_t i = 0; i < count; i++) {
             if (with_fields)
-                reply_bulk(call->reply, fields[i].field);
+                reply_scalar(call->reply, fields[i].field);
             if (with_values)
                 reply_scalar(call->reply, fields[i].value);
         }
@@ -156,16 +156,16 @@ static enum status hvals(struct call *call)
     return reply_all(call, false, true);
 }
 
-static struct element element_of(struct field_value pair)
+static struct element element_of(struct hash_pair pair)
 {
-    return (struct element){scalar_of_bytes(pair.field), pair.value};
+    return (struct element){pair.field, pair.value};
 }
 
 static size_t next_elements(const struct key *key, struct cursor *cursor, size_t wanted,
                             struct element elements[BROWSE_STEP_ELEMENTS])
 {
     _Static_assert((int)BROWSE_STEP_ELEMENTS >= STORE_STEP_FIELDS, "");
-    struct field_value fields[STORE_STEP_FIELDS];
+    struct hash_pair fields[STORE_STEP_FIELDS];
     size_t count = store_hash_next(key, cursor, wanted, fields);
     for (size_t i = 0; i < count; i++)
         elements[i] = element_of(fields[i]);

@@ -129,7 +129,7 @@ static int64_t earliest_field_deadline_ms(const struct key *key)
 
 static void put_hash(struct writer *writer, const struct key *key)
 {
-    struct field_value fields[STORE_STEP_FIELDS];
+    struct hash_pair fields[STORE_STEP_FIELDS];
     int64_t earliest_ms = earliest_field_deadline_ms(key);
     if (earliest_ms != DEADLINE_NONE)
         put_number(writer, (uint64_t)earliest_ms, 8);
@@ -138,11 +138,12 @@ static void put_hash(struct writer *writer, const struct key *key)
         size_t count = store_hash_next(key, &cursor, STORE_STEP_FIELDS, fields);
         for (size_t i = 0; i < count; i++) {
             if (earliest_ms != DEADLINE_NONE) {
-                int64_t deadline_ms = store_field_deadline_ms(key, fields[i].field);
+                char room[INTEGER_TEXT_SIZE];
+                int64_t deadline_ms = store_field_deadline_ms(key, scalar_bytes(fields[i].field, room));
                 put_length(writer,
                            deadline_ms == DEADLINE_NONE ? 0 : (uint64_t)(deadline_ms - earliest_ms + 1));
             }
-            put_strings(writer, (struct scalar[]){scalar_of_bytes(fields[i].field), fields[i].value}, 2);
+            put_strings(writer, (struct scalar[]){fields[i].field, fields[i].value}, 2);
         }
     }
 }

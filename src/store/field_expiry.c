@@ -37,7 +37,7 @@ static bool put_deadlines(struct store *store, struct key *key, const struct byt
     bool changed = false;
     for (size_t i = 0; i < count; i += step) {
         if (deadline_ms == DEADLINE_NONE ? hash_field_deadline_ms(hash, items[i]) == DEADLINE_NONE
-                                         : !hash_get(hash, items[i], &(struct bytes){0}))
+                                         : !hash_get(hash, items[i], &(struct scalar){0}))
             continue;
         hash_set_field_deadline(&hash, items[i], deadline_ms);
         if (store->records && !changed)
@@ -176,8 +176,10 @@ void field_expiry_emit(struct record_writer *records, struct record_head *head, 
 {
     head->kind = RECORD_HASH_DEADLINE;
     for (size_t i = 0; i < count; i++) {
-        head->numbers[0] = hash_field_deadline_ms(hash, pairs[i].field);
+        char room[INTEGER_TEXT_SIZE];
+        struct bytes field = scalar_bytes(pairs[i].field, room);
+        head->numbers[0] = hash_field_deadline_ms(hash, field);
         if (head->numbers[0] != DEADLINE_NONE)
-            record_write(records, head, &pairs[i].field, 1);
+            record_write(records, head, &field, 1);
     }
 }

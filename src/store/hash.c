@@ -6,9 +6,8 @@
 #include "store/field_expiry.h"
 #include "store/indexing.h"
 #include "store/row.h"
-#include "types/hash.h"
 
-_Static_assert((int)STORE_STEP_FIELDS >= HASH_STEP_PAIRS && (int)STORE_STEP_FIELDS >= TABLE_MAX_FIELDS, "");
+_Static_assert((int)STORE_STEP_FIELDS >= TABLE_MAX_FIELDS, "");
 
 enum status store_read_hash(struct store *store, struct key *key)
 {
@@ -29,15 +28,18 @@ bool store_hash_get(const struct key *key, struct bytes field, struct scalar *va
 {
     if (key->type == TYPE_NONE)
         return false;
-    if (key->slot) {
-        struct bytes text = {0};
-        bool found = hash_get(key_entry(key), field, &text);
-        *value = scalar_of_bytes(text);
-        return found && !(key_hides_fields(key) && field_is_hidden(key, field));
-    }
+    if (key->slot)
+        return hash_get(key_entry(key), field, value) &&
+               !(key_hides_fields(key) && field_is_hidden(key, field));
     unsigned column = table_find_field(key->table, field);
     *value = scalar_of_integer(0);
     return column != TABLE_NO_FIELD && grid_get(key->place, column, &value->integer);
+}
+
+static bool is_hidden(const struct key *key, struct hash_pair pair)
+{
+    char room[INTEGER_TEXT_SIZE];
+    return field_is_hidden(key, scalar_bytes(pair.field, room));
 }
 
 static NEVER_INLINE size_t next_shown(const struct key *key, struct cursor *cursor, size_t wanted,
@@ -48,47 +50,42 @@ static NEVER_INLINE size_t next_shown(const struct key *key, struct cursor *curs
         size_t count = hash_next(key_entry(key), cursor, wanted, pairs);
         for (size_t i = 0; i < count; i++) {
             pairs[shown] = pairs[i];
-            shown += !field_is_hidden(key, pairs[i].field);
+            shown += !is_hidden(key, pairs[i]);
         }
     }
     return shown;
 }
 
 size_t store_hash_next(const struct key *key, struct cursor *cursor, size_t wanted,
-                       struct field_value fields[STORE_STEP_FIELDS])
+                       struct hash_pair fields[STORE_STEP_FIELDS])
 {
+    if (key->type != TYPE_NONE && key->slot)
+        return key_hides_fields(key) ? next_shown(key, cursor, wanted, fields)
+                                     : hash_next(key_entry(key), cursor, wanted, fields);
     size_t count = 0;
-    if (key->type != TYPE_NONE && key->slot) {
-        struct hash_pair pairs[HASH_STEP_PAIRS];
-        count = key_hides_fields(key) ? next_shown(key, cursor, wanted, pairs)
-                                      : hash_next(key_entry(key), cursor, wanted, pairs);
-        for (size_t i = 0; i < count; i++)
-            fields[i] = (struct field_value){pairs[i].field, scalar_of_bytes(pairs[i].value)};
-        return count;
-    }
     if (key->type != TYPE_NONE && !cursor->done) {
         const struct block *block = *key->place.slot;
         for (unsigned column = 1; column < block->columns; column++) {
             int64_t value;
             if (block_get(block, key->place.row, column, &value))
-                fields[count++] =
-                    (struct field_value){table_field_name(key->table, column), scalar_of_integer(value)};
+                fields[count++] = (struct hash_pair){scalar_of_bytes(table_field_name(key->table, column)),
+                                                     scalar_of_integer(value)};
         }
     }
     cursor->done = true;
     return count;
 }
 
-struct field_value store_hash_random(struct store *store, const struct key *key)
+struct hash_pair store_hash_random(struct store *store, const struct key *key)
 {
     if (key->slot) {
         struct hash_pair pair;
         do
             pair = hash_random(key_entry(key), &store->random_state);
-        while (key_hides_fields(key) && field_is_hidden(key, pair.field));
-        return (struct field_value){pair.field, scalar_of_bytes(pair.value)};
+        while (key_hides_fields(key) && is_hidden(key, pair));
+        return pair;
     }
-    struct field_value fields[STORE_STEP_FIELDS];
+    struct hash_pair fields[STORE_STEP_FIELDS];
     size_t count = store_hash_next(key, &(struct cursor){0}, STORE_STEP_FIELDS, fields);
     return fields[random_below(&store->random_state, count)];
 }
@@ -239,6 +236,11 @@ enum status store_hash_delete(struct store *store, struct key *key, const struct
     return STATUS_OK;
 }
 
+static size_t text_length(struct scalar scalar)
+{
+    return scalar.data ? scalar.length : 0;
+}
+
 static void emit(struct record_writer *records, struct record_head *head, const struct entry *entry,
                  struct cursor *cursor)
 {
@@ -246,7 +248,7 @@ static void emit(struct record_writer *records, struct record_head *head, const 
     struct cursor start = *cursor;
     size_t count = hash_next(entry, cursor, HASH_STEP_PAIRS, pairs), bytes = 0;
     for (size_t i = 0; i < count; i++)
-        bytes += pairs[i].field.length + pairs[i].value.length;
+        bytes += text_length(pairs[i].field) + text_length(pairs[i].value);
     /* Long values go one at a time. */
     if (bytes > 64 * KIB) {
         *cursor = start;
@@ -255,8 +257,9 @@ static void emit(struct record_writer *records, struct record_head *head, const 
     head->kind = RECORD_HASH_SET;
     record_begin(records, head);
     for (size_t i = 0; i < count; i++) {
-        record_add(records, pairs[i].field);
-        record_add(records, pairs[i].value);
+        char room[INTEGER_TEXT_SIZE];
+        record_add(records, scalar_bytes(pairs[i].field, room));
+        record_add(records, scalar_bytes(pairs[i].value, room));
     }
     record_finish(records);
     if (hash_is_timed(entry))

@@ -112,15 +112,16 @@ bool row_fit_fields(struct store *store, const struct key *key, const struct byt
 }
 
 /* The fields and values, in turn, of a hash that is small enough to be a row; else none. */
-static size_t flatten(const struct entry *hash, struct bytes items[2 * TABLE_MAX_FIELDS])
+static size_t flatten(const struct entry *hash, struct bytes items[2 * TABLE_MAX_FIELDS],
+                      char rooms[2 * TABLE_MAX_FIELDS][INTEGER_TEXT_SIZE])
 {
     if (entry_encoding(hash) != HASH_PACKED || hash_length(hash) > TABLE_MAX_FIELDS)
         return 0;
     struct hash_pair pairs[HASH_STEP_PAIRS];
     size_t count = hash_next(hash, &(struct cursor){0}, HASH_STEP_PAIRS, pairs);
     for (size_t i = 0; i < count; i++) {
-        items[2 * i] = pairs[i].field;
-        items[2 * i + 1] = pairs[i].value;
+        items[2 * i] = scalar_bytes(pairs[i].field, rooms[2 * i]);
+        items[2 * i + 1] = scalar_bytes(pairs[i].value, rooms[2 * i + 1]);
     }
     return 2 * count;
 }
@@ -144,7 +145,8 @@ static bool fit_entry(struct store *store, const struct key *key, const struct e
         return bytes_to_i64(entry_value(entry), &cells->values[0]);
     }
     struct bytes items[2 * TABLE_MAX_FIELDS];
-    size_t count = flatten(entry, items);
+    char rooms[COUNT_OF(items)][INTEGER_TEXT_SIZE];
+    size_t count = flatten(entry, items, rooms);
     return count > 0 && row_fit_fields(store, key, items, count, cells);
 }
 
@@ -193,7 +195,8 @@ NEVER_INLINE void row_note_candidate(struct store *store, const struct key *key,
         return;
 
     struct bytes items[2 * TABLE_MAX_FIELDS], fields[TABLE_MAX_FIELDS];
-    size_t count = type == TYPE_HASH ? flatten(entry, items) / 2 : 0;
+    char rooms[COUNT_OF(items)][INTEGER_TEXT_SIZE];
+    size_t count = type == TYPE_HASH ? flatten(entry, items, rooms) / 2 : 0;
     if (count == 0 && (type != TYPE_STRING || !bytes_to_i64(entry_value(entry), &(int64_t){0})))
         return;
     for (size_t i = 0; i < count; i++) {

@@ -1,5 +1,6 @@
-/* Packed, the value is the encoding, a byte for the number of pairs, and each field and value after its
- * length. */
+/* Packed, the value is the encoding, a byte for the number of pairs, and each field and value as an item.
+ * An item is a varint code and a body: up to 8, the code is the size of a zigzag integer, and past that it
+ * gives the length of a text. */
 #include "types/hash.h"
 
 #include "base/memory.h"
@@ -11,6 +12,7 @@ enum {
     PACKED_HEADER_SIZE = 2,
     PACKED_MAX_PAIRS = HASH_STEP_PAIRS,
     PACKED_MAX_SIZE = 8000,
+    FIRST_TEXT_CODE = sizeof(uint64_t) + 1,
     FEW_PAIRS = 8,
     FILTER_WORDS = 32,
 };
@@ -37,27 +39,57 @@ static uint8_t *packed_count(const struct entry *hash)
     return (uint8_t *)entry_value_data(hash) + 1;
 }
 
+struct item {
+    size_t code;
+    struct bytes body;
+};
+
+/* An integer's body is put in `word`. */
+static ALWAYS_INLINE struct item item_of(struct bytes text, uint64_t *word)
+{
+    int64_t integer;
+    if (!bytes_to_i64(text, &integer))
+        return (struct item){FIRST_TEXT_CODE + text.length, text};
+    *word = zigzag(integer);
+    size_t size = bits_to_bytes(bits_needed(*word));
+    return (struct item){size, {(const char *)word, size}};
+}
+
+static ALWAYS_INLINE struct scalar scalar_of_item(struct item item)
+{
+    return item.code < FIRST_TEXT_CODE ? scalar_of_integer(unzigzag(bytes_to_word(item.body)))
+                                       : scalar_of_bytes(item.body);
+}
+
+static ALWAYS_INLINE struct item read_item(const char **at)
+{
+    size_t code = varint_read(at), size = MIN(code, code - FIRST_TEXT_CODE);
+    *at += size;
+    return (struct item){code, {*at - size, size}};
+}
+
 static ALWAYS_INLINE struct hash_pair read_pair(const char **at)
 {
-    struct bytes field = prefixed_read(at);
-    return (struct hash_pair){field, prefixed_read(at)};
+    struct item field = read_item(at);
+    return (struct hash_pair){scalar_of_item(field), scalar_of_item(read_item(at))};
 }
 
 static struct hash_pair pair_of(const struct entry *entry)
 {
-    return (struct hash_pair){entry_key(entry), entry_value(entry)};
+    return (struct hash_pair){scalar_of_bytes(entry_key(entry)), scalar_of_bytes(entry_value(entry))};
 }
 
 /* Sets `pair` to the packed bytes of a field and its value, or else to none, at the end. */
-static bool packed_find(const struct entry *hash, struct bytes field, struct bytes *pair, struct bytes *value)
+static bool packed_find(const struct entry *hash, struct bytes field, struct bytes *pair, struct item *value)
 {
+    struct item wanted = item_of(field, &(uint64_t){0});
     const char *at = entry_value_data(hash) + PACKED_HEADER_SIZE;
     for (unsigned left = *packed_count(hash); left > 0; left--) {
         const char *start = at;
-        struct hash_pair found = read_pair(&at);
-        if (bytes_equal(found.field, field)) {
+        struct item name = read_item(&at), held = read_item(&at);
+        if (name.code == wanted.code && memory_equal(name.body.data, wanted.body.data, wanted.body.length)) {
             *pair = (struct bytes){start, (size_t)(at - start)};
-            *value = found.value;
+            *value = held;
             return true;
         }
     }
@@ -72,15 +104,19 @@ size_t hash_length(const struct entry *hash)
     return dict ? dict->count : *packed_count(hash);
 }
 
-bool hash_get(const struct entry *hash, struct bytes field, struct bytes *value)
+bool hash_get(const struct entry *hash, struct bytes field, struct scalar *value)
 {
     hash = fields_of(hash);
     const struct dict *dict = hash_dict(hash);
-    if (!dict)
-        return packed_find(hash, field, &(struct bytes){0}, value);
+    if (!dict) {
+        struct item item = {0};
+        bool found = packed_find(hash, field, &(struct bytes){0}, &item);
+        *value = scalar_of_item(item);
+        return found;
+    }
     const struct entry *entry = dict_get(dict, field);
     if (entry)
-        *value = entry_value(entry);
+        *value = scalar_of_bytes(entry_value(entry));
     return entry != NULL;
 }
 
@@ -103,20 +139,23 @@ static void unpack(struct entry **hash)
     struct dict *dict = memory_allocate_zeroed(sizeof *dict);
     struct hash_pair pairs[HASH_STEP_PAIRS];
     size_t count = hash_next(*hash, &(struct cursor){0}, HASH_STEP_PAIRS, pairs);
+    char rooms[2][INTEGER_TEXT_SIZE];
     for (size_t i = 0; i < count; i++)
-        dict_set(dict, pairs[i].field, pairs[i].value);
+        dict_set(dict, scalar_bytes(pairs[i].field, rooms[0]), scalar_bytes(pairs[i].value, rooms[1]));
     entry_set_object(hash, HASH_DICT, dict);
 }
 
 /* Puts a pair in place of the bytes of `old`, which are none for a new field. False if it does not fit. */
 static bool packed_put(struct entry **hash, struct bytes old, struct bytes field, struct bytes value)
 {
-    size_t size = prefixed_size(field) + prefixed_size(value);
+    struct item name = item_of(field, &(uint64_t){0}), held = item_of(value, &(uint64_t){0});
+    size_t size = varint_size(name.code) + name.body.length + varint_size(held.code) + held.body.length;
     if (*packed_count(*hash) + (old.length == 0) > PACKED_MAX_PAIRS ||
         (*hash)->value_length - old.length + size > PACKED_MAX_SIZE)
         return false;
     char *to = entry_splice(hash, (size_t)(old.data - entry_value_data(*hash)), old.length, size);
-    prefixed_write(prefixed_write(to, field), value);
+    to = bytes_copy(varint_write(to, name.code), name.body);
+    bytes_copy(varint_write(to, held.code), held.body);
     *packed_count(*hash) += old.length == 0;
     return true;
 }
@@ -125,7 +164,7 @@ bool hash_set(struct entry **hash, struct bytes field, struct bytes value)
 {
     if (entry_encoding(*hash) == HASH_PACKED) {
         struct bytes old;
-        bool added = !packed_find(*hash, field, &old, &(struct bytes){0});
+        bool added = !packed_find(*hash, field, &old, &(struct item){0});
         if (packed_put(hash, old, field, value))
             return added;
         unpack(hash);
@@ -136,9 +175,9 @@ bool hash_set(struct entry **hash, struct bytes field, struct bytes value)
 }
 
 /* Marks a field in a filter. Returns whether it, or one like it, was marked before. */
-static bool mark(uint64_t filter[FILTER_WORDS], struct bytes field)
+static bool mark(uint64_t filter[FILTER_WORDS], struct item field)
 {
-    uint64_t digest = digest_plain(field, 0), bit = (uint64_t)1 << digest % 64;
+    uint64_t digest = digest_plain(field.body, 0), bit = (uint64_t)1 << digest % 64;
     uint64_t *word = &filter[digest / 64 % FILTER_WORDS], before = *word;
     *word |= bit;
     return before & bit;
@@ -149,12 +188,14 @@ static NEVER_INLINE size_t set_many_in_packed(struct entry **hash, const struct 
 {
     uint64_t filter[FILTER_WORDS] = {0};
     const char *at = entry_value_data(*hash) + PACKED_HEADER_SIZE;
-    for (unsigned left = *packed_count(*hash); left > 0; left--)
-        mark(filter, read_pair(&at).field);
+    for (unsigned left = *packed_count(*hash); left > 0; left--) {
+        mark(filter, read_item(&at));
+        read_item(&at);
+    }
     size_t added = 0;
     for (size_t i = 0; i < count; i += 2) {
         struct bytes end = {entry_value_data(*hash) + (*hash)->value_length, 0};
-        added += (entry_encoding(*hash) == HASH_PACKED && !mark(filter, pairs[i]) &&
+        added += (entry_encoding(*hash) == HASH_PACKED && !mark(filter, item_of(pairs[i], &(uint64_t){0})) &&
                   packed_put(hash, end, pairs[i], pairs[i + 1])) ||
                  hash_set(hash, pairs[i], pairs[i + 1]);
     }
@@ -190,7 +231,7 @@ bool hash_delete(struct entry **hash, struct bytes field)
         return slot != NULL;
     }
     struct bytes pair;
-    if (!packed_find(*hash, field, &pair, &(struct bytes){0}))
+    if (!packed_find(*hash, field, &pair, &(struct item){0}))
         return false;
     entry_splice(hash, (size_t)(pair.data - entry_value_data(*hash)), pair.length, 0);
     --*packed_count(*hash);

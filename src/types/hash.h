@@ -4,6 +4,7 @@
  * Functions that take a `struct entry **` may move the entry. */
 #pragma once
 
+#include "base/scalar.h"
 #include "types/dict.h"
 
 enum hash_encoding {
@@ -13,7 +14,7 @@ enum hash_encoding {
 };
 
 struct hash_pair {
-    struct bytes field, value;
+    struct scalar field, value;
 };
 
 enum {
@@ -24,7 +25,7 @@ enum {
 struct entry *hash_create(struct bytes key);
 
 size_t hash_length(const struct entry *hash);
-bool hash_get(const struct entry *hash, struct bytes field, struct bytes *value);
+bool hash_get(const struct entry *hash, struct bytes field, struct scalar *value);
 
 /* Whether the field is new. */
 bool hash_set(struct entry **hash, struct bytes field, struct bytes value);

@@ -121,12 +121,14 @@ static void change_hash(struct workload *workload, struct key *key)
 static uint64_t digest_hash(const struct key *key)
 {
     uint64_t sum = 0;
-    struct field_value fields[STORE_STEP_FIELDS];
+    struct hash_pair fields[STORE_STEP_FIELDS];
     for (struct cursor cursor = {0}; !cursor.done;) {
-        for (size_t i = store_hash_next(key, &cursor, 32, fields); i-- > 0;)
-            sum += digest_scalar(
-                fields[i].value,
-                digest_plain(fields[i].field, (uint64_t)store_field_deadline_ms(key, fields[i].field)));
+        for (size_t i = store_hash_next(key, &cursor, 32, fields); i-- > 0;) {
+            char room[INTEGER_TEXT_SIZE];
+            struct bytes field = scalar_bytes(fields[i].field, room);
+            sum += digest_scalar(fields[i].value,
+                                 digest_plain(field, (uint64_t)store_field_deadline_ms(key, field)));
+        }
     }
     return sum;
 }
