@@ -154,9 +154,16 @@ static bool apply_state(struct stream *stream, stream_id last_id, const struct b
     int64_t entries_added;
     if (!bytes_to_i64(items[0], &entries_added) || !stream_id_parse(items[1], 0, &stream->max_deleted_id))
         return false;
-    stream->last_id = last_id;
+    stream->last_id = MAX(last_id, entries_last_id(&stream->entries));
     stream->entries_added = (uint64_t)entries_added;
     return true;
+}
+
+static bool apply_sheaf(struct stream *stream, stream_id base, struct bytes data)
+{
+    bool valid = entries_load_sheaf(&stream->entries, base, data);
+    stream->last_id = MAX(stream->last_id, entries_last_id(&stream->entries));
+    return valid;
 }
 
 /* `group` is NULL for a deletion, and `consumer` for all but entries that become pending. */
@@ -205,7 +212,7 @@ bool stream_record_apply(struct store *store, struct stream *stream, const struc
     case STREAM_STATE:
         return apply_state(stream, id, items);
     case STREAM_SHEAF:
-        return entries_load_sheaf(&stream->entries, id, items[0]);
+        return apply_sheaf(stream, id, items[0]);
     case STREAM_TRIM:
         entries_remove(&stream->entries, 0, id);
         return true;
