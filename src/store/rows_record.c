@@ -67,14 +67,23 @@ static uint64_t present_in(const struct loose_rows *rows, unsigned column)
     return rows_with_values(rows, (uint64_t)1 << column);
 }
 
-static bool rows_are_valid(const struct loose_rows *rows)
+/* Not every number in the range of zero-padded ids is one. */
+static bool is_id(const struct pattern *pattern, uint64_t id)
+{
+    char room[PATTERN_KEY_SIZE];
+    uint64_t again;
+    return id < FIRST_PADDED_ID ||
+           (pattern_match(pattern, pattern_key(pattern, id, room), &again) && again == id);
+}
+
+static bool rows_are_valid(const struct pattern *pattern, const struct loose_rows *rows)
 {
     uint64_t timed = present_in(rows, DEADLINE_COLUMN);
     bool valid = !(timed & ~rows_with_values(rows, ~(uint64_t)1));
     for (; timed; timed &= timed - 1)
         valid &= rows->cells[DEADLINE_COLUMN].values[bits_lowest(timed)] > 0;
-    for (unsigned row = 1; row < rows->count; row++)
-        valid &= rows->ids[row - 1] < rows->ids[row];
+    for (unsigned row = 0; row < rows->count; row++)
+        valid &= (row == 0 || rows->ids[row - 1] < rows->ids[row]) && is_id(pattern, rows->ids[row]);
     return valid;
 }
 
@@ -96,7 +105,7 @@ static bool parse(const struct record_head *head, const struct bytes items[], si
         valid &= parsed->fields[i].length <= RECORD_FIELD_MAX_LENGTH;
     rows_unpack(&parsed->rows, block, BLOCK_ALL_COLUMNS);
     block_free(block);
-    return valid && rows_are_valid(&parsed->rows);
+    return valid && rows_are_valid(&parsed->pattern, &parsed->rows);
 }
 
 /* Each row's deadline comes last, when it has a key to go with. */
@@ -192,10 +201,15 @@ static void exchange(struct store *store, struct database *database, struct tabl
 {
     uint64_t deadline_column = (uint64_t)1 << table->deadline_column;
     uint64_t value_columns = table->type == TYPE_HASH ? ~deadline_column : (uint64_t)1 << table->value_column;
+    struct grid *grid = table_grid(table);
+    uint64_t rows_before = grid->rows;
     struct loose_rows old;
-    grid_exchange(table_grid(table), rows, value_columns | deadline_column, &old);
+    grid_exchange(grid, rows, value_columns | deadline_column, &old);
+    /* A hash that replay has emptied is a key with no values. */
     uint64_t were_rows = rows_with_values(&old, value_columns);
-    uint64_t added = (uint64_t)bits_count(rows_with_values(rows, value_columns)) - bits_count(were_rows);
+    uint64_t added = table->type == TYPE_HASH ? grid->rows - rows_before
+                                              : (uint64_t)bits_count(rows_with_values(rows, value_columns)) -
+                                                    bits_count(were_rows);
     table->rows += added;
     database->rows += added;
     count_deadlines(database, table, &old, false);

@@ -1,6 +1,8 @@
 /* What moves rows between shards a block at a time, against plain models. */
 #include "base/random.h"
 #include "grid/exchange.h"
+#include "store/replay.h"
+#include "store/rows_record.h"
 #include "table/id_slots.h"
 #include "unit.h"
 
@@ -130,12 +132,54 @@ TEST(an_id_has_the_slot_of_its_key)
     }
 }
 
+static bool replay_all(struct store *store, struct record_writer *records)
+{
+    static struct replay replay;
+    struct record_reader reader = {buffer_bytes(&records->output)};
+    bool valid = true;
+    replay.store = store;
+    while (valid && reader.input.length > 0)
+        valid = replay_some(&replay, &reader, &(struct failure){0});
+    replay_free(&replay);
+    record_reader_clear(&reader);
+    record_writer_free(records);
+    *records = (struct record_writer){.now_ms = 1};
+    return valid;
+}
+
+TEST(rows_replace_hashes_that_replay_has_emptied_and_have_ids_that_keys_can_have)
+{
+    struct settings settings;
+    settings_init(&settings);
+    struct store *store = store_create(&settings);
+    struct record_writer records = {.now_ms = 1};
+    struct bytes pair[] = {BYTES("likes"), BYTES("1")}, names[] = {BYTES("post:1"), BYTES("post:2")};
+    record_write(&records, &(struct record_head){RECORD_TABLE_CREATE, 0, BYTES("post:*"), {TYPE_HASH}}, pair,
+                 1);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        record_write(&records, &(struct record_head){RECORD_HASH_SET, 0, names[i]}, pair, 2);
+        record_write(&records, &(struct record_head){RECORD_HASH_DELETE, 0, names[i]}, pair, 1);
+    }
+    struct record_head head = {RECORD_ROWS, 0, BYTES("post:*"), {TYPE_HASH}};
+    struct loose_rows rows = {2, 2, {1, 2}, .cells[1] = {1, {7}}};
+    rows_record_write_as(&records, &head, pair, &rows);
+    assert_true(replay_all(store, &records));
+    assert_int_equal(database_size(store->databases[0]), 1);
+
+    rows.ids[1] = FIRST_PADDED_ID + 5;
+    rows_record_write_as(&records, &head, pair, &rows);
+    assert_false(replay_all(store, &records));
+    store_free(store);
+    settings_free(&settings);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(exchanges_agree_with_a_model_as_a_grid_fills_and_empties),
         cmocka_unit_test(passes_in_order_of_id_leave_the_blocks_full),
         cmocka_unit_test(an_id_has_the_slot_of_its_key),
+        cmocka_unit_test(rows_replace_hashes_that_replay_has_emptied_and_have_ids_that_keys_can_have),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
