@@ -61,6 +61,10 @@ EXPORTED MUST_USE int disk_truncate(int fd, uint64_t size);
 /* Starts writing a range out, and waits for all before it, so that a final sync has little left to do. */
 EXPORTED MUST_USE int disk_flush(int fd, uint64_t offset, uint64_t size);
 
+/* For a file that is gone through once, up to `offset` so far. Keeps all but the start of a very large one
+ * out of the system's cache, where it would push out all else. disk_flush does this too. */
+EXPORTED void disk_leave_behind(int fd, uint64_t offset);
+
 EXPORTED MUST_USE int disk_sync(int fd);
 EXPORTED MUST_USE int disk_sync_folder(int folder);
 EXPORTED MUST_USE int disk_rename(int folder, const char *from, const char *to);

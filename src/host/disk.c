@@ -101,7 +101,16 @@ int disk_flush(int fd, uint64_t offset, uint64_t size)
     int error = outcome(sync_file_range(fd, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE));
     if (error || offset == 0)
         return error;
-    return outcome(sync_file_range(fd, 0, (off_t)offset, SYNC_FILE_RANGE_WAIT_BEFORE));
+    error = outcome(sync_file_range(fd, 0, (off_t)offset, SYNC_FILE_RANGE_WAIT_BEFORE));
+    disk_leave_behind(fd, offset);
+    return error;
+}
+
+void disk_leave_behind(int fd, uint64_t offset)
+{
+    const uint64_t cached_size = 512 * MIB;
+    if (offset > cached_size)
+        posix_fadvise(fd, (off_t)cached_size, (off_t)(offset - cached_size), POSIX_FADV_DONTNEED);
 }
 
 int disk_sync(int fd)

@@ -1,6 +1,7 @@
 #include "persist/recovery.h"
 
 #include "base/clock.h"
+#include "base/disk.h"
 #include "store/upkeep.h"
 #include "table/depot.h"
 
@@ -89,6 +90,7 @@ static enum recovery_outcome step_in_snapshot(struct recovery *recovery, struct 
     if (records->input.length > 0)
         return apply(recovery, records, file, failure);
 
+    disk_leave_behind(file->fd, file->offset);
     enum frames_outcome outcome = frame_reader_next(file, &records->input, failure);
     if (outcome == FRAMES_READ)
         return RECOVERY_GOES_ON;

@@ -281,6 +281,11 @@ int disk_flush(int fd, uint64_t offset, uint64_t size)
     return begin(false);
 }
 
+void disk_leave_behind(int fd, uint64_t offset)
+{
+    ASSERT(offset <= files.items[fd].cached.length);
+}
+
 int disk_sync(int fd)
 {
     int error = begin(false);
