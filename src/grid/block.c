@@ -467,6 +467,20 @@ void block_remove(struct block **block, unsigned row)
     resize_lows(block, bits_to_bytes(rows * low_bits));
 }
 
+/* Buckets ascend by their coding, so only neighbours in one bucket have to be compared. */
+static bool has_ascending_ids(const struct block *block)
+{
+    bool ascend = block_last_id(block) >= block->base_id;
+    uint128_t buckets = get_buckets(block), pairs = buckets & buckets >> 1;
+    for (unsigned word = 0, before = 0; word < 2; before += bits_count(block->buckets[word++])) {
+        for (uint64_t rest = (uint64_t)(pairs >> 64 * word); rest; rest &= rest - 1) {
+            unsigned row = before + bits_count(block->buckets[word] & ~rest & (rest - 1));
+            ascend &= low_of(block, row) < low_of(block, row + 1);
+        }
+    }
+    return ascend;
+}
+
 bool block_is_valid(const struct block *block, size_t size)
 {
     size_t lows_start = HEADER_SIZE + 2 * (block->columns + (size_t)1);
@@ -487,7 +501,7 @@ bool block_is_valid(const struct block *block, size_t size)
             !(may_hold_bytes && byte_column_is_valid(column, end - start, block->rows)))
             return false;
     }
-    return block_last_id(block) >= block->base_id;
+    return has_ascending_ids(block);
 }
 
 struct block *block_load(const void *bytes, size_t size)

@@ -67,6 +67,16 @@ const struct block *run_next(struct bytes *run)
     return block;
 }
 
+bool run_lies_in(struct bytes run, struct id_span span)
+{
+    for (const struct block *block; (block = run_next(&run));) {
+        if (!span_has(span, block_id(block, 0)) || !span_has(span, block_last_id(block)))
+            return false;
+        span_pass(&span, block_last_id(block), false);
+    }
+    return true;
+}
+
 bool rows_get(const struct block *block, unsigned row, unsigned column, int64_t *value)
 {
     *value = 0;

@@ -42,6 +42,9 @@ void run_add_rows(struct buffer *run, const struct loose_rows *rows);
 /* Takes the first block off a run. NULL if there is none. */
 const struct block *run_next(struct bytes *run);
 
+/* Whether its blocks follow each other in order of id, within the span. */
+bool run_lies_in(struct bytes run, struct id_span span);
+
 /* As block_get, but for any column: a cell of bytes is a zero. */
 bool rows_get(const struct block *block, unsigned row, unsigned column, int64_t *value);
 

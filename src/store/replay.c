@@ -103,8 +103,7 @@ static bool load_blocks(struct database *database, const struct table *named, co
         if (!block)
             return false;
         if ((named->type == TYPE_HASH && block->columns > named->fields.count + 1) ||
-            (named->sheet->lexicon ? !lexicon_accepts(named->sheet->lexicon, block)
-                                   : block_has_bytes(block)) ||
+            block_rows_with(block, ~named->sheet->used_columns) || !sheet_accepts(named->sheet, block) ||
             !grid_append(table_grid(named), block)) {
             block_free(block);
             return false;
@@ -120,6 +119,8 @@ static bool apply_to_table(struct store *store, const struct record_head *head, 
 {
     struct database *database = store->databases[head->database];
     struct table *table = tables_find(store, head->database, head->key);
+    /* A snapshot has a database's rows before its ordinary keys, so that no key can be both. */
+    bool takes_rows = table && database->keys.count == 0;
     switch (head->kind) {
     case RECORD_TABLE_CREATE:
     case RECORD_TEXT_TABLE:
@@ -146,11 +147,11 @@ static bool apply_to_table(struct store *store, const struct record_head *head, 
     case RECORD_TABLE_PLACE:
         return !table && place_table(store, head, items[0]);
     case RECORD_TABLE_BLOCKS:
-        return table && load_blocks(database, table, items, count);
+        return takes_rows && load_blocks(database, table, items, count);
     case RECORD_ROWS:
         return rows_record_apply(store, head, items, count);
     case RECORD_TABLE_COLD:
-        return table && cold_load(store, database, table, head, items, count);
+        return takes_rows && cold_load(store, database, table, head, items, count);
     default:
         return false;
     }

@@ -160,6 +160,13 @@ static enum status fail(struct depot *depot)
     return STATUS_COLD_FAILED;
 }
 
+enum status depot_fail(struct depot *depot, const struct extent *extent, int error)
+{
+    cold_file_failure(&depot->fault, extent->file.id, error);
+    depot->counts.read_errors++;
+    return fail(depot);
+}
+
 enum status depot_fetch(struct depot *depot, const struct extent *extent, uint64_t id, enum read_lane lane,
                         enum fetch fetch, struct piece **found)
 {
@@ -178,11 +185,8 @@ enum status depot_fetch(struct depot *depot, const struct extent *extent, uint64
         }
         return STATUS_OK;
     }
-    if (piece && piece->error && clock_steady_ms() - (int64_t)piece->stamp < ERROR_MS) {
-        cold_file_failure(&depot->fault, extent->file.id, piece->error);
-        depot->counts.read_errors++;
-        return fail(depot);
-    }
+    if (piece && piece->error && clock_steady_ms() - (int64_t)piece->stamp < ERROR_MS)
+        return depot_fail(depot, extent, piece->error);
     depot->deferred |= lane == LANE_BULK;
     if (piece && piece->error)
         discard(depot, piece);

@@ -80,6 +80,9 @@ void depot_free(struct depot *depot);
 MUST_USE enum status depot_fetch(struct depot *depot, const struct extent *extent, uint64_t id,
                                  enum read_lane lane, enum fetch fetch, struct piece **piece);
 
+/* Notes that some rows cannot be had, for the reason that an errno value gives. STATUS_COLD_FAILED. */
+enum status depot_fail(struct depot *depot, const struct extent *extent, int error);
+
 /* Does the reads of LANE_SPOT, together, and blocks meanwhile. */
 void depot_read_now(struct depot *depot);
 

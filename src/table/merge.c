@@ -151,7 +151,7 @@ static bool keeps_block(struct merge *merge, const struct source *source)
     if (source->row > 0 || merge->rows.count > 0 || source->rows.count < BLOCK_ROWS ||
         bits_mask(source->block->columns) & ~source->columns)
         return false;
-    /* In a file, a block's base is its first id, which readers go by. */
+    /* In a file, a block's base is its first id. */
     if (source->block->base_id != source->rows.ids[0])
         return false;
     uint64_t last_id = source->rows.ids[BLOCK_ROWS - 1];

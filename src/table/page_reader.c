@@ -62,7 +62,9 @@ static int open_page(struct reader *reader, const struct disk_request *request, 
     if (request->error || request->got < lead + read->size)
         return request->error ? request->error : EBADMSG;
     struct bytes page = {request->to + lead, read->size};
-    return cold_page_open(page, read->file_id, read->offset, &reader->run) == read->size ? 0 : EBADMSG;
+    bool valid = cold_page_open(page, read->file_id, read->offset, &reader->run) == read->size &&
+                 run_lies_in(reader->run, (struct id_span){read->first_id, read->last_id});
+    return valid ? 0 : EBADMSG;
 }
 
 static struct piece *add_piece(struct page_read *read, uint64_t first_id, uint64_t last_id, size_t extra)
@@ -90,7 +92,7 @@ static void cut_pieces(struct reader *reader, struct page_read *read)
     uint64_t first_id = read->first_id;
     for (const struct block *block = run_next(&run), *next; block; block = next) {
         next = run_next(&run);
-        uint64_t last_id = next ? next->base_id - 1 : read->last_id;
+        uint64_t last_id = next ? block_id(next, 0) - 1 : read->last_id;
         if (first_id <= read->wanted->last_id && last_id >= read->wanted->first_id) {
             block = with_columns(reader, block, read->columns);
             struct piece *piece = add_piece(read, first_id, last_id, block_size(block) + BULK_PADDING);

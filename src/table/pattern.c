@@ -33,6 +33,13 @@ static char *format_id(char *to, uint64_t id)
     return bytes_copy((char *)memset(to, '0', zeros) + zeros, digits);
 }
 
+bool pattern_id_is_valid(uint64_t id)
+{
+    char room[2 * INTEGER_TEXT_SIZE];
+    uint64_t again;
+    return digits_to_id((struct bytes){room, (size_t)(format_id(room, id) - room)}, &again) && again == id;
+}
+
 bool pattern_parse(struct bytes text, struct pattern *pattern)
 {
     const char *star = text.length <= PATTERN_MAX_LENGTH ? memchr(text.data, '*', text.length) : NULL;

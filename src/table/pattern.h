@@ -29,6 +29,8 @@ struct bytes pattern_text(const struct pattern *pattern, char room[PATTERN_MAX_L
 
 MUST_USE bool pattern_match(const struct pattern *pattern, struct bytes key, uint64_t *id);
 
+/* False for the numbers among those of zero-padded ids that no digits stand for. */
+bool pattern_id_is_valid(uint64_t id);
 struct bytes pattern_key(const struct pattern *pattern, uint64_t id, char room[PATTERN_KEY_SIZE]);
 
 /* The patterns that a key fits, one for each of its numbers. Start with `*at` zero; false at the end. */

@@ -3,6 +3,8 @@
 #include "base/random.h"
 #include "base/search.h"
 
+#include <errno.h>
+
 enum {
     FREEING_STEP = 256,
     RANDOM_TRIES = 16,
@@ -115,12 +117,21 @@ uint64_t table_cold_rows(const struct table *table)
     return !shelf ? 0 : table->type == TYPE_HASH ? shelf->rows : shelf->cells[table->value_column];
 }
 
+/* As depot_fetch, which knows nothing of what the rows mean. */
+static enum status fetch(const struct shelf *shelf, const struct extent *extent, uint64_t id,
+                         enum read_lane lane, enum fetch how, struct piece **piece)
+{
+    TRY(depot_fetch(shelf->depot, extent, id, lane, how, piece));
+    return sheet_accepts(shelf->sheet, (*piece)->block) ? STATUS_OK
+                                                        : depot_fail(shelf->depot, extent, EBADMSG);
+}
+
 enum status shelf_find(const struct shelf *shelf, uint64_t id, enum read_lane lane, struct cold_row *found)
 {
     found->extent = shelf_extent(shelf, id);
     if (!found->extent || found->extent->rows == 0 || grid_find(&shelf->masks, id, &(struct grid_place){0}))
         return STATUS_NOT_FOUND;
-    TRY(depot_fetch(shelf->depot, found->extent, id, lane, FETCH_BLOCK, &found->piece));
+    TRY(fetch(shelf, found->extent, id, lane, FETCH_BLOCK, &found->piece));
     return block_find(found->piece->block, id, &found->row) ? STATUS_OK : STATUS_NOT_FOUND;
 }
 
@@ -158,8 +169,8 @@ static enum status fetch_page(const struct shelf *shelf, const struct extent *ex
                               bool backward, bool may_wait, struct piece **piece)
 {
     enum status status;
-    while ((status = depot_fetch(shelf->depot, extent, id, may_wait ? LANE_BULK : LANE_SPOT,
-                                 backward ? FETCH_BACKWARD : FETCH_ONWARD, piece)) == STATUS_NOT_YET &&
+    while ((status = fetch(shelf, extent, id, may_wait ? LANE_BULK : LANE_SPOT,
+                           backward ? FETCH_BACKWARD : FETCH_ONWARD, piece)) == STATUS_NOT_YET &&
            !may_wait)
         depot_read_now(shelf->depot);
     return status;

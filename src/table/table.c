@@ -10,6 +10,21 @@ NEVER_INLINE void sheet_measure(struct sheet *sheet)
     sheet->measured_version = sheet->grid.tree.version;
 }
 
+bool sheet_accepts(const struct sheet *sheet, const struct block *block)
+{
+    if (sheet->lexicon ? !lexicon_accepts(sheet->lexicon, block) : block_has_bytes(block))
+        return false;
+    /* Of the ids of one width, the valid ones come first. */
+    uint64_t last_id = block_last_id(block);
+    if (LIKELY(last_id < FIRST_PADDED_ID))
+        return true;
+    bool valid = pattern_id_is_valid(last_id),
+         has_one_width = !((block_id(block, 0) ^ last_id) >> PADDED_VALUE_BITS);
+    for (unsigned row = 0; row < block->rows && !has_one_width; row++)
+        valid &= pattern_id_is_valid(block_id(block, row));
+    return valid;
+}
+
 struct table *table_create(struct bytes text, uint64_t serial)
 {
     struct table *table = memory_allocate_zeroed(sizeof *table);

@@ -39,6 +39,9 @@ struct sheet {
 
 void sheet_measure(struct sheet *sheet);
 
+/* Whether a valid block from a file can be one of the sheet's. */
+bool sheet_accepts(const struct sheet *sheet, const struct block *block);
+
 struct table_field {
     uint8_t length;
     char name[TABLE_FIELD_MAX_LENGTH];
