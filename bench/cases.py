@@ -139,7 +139,7 @@ def measure(harness: Harness, group: Group, wants: Callable[[Case], bool]) -> It
         for case in group.cases[:group.cases.index(wanted[-1]) + 1]:
             with Trial(harness, group, case) as trial:
                 if case in wanted:
-                    yield case, harness.alternate(servers, trial.run)
+                    yield case, harness.alternate(servers, trial.run, quiet_seconds=0.004)
                 elif case.writes:
                     for server in servers:
                         trial.run_untimed(server)

@@ -110,7 +110,7 @@ class Harness:
         return self.servers(lambda server: self.load(server, dataset, rows), suanpan_options)
 
     def alternate(self, servers: list[Server], measure: Callable[[Server], Sample],
-                  rounds: int | None = None) -> Outcome:
+                  rounds: int | None = None, quiet_seconds: float = 0.015) -> Outcome:
         """Measures the servers in turn, round after round. One that fails drops out."""
         outcome = Outcome(failures={server.name: server.failure for server in servers if server.failure})
         for _ in range(rounds or self.rounds):
@@ -119,7 +119,7 @@ class Harness:
                     continue
                 try:
                     sample = measure(server)
-                    server.come_to_rest(window_seconds=0.015)
+                    server.come_to_rest(quiet_seconds)
                     outcome.rounds.setdefault(server.name, []).append(sample)
                 except FAILURES as error:
                     outcome.failures[server.name] = explain(error, server)

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import statistics
 import subprocess
 import time
 from dataclasses import replace
@@ -77,7 +76,7 @@ def measure_clients(harness: Harness) -> None:
         (counter_rows("pipeline 1, one connection", 1), (*unpipelined, 1)),
         (counter_rows(f"pipeline 1, {CONNECTIONS} connections", 1), (*unpipelined, CONNECTIONS)),
         (counter_rows("pipeline 1, 5,000 connections", 1),
-         (*unpipelined, 5000, "--seconds", 3 * harness.seconds)),
+         (*unpipelined, 5000, "--seconds", 5 * harness.seconds)),
     ]
     ports: dict[str, int] = {}
 
@@ -103,7 +102,7 @@ def measure_growth(harness: Harness, usual: Group, larger: Group) -> None:
         return Row(f"{label}, from {usual.name}", GROWTH, target_limit=GROWTH_LIMIT)
 
     def cost(case: Case, outcome: Outcome) -> float:
-        return statistics.median(sample["cpu_ns"] for sample in outcome.rounds[SUANPAN]) / case.work
+        return outcome.rounds[SUANPAN][0]["cpu_ns"] / case.work
 
     if not harness.wants(row_of("")):
         return
@@ -167,7 +166,7 @@ def run(harness: Harness) -> None:
         measure_ids(harness, shape, order)
     measure_clients(harness)
     alone = replace(harness, programs=harness.programs[:1], rows=harness.rows // 2,
-                    seconds=harness.seconds / 10)
+                    rounds=1, seconds=harness.seconds / 3)
     tenfold = replace(families.LARGE, size=10 * families.LARGE.size)
     for family in families.COLLECTIONS:
         measure_growth(alone, family(alone.rows, families.LARGE), family(alone.rows, tenfold))
