@@ -5,7 +5,7 @@ import threading
 import redis
 from redis.sentinel import Sentinel
 
-from support.replication import ask, count, wait_in_step
+from support.replication import ask, count, info, wait_in_step
 from support.sentinel import NAME
 from support.wait import wait_until
 
@@ -52,7 +52,7 @@ def test_sentinel_replaces_a_dead_primary_and_takes_it_back_as_a_replica(start_n
     sentinels.wait_for_primary(heir)
     application.wait_for_writes()
     old.start()
-    wait_until(lambda: ask(old, "ROLE")[0] == b"slave", "the old primary is a replica")
+    wait_until(lambda: info(old)["role"] == "slave", "the old primary is a replica")
     application.wait_for_writes()
     application.stop()
 

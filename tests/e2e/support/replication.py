@@ -1,5 +1,6 @@
 """Setting up replicas, and looking at them."""
 
+import contextlib
 import random
 
 from .resp import Client, Error
@@ -12,8 +13,11 @@ def ask(server, *command):
 
 
 def info(server):
-    with Client(server.address) as client:
-        return client.info()
+    """Asks again if Sentinel closes the connection, as it does whenever it changes a server's role."""
+    def attempt():
+        with contextlib.suppress(ConnectionResetError), Client(server.address) as client:
+            return client.info()
+    return wait_until(attempt, "INFO is answered")
 
 
 def count(server, name):
