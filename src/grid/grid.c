@@ -300,6 +300,36 @@ const struct block *grid_next(const struct grid *grid, struct cursor *cursor, un
     return grid_next_blocks(grid, cursor, &block, 1, first_row) ? block : NULL;
 }
 
+/* Moves a cursor past the rest of the path's leaf, and starts to load the heads of those blocks. Returns how
+ * many they are. */
+static size_t take_leaf(const struct grid *grid, struct block *const slots[], struct tree_path *path,
+                        struct cursor *cursor)
+{
+    size_t count = tree_cross_leaf(path);
+    for (size_t i = 0; i < count; i++)
+        cache_fetch(&slots[i]->columns);
+    advance(grid, path, cursor);
+    return count;
+}
+
+bool grid_seek_column(const struct grid *grid, struct cursor *cursor, unsigned column)
+{
+    cursor->done |= grid->rows == 0;
+    if (cursor->done)
+        return false;
+    struct tree_path path;
+    struct block **slots = tree_descend(&grid->tree, cursor->position, &path);
+    if (block_has_column(*slots, column))
+        return true;
+    for (size_t i = 1, count = take_leaf(grid, slots, &path, cursor); i < count; i++) {
+        if (block_has_column(slots[i], column)) {
+            *cursor = (struct cursor){block_id(slots[i], 0)};
+            return true;
+        }
+    }
+    return false;
+}
+
 uint64_t block_rows_in(const struct block *block, struct id_span span)
 {
     unsigned first, end;
@@ -380,11 +410,10 @@ void grid_compact(struct grid *grid, struct cursor *cursor)
     struct tree_path path;
     tree_descend(&grid->tree, cursor->position, &path);
     tree_compact(&grid->tree, &path);
-    struct block **slot = tree_descend(&grid->tree, cursor->position, &path);
-    /* To the end of the leaf, so that every node gets its turn. */
-    do
-        *slot = bulk_compact(*slot, block_size(*slot));
-    while ((slot = advance(grid, &path, cursor)) && path.indexes[0] > 0);
+    struct block **slots = tree_descend(&grid->tree, cursor->position, &path);
+    /* A leaf at a time, so that every node gets its turn. */
+    for (size_t i = 0, count = take_leaf(grid, slots, &path, cursor); i < count; i++)
+        slots[i] = bulk_compact(slots[i], block_size(slots[i]));
 }
 
 bool grid_free_some(struct grid *grid)

@@ -67,6 +67,9 @@ const struct block *grid_next(const struct grid *grid, struct cursor *cursor, un
 size_t grid_next_blocks(const struct grid *grid, struct cursor *cursor, const struct block *blocks[],
                         size_t wanted, unsigned *first_row);
 
+/* Moves a cursor over a few blocks that have no cell in the column. Returns whether it is at one that has. */
+bool grid_seek_column(const struct grid *grid, struct cursor *cursor, unsigned column);
+
 /* Some rows of one block. */
 struct row_batch {
     const struct block *block;

@@ -253,6 +253,13 @@ struct block **tree_step(const struct tree *tree, struct tree_path *path, bool f
     return slot_of(path);
 }
 
+size_t tree_cross_leaf(struct tree_path *path)
+{
+    size_t count = path->nodes[0]->count - path->indexes[0];
+    path->indexes[0] = path->nodes[0]->count - 1;
+    return count;
+}
+
 /* NULL for the first block, which has none. */
 static uint64_t *fence_of(const struct tree *tree, const struct tree_path *path)
 {

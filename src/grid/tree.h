@@ -57,6 +57,10 @@ struct block **tree_descend(const struct tree *tree, uint64_t id, struct tree_pa
 /* Moves to the next block, or the previous. Returns NULL, and leaves the path as it was, if there is none. */
 struct block **tree_step(const struct tree *tree, struct tree_path *path, bool forward);
 
+/* Moves to the last block of its leaf. Returns how many slots that spans, with both ends; they are adjacent.
+ */
+size_t tree_cross_leaf(struct tree_path *path);
+
 /* The lowest id that belongs to the path's block. */
 uint64_t tree_fence(const struct tree *tree, const struct tree_path *path);
 

@@ -209,6 +209,28 @@ TEST(packing_gets_past_a_loaded_block_whose_first_row_is_gone)
     assert_int_equal(count_blocks(&grid), 4);
 }
 
+TEST(seeking_a_column_stops_at_each_block_that_has_it)
+{
+    const uint64_t rows = 20000, marked[] = {0, 64, 4095, 4096, 8300, rows - 1};
+    struct grid grid = {0};
+    struct grid_place place;
+    for (uint64_t id = 0; id < rows; id++)
+        add_id(&grid, id);
+    for (size_t i = 0; i < COUNT_OF(marked); i++) {
+        assert_true(grid_find(&grid, marked[i], &place));
+        grid_set(&grid, place, 1, 7);
+    }
+    size_t met = 0;
+    for (struct cursor cursor = {0}; !cursor.done;) {
+        if (!grid_seek_column(&grid, &cursor, 1))
+            continue;
+        assert_true(met < COUNT_OF(marked));
+        assert_true(block_find(grid_next(&grid, &cursor, &(unsigned){0}), marked[met++], &place.row));
+    }
+    assert_int_equal(met, COUNT_OF(marked));
+    assert_int_equal(count_blocks(&grid), rows / BLOCK_ROWS + 1);
+}
+
 TEST(selecting_needs_no_special_instruction)
 {
     uint64_t seed = 5;
@@ -227,6 +249,7 @@ int main(void)
         cmocka_unit_test(a_deep_tree_grows_and_shrinks),
         cmocka_unit_test(ranges_that_are_filled_at_once_leave_full_blocks),
         cmocka_unit_test(packing_gets_past_a_loaded_block_whose_first_row_is_gone),
+        cmocka_unit_test(seeking_a_column_stops_at_each_block_that_has_it),
         cmocka_unit_test(selecting_needs_no_special_instruction),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
