@@ -111,7 +111,8 @@ def test_writes_and_lag_are_not_differences(request, primary, start_server, veri
     churn = [command for n in range(20) for command in
              [("INCR", f"hot:{n}"), ("SET", f"brief:{n}", 1, "PX", 3),
               ("LPUSH", "queue", n), ("LTRIM", "queue", 0, 99)]]
-    with writing(server, churn):
+    # A replica that is slower than the writer would fall behind without bound.
+    with writing(server, [*churn, ("WAIT", 1, 0)]):
         result = verify(server, replica, "--patience", 1, "--pause-ms", 20000, quiet_ms=500)
     assert "Compared" in result.stderr
     assert "differ" not in result.stdout and "only in" not in result.stdout
