@@ -2,7 +2,6 @@
 
 #include "base/number.h"
 #include "cli/packed.h"
-#include "cli/passing_reply.h"
 #include "cli/report.h"
 
 #include <errno.h>
@@ -18,6 +17,9 @@ enum {
     BATCH_BYTES = 64 * KIB,
     RECEIVE_SIZE = 16 * KIB,
 };
+
+/* About a millisecond of the server's time. */
+#define SCAN_COUNT "2000"
 
 static _Noreturn void fail_lost(const char *cause)
 {
@@ -84,6 +86,15 @@ static redisReply *receive(redisContext *connection)
     return reply;
 }
 
+static redisReply *receive_passing(redisContext *connection)
+{
+    redisReplyObjectFunctions *lasting_builders = connection->reader->fn;
+    connection->reader->fn = passing_reply_builders();
+    redisReply *reply = receive(connection);
+    connection->reader->fn = lasting_builders;
+    return reply;
+}
+
 /* Starts a RESP array or string, and returns room for `extra` bytes after its first line. */
 static ALWAYS_INLINE char *start_element(struct buffer *requests, char type, size_t size, size_t extra)
 {
@@ -110,7 +121,25 @@ redisReply *connection_try_words(redisContext *connection, const struct bytes wo
         append_string(&request, words[i]);
     connection_write(connection, buffer_bytes(&request));
     buffer_free(&request);
-    return receive(connection);
+    return receive_passing(connection);
+}
+
+redisReply *connection_scan(redisContext *connection, struct buffer *cursor, struct bytes glob,
+                            const char *type)
+{
+    struct bytes words[] = {BYTES("SCAN"),  cursor->length ? buffer_bytes(cursor) : BYTES("0"),
+                            BYTES("MATCH"), glob,
+                            BYTES("COUNT"), BYTES(SCAN_COUNT),
+                            BYTES("TYPE"),  bytes_of(type ? type : "")};
+    redisReply *page = connection_try_words(connection, words, COUNT_OF(words) - (type ? 0 : 2));
+    if (page->type == REDIS_REPLY_ERROR)
+        fail("the server refused SCAN: %s", page->str);
+    if (page->elements != 2 || page->element[0]->type != REDIS_REPLY_STRING)
+        fail("the server's answer to SCAN is not a cursor and keys");
+    cursor->length = 0;
+    if (!bytes_equal(reply_bytes(page->element[0]), BYTES("0")))
+        buffer_append(cursor, reply_bytes(page->element[0]));
+    return page;
 }
 
 static redisReply *exchange(redisContext *connection, const char *format, va_list arguments)
@@ -235,15 +264,11 @@ static void advance(struct pipeline *pipeline)
     connection_write(pipeline->connection, buffer_bytes(&pipeline->requests));
     pipeline->requests.length = 0;
 
-    redisReader *reader = pipeline->connection->reader;
-    redisReplyObjectFunctions *lasting_builders = reader->fn;
-    reader->fn = passing_reply_builders();
     for (struct bytes keys = buffer_bytes(&pipeline->sent_keys); keys.length > 0;) {
-        redisReply *reply = receive(pipeline->connection);
+        redisReply *reply = receive_passing(pipeline->connection);
         pipeline->on_reply(pipeline->context, packed_take(&keys), reply);
         passing_reply_free(reply);
     }
-    reader->fn = lasting_builders;
 
     struct buffer answered = pipeline->sent_keys;
     pipeline->sent_keys = pipeline->keys;

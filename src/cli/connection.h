@@ -3,8 +3,7 @@
 
 #include "base/buffer.h"
 #include "cli/address.h"
-
-#include <hiredis/hiredis.h>
+#include "cli/passing_reply.h"
 
 /* Connects, logs in, selects the database, and waits until the server has loaded its data. */
 redisContext *connection_open(const struct address *address);
@@ -14,7 +13,14 @@ void connection_close(redisContext *connection);
  * connection_try returns an error reply, where connection_call fails on it. */
 redisReply *connection_try(redisContext *connection, const char *format, ...);
 redisReply *connection_call(redisContext *connection, const char *format, ...);
+
+/* These two are for replies that may be large, which the caller frees with passing_reply_free. */
 redisReply *connection_try_words(redisContext *connection, const struct bytes words[], size_t count);
+
+/* A page of SCAN, whose second element has the keys. The cursor is empty at the start, and again after the
+ * last page. `type` may be NULL. */
+redisReply *connection_scan(redisContext *connection, struct buffer *cursor, struct bytes glob,
+                            const char *type);
 
 /* Bytes as they are, for what is not RESP. Reading waits for some, and returns 0 at the end. No other code
  * may use the socket, which may carry TLS. */

@@ -175,13 +175,18 @@ static void load_values(struct csv_table *table, struct bytes payload)
 
 static void append_row(struct csv_table *table, struct bytes id)
 {
-    csv_append_cell(&table->text, id, !all_digits(id) && value_needs_mark(id, false));
+    if (all_digits(id))
+        buffer_append(&table->text, id);
+    else
+        csv_append_cell(&table->text, id, value_needs_mark(id, false));
     for (size_t i = 0; i < table->column_count; i++) {
         struct column *column = table->ordered[i];
         struct bytes value = buffer_bytes(&column->value);
         buffer_append_byte(&table->text, ',');
-        /* Where counts and text are mixed, the rarer kind gets the marks. */
-        if (column->present)
+        /* Counts need no quotes. Where they are mixed with text, the rarer kind gets the marks. */
+        if (column->present && column->others == 0)
+            buffer_append(&table->text, value);
+        else if (column->present)
             csv_append_cell(&table->text, value, value_needs_mark(value, column->counts >= column->others));
         column->present = false;
     }

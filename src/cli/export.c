@@ -21,11 +21,6 @@ enum {
     FLAG_TEXT_IDS,
 };
 
-enum {
-    /* About a millisecond of the server's time. */
-    SCAN_COUNT = 2000
-};
-
 struct export_job {
     struct key_pattern pattern;
     enum key_type type;
@@ -88,38 +83,22 @@ static void request_key(struct export_job *job, struct bytes key)
         pipeline_command(&job->pipeline, job->type == KEY_HASH ? BYTES("HGETALL") : BYTES("GET"), key, 0);
 }
 
-static redisReply *scan(const struct export_job *job, const char *cursor, struct bytes glob)
-{
-    redisContext *connection = job->pipeline.connection;
-    redisReply *page = job->only_this_type
-                           ? connection_call(connection, "SCAN %s MATCH %b COUNT %d TYPE %s", cursor,
-                                             glob.data, glob.length, SCAN_COUNT, key_type_name(job->type))
-                           : connection_call(connection, "SCAN %s MATCH %b COUNT %d", cursor, glob.data,
-                                             glob.length, SCAN_COUNT);
-    if (page->elements != 2 || page->element[0]->type != REDIS_REPLY_STRING)
-        fail("the server's answer to SCAN is not a cursor and keys");
-    return page;
-}
-
 static void read_keys(struct export_job *job)
 {
     struct buffer glob = {0}, cursor = {0};
     key_pattern_glob(&job->pattern, &glob);
-    buffer_printf(&cursor, "0");
+    const char *type = job->only_this_type ? key_type_name(job->type) : NULL;
 
     progress_start("Reading", "key");
     do {
-        redisReply *page = scan(job, cursor.data, buffer_bytes(&glob));
+        redisReply *page = connection_scan(job->pipeline.connection, &cursor, buffer_bytes(&glob), type);
         const redisReply *keys = page->element[1];
         for (size_t i = 0; i < keys->elements; i++)
             request_key(job, reply_bytes(keys->element[i]));
         pipeline_drain(&job->pipeline);
-
-        cursor.length = 0;
-        buffer_printf(&cursor, "%s", page->element[0]->str);
-        freeReplyObject(page);
+        passing_reply_free(page);
         progress_update(job->keys_read, -1);
-    } while (strcmp(cursor.data, "0") != 0);
+    } while (cursor.length > 0);
     progress_finish(job->keys_read);
 
     buffer_free(&glob);

@@ -1,9 +1,9 @@
 #include "cli/passing_reply.h"
 
+#include "base/bytes.h"
 #include "base/memory.h"
 
 #include <obstack.h>
-#include <string.h>
 
 #define obstack_chunk_alloc memory_allocate
 #define obstack_chunk_free memory_free
@@ -26,7 +26,8 @@ static redisReply *build(const redisReadTask *task)
 static void *build_string(const redisReadTask *task, char *text, size_t length)
 {
     redisReply *reply = build(task);
-    reply->str = obstack_copy0(&stack, text, length);
+    reply->str = obstack_alloc(&stack, length + 1);
+    *bytes_copy(reply->str, (struct bytes){text, length}) = '\0';
     reply->len = length;
     return reply;
 }

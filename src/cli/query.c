@@ -60,7 +60,7 @@ static bool has_name(const redisReply *map, size_t pair, const char *name)
 static void forget_replies(struct query_job *job)
 {
     while (job->replies.count > 0)
-        freeReplyObject(job->replies.items[--job->replies.count]);
+        passing_reply_free(job->replies.items[--job->replies.count]);
 }
 
 static const redisReply *ask(struct query_job *job, redisContext *connection)

@@ -186,36 +186,38 @@ static void write_library(struct rdb_import *import)
     }
 }
 
-static redisReply *send_declaration(redisContext *server, const struct declaration *declaration)
+static void note_refusal(const struct declaration *declaration, const redisReply *reply)
+{
+    if (reply->type == REDIS_REPLY_ERROR)
+        note("left out a TABLE %.*s of %s in database %u, since a server answers: %s",
+             BYTES_ARGS(declaration->arguments[0]), show(declaration->arguments[1]).text,
+             declaration->database, show(reply_bytes(reply)).text);
+}
+
+static void send_declaration(redisContext *server, const struct declaration *declaration)
 {
     bytes_vector words = {0};
     VECTOR_PUSH(&words, BYTES("TABLE"));
     for (size_t i = 0; i < declaration->count; i++)
         VECTOR_PUSH(&words, declaration->arguments[i]);
     redisReply *reply = connection_try_words(server, words.items, words.count);
+    note_refusal(declaration, reply);
+    passing_reply_free(reply);
     VECTOR_FREE(&words);
-    return reply;
 }
 
-/* The keys mean the same without it, so a server that refuses, as Redis does, gets them all the same. */
+/* The keys mean the same without it, so a server that refuses, as Redis does, still gets them. */
 static void declare(struct rdb_import *import)
 {
     const struct declaration *declaration = &import->reader.declaration;
-    bool is_elsewhere = declaration->database != import->database;
     size_t at = 0;
     for (redisContext *server; (server = destination_next_server(import->destination, &at));) {
-        redisReply *reply = is_elsewhere ? connection_try(server, "SELECT %u", declaration->database) : NULL;
-        if (!reply || reply->type != REDIS_REPLY_ERROR) {
-            freeReplyObject(reply);
-            reply = send_declaration(server, declaration);
-        }
-        if (reply->type == REDIS_REPLY_ERROR)
-            note("left out a TABLE %.*s of %s in database %u, since a server answers: %s",
-                 BYTES_ARGS(declaration->arguments[0]), show(declaration->arguments[1]).text,
-                 declaration->database, show(reply_bytes(reply)).text);
-        freeReplyObject(reply);
-        if (is_elsewhere)
-            freeReplyObject(connection_call(server, "SELECT %u", import->database));
+        redisReply *selection = connection_try(server, "SELECT %u", declaration->database);
+        note_refusal(declaration, selection);
+        if (selection->type != REDIS_REPLY_ERROR)
+            send_declaration(server, declaration);
+        freeReplyObject(selection);
+        freeReplyObject(connection_call(server, "SELECT %u", import->database));
     }
 }
 

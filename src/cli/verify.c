@@ -22,7 +22,6 @@ enum {
     EXIT_DIFFERENT = 1,
     EXIT_TROUBLE = 2,
 
-    SCAN_COUNT = 2000,
     /* A cursor that is left for long may start over, so values that take longer are read after the walk. */
     PAGE_MS = 5000,
     SUSPECTS_MAX = 100 * 1000,
@@ -68,20 +67,17 @@ static void find_extra_keys(struct comparison *comparison, const redisReply *key
 static void walk(struct comparison *comparison, size_t side)
 {
     const struct peer *peer = &comparison->peers[side];
-    char cursor[32] = "0";
+    struct buffer cursor = {0};
     do {
-        redisReply *page = connection_call(peer->connection, "SCAN %s MATCH %s COUNT %d", cursor,
-                                           comparison->pattern, SCAN_COUNT);
-        if (page->elements != 2 || page->element[0]->type != REDIS_REPLY_STRING)
-            fail("the answer of %s to SCAN is not a cursor and keys", peer->name);
-        snprintf(cursor, sizeof cursor, "%s", page->element[0]->str);
+        redisReply *page = connection_scan(peer->connection, &cursor, bytes_of(comparison->pattern), NULL);
         (side == 0 ? compare_page : find_extra_keys)(comparison, page->element[1]);
-        freeReplyObject(page);
+        passing_reply_free(page);
         if (comparison->suspects.count >= SUSPECTS_MAX ||
             comparison->suspect_name_bytes >= SUSPECT_NAMES_MAX_BYTES)
             comparison_settle(comparison);
         progress_update(comparison->keys_seen, -1);
-    } while (strcmp(cursor, "0") != 0 && !comparison_has_seen_enough(comparison));
+    } while (cursor.length > 0 && !comparison_has_seen_enough(comparison));
+    buffer_free(&cursor);
 }
 
 /* The first database after the current one in which either server has keys, or -1. */
