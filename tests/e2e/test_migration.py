@@ -48,12 +48,21 @@ def assert_verified(run_tool, source):
     return verify
 
 
+def reads_history(arguments):
+    """That raises delivery counts, which Redis does not send to its replicas."""
+    if arguments[0] != b"XREADGROUP" or b"STREAMS" not in arguments:
+        return False
+    keys_and_ids = arguments[arguments.index(b"STREAMS") + 1:]
+    return any(id != b">" for id in keys_and_ids[len(keys_and_ids) // 2:])
+
+
 def write_at_random(client, dice, batches):
     makers, weights = zip(*[(maker, weight) for family in FAMILIES for maker, weight, _ in family.makers])
     for _ in range(batches):
         made = [maker(dice) for maker in dice.choices(makers, weights, k=dice.choice([3, 60]))]
         commands = [command.arguments for command in itertools.chain.from_iterable(
-            some if isinstance(some, list) else [some] for some in made)]
+            some if isinstance(some, list) else [some] for some in made)
+            if not reads_history(command.arguments)]
         commands.insert(0, ("SELECT", dice.database()))
         client.pipeline([("MULTI",), *commands, ("EXEC",)] if dice.chance(0.3) else commands)
 
