@@ -3,6 +3,7 @@
 #include "commands/families.h"
 #include "types/set_algebra.h"
 #include "types/set_large.h"
+#include "types/value.h"
 
 static enum status sadd(struct call *call)
 {
@@ -226,7 +227,7 @@ static enum status unite(struct call *call, const struct combination *combinatio
     if (combination->outlet == TO_KEY)
         return store_result(call, combination, result);
     reply_members(call->reply, result);
-    store_set_discard(call->store, result);
+    value_free(result);
     return STATUS_OK;
 }
 
@@ -238,7 +239,7 @@ static enum status subtract(struct call *call, const struct combination *combina
     struct entry *others = set_union(sets + 1, combination->count - 1, BYTES(""));
     sets[1] = others;
     enum status status = drain(call, combination, sieve_difference(sets, 2));
-    store_set_discard(call->store, others);
+    value_free(others);
     return status;
 }
 

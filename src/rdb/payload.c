@@ -2,11 +2,11 @@
 
 #include "rdb/format.h"
 #include "rdb/reader.h"
-#include "store/restore.h"
 #include "store/stream_record.h"
 #include "types/list.h"
 #include "types/set.h"
 #include "types/timed_hash.h"
+#include "types/value.h"
 #include "types/zset.h"
 #include "types/zset_pile.h"
 
@@ -89,7 +89,7 @@ static struct entry *read_value(struct store *store, struct rdb_reader *reader, 
     bool valid = read_members(store, reader, &value, &pile);
     if (valid && reader->type != TYPE_ZSET)
         return value;
-    store_discard_value(store, value);
+    value_free(value);
     if (valid)
         return pile_into_zset(&pile, name);
     pile_free(&pile);

@@ -189,12 +189,23 @@ void change_delete(struct store *store, struct key *key, enum event event)
     change_remove(store, key);
 }
 
+/* A value that is made at once takes time in proportion to its size, but is freed in slices, which a run of
+ * such commands would outpace. So each frees at least as much as it has made. */
+static void free_as_much_as(struct store *store, const struct entry *made)
+{
+    entry_vector *dead = &store->dead_values;
+    size_t steps = dead->count > 0 && value_is_large(made) ? value_memory(made) / KIB : 0;
+    for (; steps > 0 && dead->count > 0; steps--)
+        dead->count -= !value_free_some(dead->items[dead->count - 1]);
+}
+
 void change_replace(struct store *store, struct key *key, struct entry *entry, enum event event)
 {
     if (store_find(store, key) != TYPE_NONE)
         change_remove(store, key);
     else
         change_queue_event(store, key, EVENT_NEW);
+    free_as_much_as(store, entry);
     for (struct cursor cursor = {0}; store->records && !cursor.done;)
         emit_value(store->records, key->database_index, entry, &cursor);
 

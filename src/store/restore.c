@@ -3,16 +3,10 @@
 #include "store/change.h"
 #include "types/value.h"
 
-void store_discard_value(struct store *store, struct entry *value)
-{
-    if (value_free_some(value))
-        VECTOR_PUSH(&store->dead_values, value);
-}
-
 void store_restore(struct store *store, struct key *key, struct entry *value, int64_t deadline_ms)
 {
     if (deadline_ms != DEADLINE_NONE && deadline_ms <= store->now_ms && store_expires_keys(store)) {
-        store_discard_value(store, value);
+        value_free(value);
         store_delete(store, key);
         return;
     }

@@ -6,6 +6,3 @@
 /* Makes a value, which has the key's name and is not empty, the whole value of the key. Takes it over. With a
  * deadline that has passed, the key is only deleted. */
 void store_restore(struct store *store, struct key *key, struct entry *value, int64_t deadline_ms);
-
-/* Frees a value that is no key's; a large one in the background. */
-void store_discard_value(struct store *store, struct entry *value);

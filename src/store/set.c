@@ -141,18 +141,12 @@ void store_set_pop(struct store *store, struct key *key, size_t count,
     change_announce(store, key, EVENT_SPOP);
 }
 
-void store_set_discard(struct store *store, struct entry *set)
-{
-    if (value_free_some(set))
-        VECTOR_PUSH(&store->dead_values, set);
-}
-
 void store_set_replace(struct store *store, struct key *key, struct entry *set, enum event event)
 {
     if (set_length(set) > 0) {
         change_replace(store, key, set, event);
     } else {
-        store_set_discard(store, set);
+        value_free(set);
         store_delete(store, key);
     }
 }

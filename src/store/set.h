@@ -38,6 +38,3 @@ void store_set_pop(struct store *store, struct key *key, size_t count,
 
 /* Takes a set that has the key's name, as its whole value. An empty one deletes the key. */
 void store_set_replace(struct store *store, struct key *key, struct entry *set, enum event event);
-
-/* Frees a set that is no key's value, in the background if it is large. */
-void store_set_discard(struct store *store, struct entry *set);

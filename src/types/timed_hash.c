@@ -47,8 +47,7 @@ static void make_ordinary(struct entry **hash)
     struct timed_hash *timed = timed_hash_of(*hash);
     entry_set_value(hash, entry_value(timed->fields));
     entry_free(timed->fields);
-    while (value_free_some(timed->deadlines))
-        ;
+    value_free(timed->deadlines);
     bulk_free(timed, sizeof *timed);
 }
 

@@ -86,6 +86,12 @@ bool value_free_some(struct entry *entry)
     return false;
 }
 
+void value_free(struct entry *entry)
+{
+    while (value_free_some(entry))
+        ;
+}
+
 bool value_approach(struct approach *approach)
 {
     const struct entry *entry = approach->entry;

@@ -30,6 +30,9 @@ void value_compact_whole(struct entry **entry, struct cursor *cursor);
 /* Frees part of the value, and returns whether any is left. When none is, the entry is freed too. */
 bool value_free_some(struct entry *entry);
 
+/* All at once: for a value that is small, or that the same command has made. */
+void value_free(struct entry *entry);
+
 /* The way from a key to what a command will read in its value, in steps. Each step starts to load what the
  * next one reads, so taking many approaches in turn overlaps their cache misses. Nothing may change
  * meanwhile. */

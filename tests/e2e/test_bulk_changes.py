@@ -1,6 +1,9 @@
-"""Commands that have a faster way for large inputs, beside a real Redis."""
+"""Commands that take many members at once."""
 
 import random
+import re
+
+import pytest
 
 
 def agree(client, oracle, commands):
@@ -34,3 +37,14 @@ def test_sorted_sets_of_every_form_combine(client, oracle):
             commands += [(operation, len(keys), *keys), (f"{operation}STORE", "out", len(keys), *keys),
                          ("ZINCRBY", "out", 1, names[1]), ("ZRANGE", "out", 0, -1, "WITHSCORES")]
     agree(client, oracle, commands)
+
+
+@pytest.mark.parametrize("command", ["SUNIONSTORE out a b", "ZUNIONSTORE out 2 a b", "COPY a out REPLACE",
+                                     "SDIFF a" + " b" * 2 + " none" * 20])
+def test_a_run_of_large_results_leaves_no_backlog_to_free(client, command):
+    for name in "ab":
+        client("SADD", name, *(f"{'member' * 8}{number}" for number in range(2500)))
+    usage = [("INFO", "memory")]
+    replies = client.pipeline([("MULTI",), command.split(), *usage, *[command.split()] * 40, *usage, ("EXEC",)])
+    before, after = (int(re.search(rb"used_memory_dataset:(\d+)", replies[-1][at])[1]) for at in (1, -1))
+    assert after - before < 2_000_000
