@@ -4,7 +4,6 @@
 #include "store/emit.h"
 #include "store/field_expiry.h"
 #include "store/indexing.h"
-#include "store/restore.h"
 #include "store/row.h"
 #include "store/use.h"
 #include "store/watch.h"
@@ -38,10 +37,13 @@ struct entry *change_take(struct key *key)
 
 NEVER_INLINE void change_remove(struct store *store, struct key *key)
 {
-    if (key->slot)
-        store_discard_value(store, change_take(key));
-    else
+    if (!key->slot) {
         row_remove(key);
+        return;
+    }
+    struct entry *entry = change_take(key);
+    if (value_free_some(entry))
+        VECTOR_PUSH(&store->dead_values, entry);
 }
 
 void change_deadline(struct key *key, int64_t deadline_ms)

@@ -15,7 +15,7 @@ int64_t store_field_deadline_ms(const struct key *key, struct bytes field)
     return key->slot ? hash_field_deadline_ms(key_entry(key), field) : DEADLINE_NONE;
 }
 
-void field_expiry_schedule(const struct key *key, int64_t deadline_ms)
+NEVER_INLINE void field_expiry_schedule(const struct key *key, int64_t deadline_ms)
 {
     struct entry **agenda = &key->database->agenda;
     struct zset_lookup lookup;
@@ -57,7 +57,7 @@ static bool put_deadlines(struct store *store, struct key *key, const struct byt
     return changed;
 }
 
-void field_expiry_clear(struct store *store, struct key *key, const struct bytes items[], size_t count,
+NEVER_INLINE void field_expiry_clear(struct store *store, struct key *key, const struct bytes items[], size_t count,
                         size_t step)
 {
     put_deadlines(store, key, items, count, step, DEADLINE_NONE);
@@ -121,7 +121,7 @@ static void announce_removal(struct store *store, struct key *key)
     change_announce(store, key, EVENT_HEXPIRED);
 }
 
-void field_expiry_purge(struct store *store, struct key *key, const struct bytes items[], size_t count,
+NEVER_INLINE void field_expiry_purge(struct store *store, struct key *key, const struct bytes items[], size_t count,
                         size_t step)
 {
     uint64_t before = store->counts.expired_fields;

@@ -45,6 +45,7 @@ def test_a_run_of_large_results_leaves_no_backlog_to_free(client, command):
     for name in "ab":
         client("SADD", name, *(f"{'member' * 8}{number}" for number in range(2500)))
     usage = [("INFO", "memory")]
-    replies = client.pipeline([("MULTI",), command.split(), *usage, *[command.split()] * 40, *usage, ("EXEC",)])
+    run = [command.split()]
+    replies = client.pipeline([("MULTI",), *run, *usage, *run * 40, *usage, ("EXEC",)])
     before, after = (int(re.search(rb"used_memory_dataset:(\d+)", replies[-1][at])[1]) for at in (1, -1))
     assert after - before < 2_000_000
