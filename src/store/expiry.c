@@ -49,6 +49,8 @@ static void step_in_table(struct store *store, struct database *database, const 
 {
     struct walk *walk = &database->expiry.walk;
     walk->cursor.done |= table->deadlines == 0;
+    if (!grid_seek_column(table_grid(table), &walk->cursor, table->deadline_column))
+        return;
     struct row_batch batch = walk_hot_rows(table, walk, BLOCK_ROWS);
     if (!batch.rows)
         return;
