@@ -49,6 +49,7 @@ static const char *prepare(lua_State *lua, struct call *call)
     char *room = buffer_reserve(scratch, count * SCORE_TEXT_SIZE);
     VECTOR_RESERVE(&scripts->arguments, count);
     struct bytes *arguments = scripts->arguments.items;
+    size_t total_bytes = 0;
     for (size_t i = 0; i < count; i++) {
         int index = (int)i + 1;
         arguments[i] = lua_type(lua, index) == LUA_TNUMBER
@@ -58,7 +59,11 @@ static const char *prepare(lua_State *lua, struct call *call)
             return "Lua redis lib command arguments must be strings or integers";
         if (UNLIKELY(arguments[i].length > (size_t)scripts->run->call->instance->settings.proto_max_bulk_len))
             return "A command's argument is longer than proto-max-bulk-len";
+        total_bytes += arguments[i].length;
     }
+    /* One string can be given thousands of times. */
+    if (UNLIKELY(total_bytes > sandbox_of(lua)->limit_bytes))
+        return "A command's arguments are longer than script-memory-limit allows, or than is left";
     call_prepare(call, scripts->run->call, scripts->run->call->client, arguments, count);
     call->in_script = true;
     call->reply = &scripts->reply;

@@ -77,6 +77,8 @@ def test_scripts_stop_at_the_memory_that_is_left(capped):
     for source, words in [("return string.rep('x', 2e8)", "than is left"),
                           ("local t = {} while true do t = {t} end", "than is left"),
                           ("local t = {'x'} for i = 1, 60 do t = {t, t} end return t", "than is left"),
+                          ("local s, t = ('x'):rep(2^20), {} for i = 1, 7000 do t[i] = s end "
+                           "redis.call('RPUSH', 'new', unpack(t))", "than is left"),
                           ("for i = 1, 1e6 do redis.call('COPY', 'string', i) end", NO_ROOM)]:
         assert is_refusal(client("EVAL", source, 0), words), source
 
