@@ -163,7 +163,10 @@ static enum status weigh_by_text(void *context, struct ranked *item, const struc
         ranking_weigh_by_element(&sort->ranking, item);
     else if (value)
         ranking_weigh_by_text(&sort->ranking, item, scalar_bytes(*value, room));
-    return STATUS_OK;
+    /* Each of many equal elements has its own copy of their weight. */
+    return !value || sort->by.kind == LOOKUP_ELEMENT || memory_can_take(sort->ranking.texts.length)
+               ? STATUS_OK
+               : STATUS_NO_ROOM;
 }
 
 /* Sets `start` and `end` to what LIMIT asks for, as places in rising order. */

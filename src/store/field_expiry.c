@@ -57,8 +57,8 @@ static bool put_deadlines(struct store *store, struct key *key, const struct byt
     return changed;
 }
 
-NEVER_INLINE void field_expiry_clear(struct store *store, struct key *key, const struct bytes items[], size_t count,
-                        size_t step)
+NEVER_INLINE void field_expiry_clear(struct store *store, struct key *key, const struct bytes items[],
+                                     size_t count, size_t step)
 {
     put_deadlines(store, key, items, count, step, DEADLINE_NONE);
 }
@@ -121,8 +121,8 @@ static void announce_removal(struct store *store, struct key *key)
     change_announce(store, key, EVENT_HEXPIRED);
 }
 
-NEVER_INLINE void field_expiry_purge(struct store *store, struct key *key, const struct bytes items[], size_t count,
-                        size_t step)
+NEVER_INLINE void field_expiry_purge(struct store *store, struct key *key, const struct bytes items[],
+                                     size_t count, size_t step)
 {
     uint64_t before = store->counts.expired_fields;
     for (size_t i = 0; i < count; i += step) {
