@@ -205,6 +205,11 @@ static void tidy(struct store *store)
     store_end_group(store);
 }
 
+static bool may_be_awaited(enum task task)
+{
+    return task == TASK_DRAIN || task == TASK_ADOPT || task == TASK_INDEX || task == TASK_COMPACT;
+}
+
 enum upkeep_need upkeep_run(struct store *store, int64_t budget_us)
 {
     struct upkeep *upkeep = store->upkeep;
@@ -219,6 +224,10 @@ enum upkeep_need upkeep_run(struct store *store, int64_t budget_us)
         enum task task = (enum task)((upkeep->first_task + i) % TASK_COUNT);
         /* Each gets a step even when the time is up, which tells how much it needs. */
         enum upkeep_need own = step(store, task);
+        /* Waiting clients are woken by a change of need, so there has to be one even if one slice does it
+         * all. */
+        if (own != UPKEEP_NONE && may_be_awaited(task))
+            need = MAX(need, UPKEEP_NORMAL);
         for (unsigned steps = 0; own != UPKEEP_NONE; steps++) {
             if (steps % STEPS_PER_CLOCK_READING == 0 && clock_steady_us() >= end_us)
                 break;
