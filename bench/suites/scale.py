@@ -229,7 +229,7 @@ class Scenario:
                 writer.in_background(server, "--rate", WRITES_PER_SECOND, "--pipeline", 16) as writes:
             seconds = take_snapshot(server)
         self.ledger.note_increments(server, writes["requests"])
-        size = max(server.folder.glob("snapshot-*"), key=lambda path: path.stat().st_mtime).stat().st_size
+        size = max(server.folder.glob("snapshot-*.snap")).stat().st_size
         return writes | {"seconds": seconds, "size": size, "peak": peak_bytes(server)}
 
     def crash(self, server: Server) -> Sample:
