@@ -44,9 +44,9 @@ static struct rig *load_queried(void)
     struct rig *rig = rig_create();
     rig_open(rig);
     rig->instance.settings.table_threshold = 0;
+    rig->most_work = UINT64_MAX;
     for (unsigned i = 0; i < COUNT_OF(forms); i++) {
         rig->clients[0]->database = i;
-        rig->work = 0;
         rig_run(rig, bytes_of(forms[i][0]), (struct bytes){0});
         rig_run(rig, bytes_of(QUERIED), (struct bytes){0});
         rig_run(rig, bytes_of(forms[i][1]), (struct bytes){0});

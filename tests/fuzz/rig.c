@@ -19,7 +19,8 @@
 #include <inttypes.h>
 
 enum {
-    MOST_WORK = 1024 * 1024,
+    BRIEF_WORK = 64 * 1024,
+    LONG_WORK = 1024 * 1024,
     COMMAND_WORK = 200,
     MOST_TURNS = 100 * 1000,
     SLICE_US = 50,
@@ -72,6 +73,7 @@ struct rig *rig_create(void)
     struct rig *rig = memory_allocate_zeroed(sizeof *rig);
     struct instance *instance = &rig->instance;
     instance->settings = settings;
+    rig->most_work = BRIEF_WORK;
     instance->replicas = &rig->replicas;
     rig->store = instance->store = store_create(&instance->settings);
     rig->store->depot->home = rig_folder();
@@ -185,7 +187,7 @@ static void spill_all(struct rig *rig)
         spill_advance(rig->store);
         spill_stop(rig->store);
         idle = merges == rig->store->spill->merges ? idle + 1 : 0;
-        rig->work += 20 * COMMAND_WORK;
+        rig->work += 10 * COMMAND_WORK;
     }
     rig->instance.settings.maxmemory_tables = 0;
     turn(rig);
@@ -272,6 +274,8 @@ static void steer(struct rig *rig, const bytes_vector *words)
     uint64_t duration_ms;
     if (bytes_is(words->items[0], "@other")) {
         rig->speaker ^= 1;
+    } else if (bytes_is(words->items[0], "@long")) {
+        rig->most_work = LONG_WORK;
     } else if (bytes_is(words->items[0], "@save")) {
         rig_start_snapshot(rig);
     } else if (bytes_is(words->items[0], "@spill")) {
@@ -308,7 +312,7 @@ static void run_words(struct rig *rig, const bytes_vector *words, struct bytes s
     uint64_t rounds, dice = words->count;
     bool repeats = words->count > 1 && digits_to_u64(words->items[0], &rounds);
     bytes_vector args = {0};
-    for (uint64_t round = 1; round <= (repeats ? rounds : 1) && rig->work < MOST_WORK; round++) {
+    for (uint64_t round = 1; round <= (repeats ? rounds : 1) && rig->work < rig->most_work; round++) {
         for (size_t i = repeats; i < words->count; i++)
             VECTOR_PUSH(&args, expand(words->items[i], repeats ? round : 0, &dice, subject));
         rig_call(rig, args.items, args.count);
@@ -322,7 +326,7 @@ void rig_run(struct rig *rig, struct bytes lines, struct bytes subject)
 {
     char *room = memory_allocate(lines.length);
     bytes_vector words = {0};
-    for (; lines.length > 0 && rig->work < MOST_WORK; words.count = 0) {
+    for (; lines.length > 0 && rig->work < rig->most_work; words.count = 0) {
         if (!words_split(take_until(&lines, '\n'), room, &words) || words.count == 0)
             continue;
         if (bytes_is(bytes_head(words.items[0], 1), "@"))

@@ -31,9 +31,9 @@ SHAPES = [
     STREAM, LIBRARY,
 ]
 SCENES = [
-    "2100 ZADD z ^ m#\n@save\n20 ZREM z m#\nZPOPMIN z 300",
-    "900 RPUSH l a-text-of-some-length-#\n@save\n9 LPOP l 50",
-    "900 SET n:# ^\n@spill\n@save\n9 INCR n:#0\n@spill\nTABLE DROP n:*\n@sleep 2000\nKEYS n:1*\nSCAN 0",
+    "@long\n2100 ZADD z ^ m#\n@save\n20 ZREM z m#\nZPOPMIN z 300",
+    "@long\n900 RPUSH l a-text-of-some-length-#\n@save\n9 LPOP l 50",
+    "@long\n900 SET n:# ^\n@spill\n@save\n9 INCR n:#0\n@spill\nTABLE DROP n:*\nKEYS n:1*\nSCAN 0",
     "TABLE CREATE n:*\n64 SET n:#0 #\n@spill\nSET n:5 5\n63 SET n:#000 #\nDEL n:5\nSET n:64000 1\n@spill",
     "BLPOP l 0\n@other\nRPUSH l a b\nBZPOPMIN z 1\n@sleep 2000",
     "XREAD BLOCK 0 STREAMS s $\n@other\nXADD s * a 1",
