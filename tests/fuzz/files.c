@@ -9,6 +9,8 @@
 #include "rdb/format.h"
 #include "rdb/translation.h"
 #include "store/cold.h"
+#include "store/rows_record.h"
+#include "store/tables.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -233,12 +235,35 @@ static void sow_cold_files(struct bytes snapshot)
     buffer_free(&image);
 }
 
+/* Records that only commands outside the rig lead to: those of moves, migrations and CRON. */
+static void sow_rows(const struct table *table)
+{
+    struct row_batch batch = grid_take_rows(table_grid(table), &(struct id_span){0, UINT64_MAX}, false);
+    if (!batch.rows || table->sheet->lexicon)
+        return;
+    static struct loose_rows rows;
+    struct record_writer records = {.now_ms = 1};
+    tables_describe(&records, 0, table);
+    rows_record_unpack(&rows, table, batch.block);
+    rows_record_write(&records, 0, table, &rows);
+    rows_record_write(&records, 0, table, &rows);
+    source_write(&records, &(struct source_mark){"a replication id", 7});
+    share_describe(&records, &(struct share){true, 2, {{3}}, .name = "cluster/shard"});
+    record_write(&records, &(struct record_head){RECORD_CRON_SET},
+                 (struct bytes[]){BYTES("job"), BYTES("@daily"), BYTES("default"), BYTES("PING")}, 4);
+    record_write(&records, &(struct record_head){RECORD_CRON_RUN, .numbers = {7}}, &BYTES("job"), 1);
+    sow("log-seeds", buffer_bytes(&records.output));
+    record_writer_free(&records);
+}
+
 void fuzz_sow(struct bytes input)
 {
     struct rig *rig = rig_create();
     rig_open(rig);
     rig_run(rig, input, (struct bytes){0});
     sow("log-seeds", buffer_bytes(&rig->log.records.output));
+    VECTOR_FOR_EACH (table, &rig->store->databases[0]->catalog.tables)
+        sow_rows(*table);
     rig_start_snapshot(rig);
     rig_finish_snapshot(rig);
     sow("snapshot-seeds", buffer_bytes(&rig->snapshot.output));

@@ -43,7 +43,8 @@ struct bytes rig_call(struct rig *rig, const struct bytes args[], size_t count);
 
 /* Runs lines of inline commands, until it has worked for long enough. A line may start with a number of
  * rounds; # then stands for the round, and ^ for a random number. ? stands for `subject`, if that has data.
- * These lines are for the rig itself: @long (it may work for longer), @other, @sleep milliseconds, @save and @spill. */
+ * These lines are for the rig itself: @long (it may work for longer), @other, @sleep milliseconds, @save and
+ * @spill. */
 void rig_run(struct rig *rig, struct bytes lines, struct bytes subject);
 
 /* The first replaces any snapshot so far. */

@@ -35,6 +35,8 @@ SCENES = [
     "@long\n900 RPUSH l a-text-of-some-length-#\n@save\n9 LPOP l 50",
     "@long\n900 SET n:# ^\n@spill\n@save\n9 INCR n:#0\n@spill\nTABLE DROP n:*\nKEYS n:1*\nSCAN 0",
     "TABLE CREATE n:*\n64 SET n:#0 #\n@spill\nSET n:5 5\n63 SET n:#000 #\nDEL n:5\nSET n:64000 1\n@spill",
+    "GEOADD g 13 38 a 15 37 b\nGEOPOS g a\nGEOSEARCH g FROMMEMBER a BYRADIUS 300 km ASC WITHDIST WITHHASH",
+    "HELLO 3\nSSUBSCRIBE c\nSPUBLISH c m\nPUBSUB SHARDCHANNELS\nSUNSUBSCRIBE\nUNSUBSCRIBE\nMULTI\nDISCARD",
     "BLPOP l 0\n@other\nRPUSH l a b\nBZPOPMIN z 1\n@sleep 2000",
     "XREAD BLOCK 0 STREAMS s $\n@other\nXADD s * a 1",
     "PSUBSCRIBE *\n@other\nHELLO 3\nCLIENT TRACKING ON\nSUBSCRIBE c\nGET k\nSET k 1 PX 5\nPUBLISH c m",
@@ -42,6 +44,17 @@ SCENES = [
     "EVAL \"return redis.call('incrby', KEYS[1], ARGV[1])\" 1 k 5",
     f"{LIBRARY}\nFCALL f 1 k\nFUNCTION DUMP",
 ]
+# What the workload hardly asks of those shapes, by their key.
+SEQUELS = {
+    "n:": "SCAN 0 COUNT 3\nRANDOMKEY\nTABLE INDEX n:* ADD value\n70 INCRBY n:# ^\nTABLE TOP n:* value 3\n"
+          "TABLE QUERY n:* WHERE value > 5 SUM value\nTABLE INFO n:*\nTABLE LIST",
+    " l ": "COPY l m\nLREM l 0 7\nSORT m LIMIT 1 5 BY n:* GET #\nBRPOPLPUSH l m 1\nOBJECT ENCODING l",
+    "SADD": "COPY s t\nSPOP s 3\nSRANDMEMBER s 5\nSSCAN s 0\nSDIFFSTORE u t s\nSINTER s t\n99 SREM s #",
+    "ZADD": "COPY z y\nZSCAN z 0\nZPOPMAX y 3\nZDIFF 2 z y WITHSCORES\nZINTERSTORE x 2 z y\nSORT z ALPHA",
+    "HSET h": "COPY h i\nHSCAN h 0\nHEXPIRE h 1 FIELDS 1 f2\nHTTL h FIELDS 1 f1\n@sleep 1500\nHRANDFIELD h",
+    "XADD": "XCLAIM s g d 0 1-1 4-1\nXAUTOCLAIM s g e 0 0\nCOPY s t\nXINFO STREAM s FULL\nXPENDING s g\n"
+            "XGROUP SETID s g 2\nXGROUP DELCONSUMER s g e\nXINFO GROUPS s\nXGROUP DESTROY t g",
+}
 QUERIES = [
     "TOP post:* likes 10",
     "QUERY post:* RANGE (5 300 WHERE likes > 9 DESC LIMIT 2 9 RETURN 2 time title",
@@ -112,6 +125,7 @@ def scripts() -> Iterator[str]:
                 lines.insert(0, as_table(family, dice))
             yield "".join(lines)
     yield from (shape + ending for shape in SHAPES for ending in ("", "\n@spill"))
+    yield from (f"{shape}\n{more}" for shape in SHAPES for sign, more in SEQUELS.items() if sign in shape)
     yield from SCENES
 
 

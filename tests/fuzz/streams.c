@@ -16,7 +16,7 @@ static enum request_outcome read_requests(struct request_parser *parser, struct 
     struct request_progress progress = {0};
     enum request_outcome outcome = REQUEST_INCOMPLETE;
     for (size_t start = 0, end = 0; end < input.length && outcome != REQUEST_INVALID;) {
-        end = dice ? end + piece_size(dice) : input.length;
+        end = dice ? end + piece_size(dice) * (1 + end / 256) : input.length;
         end = MIN(end, input.length);
         char *copy = memcpy(memory_allocate(end - start), input.data + start, end - start);
         struct bytes unparsed = {copy, end - start};
