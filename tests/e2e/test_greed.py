@@ -140,3 +140,9 @@ def test_any_number_in_any_command_can_be_huge(start_capped, pytestconfig):  # n
                 transaction(client, [variant])  # in which nothing blocks
             if int(client.info("memory")["used_memory"]) > 5 * MB:
                 client("FLUSHALL")
+
+
+def test_the_weights_of_a_sort_stop_at_the_memory_that_is_left(capped):
+    client = capped.client()
+    client("RPUSH", "same", *["ring"] * MANY)
+    assert is_refusal(client("SORT", "same", "BY", "st*", "ALPHA", "LIMIT", 0, 1), NO_ROOM)

@@ -203,6 +203,7 @@ CYCLE = [Soak.kill_replica, Soak.replace_replica, Soak.fail_over, Soak.kill_prim
 def assert_flat(samples):
     """By medians over whole cycles, since the elder's role changes within one."""
     quarter = len(samples) // len(CYCLE) // 4 * len(CYCLE)
+    assert quarter > 0, "the run is too short to show a trend"
     grown = []
     for name, (factor, extra) in LEEWAY.items():
         values = [sample[name] for sample in samples]
