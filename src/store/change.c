@@ -64,7 +64,7 @@ void change_deadline(struct key *key, int64_t deadline_ms)
         grid_unset(table_grid(table), key->place, table->deadline_column);
 }
 
-NEVER_INLINE uint64_t change_define_slot(struct record_writer *records, const struct table *table,
+static NEVER_INLINE uint64_t define_slot(struct record_writer *records, const struct table *table,
                                          unsigned column)
 {
     struct record_cell cell = {RECORD_COUNTER, &table->pattern, BYTES("")};
@@ -80,7 +80,7 @@ void change_log_cell(struct store *store, const struct key *key, unsigned column
     if (!store->records)
         return;
     if (UNLIKELY(!record_slot_is_valid(store->records, key->table->log_slots[column])))
-        key->table->log_slots[column] = change_define_slot(store->records, key->table, column);
+        key->table->log_slots[column] = define_slot(store->records, key->table, column);
     record_write_cell(store->records, key->database_index, key->table->log_slots[column], key->id, value);
 }
 

@@ -68,8 +68,6 @@ static ALWAYS_INLINE void change_log(struct store *store, const struct record_he
         record_write(store->records, head, items, count);
 }
 
-uint64_t change_define_slot(struct record_writer *records, const struct table *table, unsigned column);
-
 /* Logs one cell of a row, in a few bytes. */
 void change_log_cell(struct store *store, const struct key *key, unsigned column, int64_t value);
 
