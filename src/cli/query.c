@@ -2,11 +2,13 @@
  * prints what they come to together. */
 #include "base/clock.h"
 #include "base/number.h"
+#include "base/varint.h"
 #include "cli/output.h"
 #include "cli/printer.h"
 #include "cli/registrar.h"
 #include "cli/report.h"
 #include "cli/shard_facts.h"
+#include "cli/sorter.h"
 #include "cli/subcommand.h"
 
 #include <locale.h>
@@ -21,6 +23,7 @@ enum {
     PATIENCE_MS = 20 * 1000,
     /* With --all: where the cursor is among the command's words. */
     CURSOR_WORD = 5,
+    SORTED_PAGE_ROWS = 100 * 1000,
 };
 
 #define PAGE_ROWS "100000"
@@ -34,6 +37,7 @@ enum part {
     PART_OFFSET,
     PART_END,
     PART_PAGED,
+    PART_UNSORTED,
     PART_RESULT,
     PARTS,
 };
@@ -44,7 +48,8 @@ struct query_job {
     struct registrar registrar;
     VECTOR(redisReply *) replies;
     struct printer printer;
-    struct buffer cursor; /* of the next page */
+    struct buffer cursor;  /* of the next page */
+    struct sorter *sorter; /* of the rows so far, if the servers leave the sorting to this; or NULL */
 };
 
 static const redisReply *part_of(const redisReply *reply, enum part part)
@@ -174,19 +179,54 @@ static int compare_rows(const void *left, const void *right)
     return (a->rank > b->rank) - (a->rank < b->rank);
 }
 
+/* Rows come in the order that breaks ties, which the sorter keeps. A cell is a byte that says whether it has
+ * a value, and that value. */
+static void keep_row(struct query_job *job, const redisReply *cells, bool descending, struct buffer *payload)
+{
+    payload->length = 0;
+    for (size_t i = 1; i < cells->elements; i++) {
+        struct bytes cell = reply_bytes(cells->element[i]);
+        buffer_append_byte(payload, (char)(cell.data != NULL));
+        if (cell.data)
+            buffer_commit(payload, prefixed_write(buffer_reserve(payload, prefixed_size(cell)), cell));
+    }
+    char room[INTEGER_TEXT_SIZE];
+    uint64_t order = (uint64_t)strtoll(cells->element[0]->str, NULL, 10) ^ (uint64_t)INT64_MIN;
+    struct bytes id = {room, (size_t)(format_u64(room, descending ? ~order : order) - room)};
+    sorter_add(job->sorter, (struct record){id, buffer_bytes(payload)});
+}
+
+static void print_sorted_rows(struct query_job *job)
+{
+    sorter_rewind(job->sorter);
+    struct record row;
+    for (size_t count = 0; sorter_next(job->sorter, &row); count++) {
+        if (count > 0 && count % SORTED_PAGE_ROWS == 0)
+            printer_print_page(&job->printer);
+        for (const char *at = row.payload.data; at < row.payload.data + row.payload.length;) {
+            bool has_value = *at++;
+            printer_add(&job->printer, has_value ? prefixed_read(&at) : (struct bytes){0});
+        }
+    }
+    printer_print_page(&job->printer);
+    sorter_free(job->sorter);
+}
+
 static void add_rows(struct query_job *job)
 {
     const redisReply *first = job->replies.items[0];
     VECTOR(struct ranked_row) rows = {0};
     VECTOR_RESERVE(&rows, 1);
+    bool descending = part_of(first, PART_DESCENDING)->integer;
+    if (part_of(first, PART_UNSORTED)->integer && !job->sorter)
+        job->sorter = sorter_create();
     VECTOR_FOR_EACH (reply, &job->replies) {
         const redisReply *theirs = part_of(*reply, PART_RESULT);
         for (size_t i = 0; i < theirs->elements; i++) {
             char *colon;
             __int128 rank = strtoll(theirs->element[i]->element[0]->str, &colon, 10) * ((__int128)1 << 64);
-            rank += strtoull(colon + 1, NULL, 10);
-            VECTOR_PUSH(&rows, (struct ranked_row){part_of(first, PART_DESCENDING)->integer ? ~rank : rank,
-                                                   theirs->element[i]});
+            rank = (job->sorter ? 0 : rank) + strtoull(colon + 1, NULL, 10);
+            VECTOR_PUSH(&rows, (struct ranked_row){descending ? ~rank : rank, theirs->element[i]});
         }
     }
     if (job->replies.count > 1)
@@ -194,8 +234,14 @@ static void add_rows(struct query_job *job)
 
     size_t end = (size_t)part_of(first, PART_END)->integer;
     bool is_full = end > 0 && rows.count >= end;
-    for (size_t i = (size_t)part_of(first, PART_OFFSET)->integer; i < (is_full ? end : rows.count); i++)
-        add_cells(&job->printer, rows.items[i].cells, 1, 1);
+    struct buffer payload = {0};
+    for (size_t i = (size_t)part_of(first, PART_OFFSET)->integer; i < (is_full ? end : rows.count); i++) {
+        if (job->sorter)
+            keep_row(job, rows.items[i].cells, descending, &payload);
+        else
+            add_cells(&job->printer, rows.items[i].cells, 1, 1);
+    }
+    buffer_free(&payload);
     if (is_full && part_of(first, PART_PAGED)->integer)
         buffer_printf(&job->cursor, "%s", rows.items[end - 1].cells->element[0]->str);
     VECTOR_FREE(&rows);
@@ -208,7 +254,7 @@ static void print_page(struct query_job *job)
     job->cursor.length = 0;
     const redisReply *first = job->replies.items[0];
     bool is_plan = has_name(first, 0, "plan");
-    if (!job->printer.has_printed) {
+    if (!job->printer.has_printed && !job->sorter) {
         add_cells(&job->printer, is_plan ? first : part_of(first, PART_COLUMNS), 0, is_plan ? 2 : 1);
         printer_end_header(&job->printer);
     }
@@ -222,7 +268,8 @@ static void print_page(struct query_job *job)
         for (size_t i = 0; has_name(first, PART_RESULT, "totals") && i < job->printer.columns; i++)
             add_total(job, i);
     }
-    printer_print_page(&job->printer);
+    if (!job->sorter)
+        printer_print_page(&job->printer);
 }
 
 static void add_words(struct query_job *job, const char *const words[], size_t count)
@@ -243,7 +290,7 @@ static void read_operands(struct query_job *job, const struct invocation *invoca
     }
     add_words(job, (const char *[]){"TABLE", "QUERY", operands[0], "PARTIAL"}, 4);
     if (invocation->values[FLAG_ALL])
-        add_words(job, (const char *[]){"CURSOR", "0", "LIMIT", "0", PAGE_ROWS}, 5);
+        add_words(job, (const char *[]){"CURSOR", "0", "LIMIT", "0", PAGE_ROWS, "UNSORTED"}, 6);
     if (count == 1 || !bytes_is(bytes_of(operands[1]), "top"))
         add_words(job, operands + 1, count - 1);
     else if (count == 4 && operands[3][0] != '-')
@@ -268,6 +315,8 @@ static void run_query(const struct invocation *invocation)
     output_open(NULL);
     for (print_page(&job); job.cursor.length > 0 && invocation->values[FLAG_ALL]; print_page(&job))
         job.words.items[CURSOR_WORD] = buffer_bytes(&job.cursor);
+    if (job.sorter)
+        print_sorted_rows(&job);
     output_publish();
     if (job.cursor.length > 0)
         note("the next page is at CURSOR %s", job.cursor.data);

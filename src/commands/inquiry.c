@@ -134,6 +134,10 @@ static bool write_row(struct inquiry *inquiry, const struct store *store, const 
     struct reply *reply = &inquiry->rest;
     index_entry entry = entry_at(&inquiry->search, inquiry->next_row++);
     bool matches = query_admits(query, store, key);
+    int64_t unsorted;
+    if (matches && layout->is_unsorted &&
+        member_get_integer(key, query->columns.items[layout->unsorted_column], &unsorted))
+        entry = index_entry_of(unsorted, (uint64_t)entry);
     if (matches || layout->partial) {
         inquiry->rows_written++;
         start_row(inquiry, reply, entry, matches ? 1 + layout->columns.count + layout->fetches.count : 0);

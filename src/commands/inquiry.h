@@ -6,7 +6,7 @@
 #define INQUIRY_USAGE                                                                            \
     "pattern [RANGE min max] [IDS count id ...|FROM key] [WHERE column operator value ...] "     \
     "[SORTBY column] [ASC|DESC] [LIMIT offset count] [CURSOR cursor] [RETURN count column ...] " \
-    "[FETCH pattern ...] [COUNT|SUM column|MIN column|MAX column ...] [EXPLAIN] [PARTIAL]"
+    "[FETCH pattern ...] [COUNT|SUM column|MIN column|MAX column ...] [EXPLAIN] [PARTIAL [UNSORTED]]"
 
 enum status inquiry_top(struct call *call);
 enum status inquiry_query(struct call *call);

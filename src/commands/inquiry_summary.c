@@ -100,7 +100,7 @@ void summary_start_partial(const struct call *call, const struct search *search,
 {
     const struct query *query = &search->query;
     struct reply *reply = call->reply;
-    reply_map(reply, 8);
+    reply_map(reply, 9);
     reply_named_integer(reply, "version",
                         call->instance->routes.leads ? (int64_t)call->store->share.version : 0);
     reply_text(reply, "unknown");
@@ -115,6 +115,7 @@ void summary_start_partial(const struct call *call, const struct search *search,
     reply_named_integer(reply, "offset", (int64_t)layout->offset);
     reply_named_integer(reply, "end", query->wanted > QUERY_MAX_ROWS ? 0 : (int64_t)query->wanted);
     reply_named_integer(reply, "paged", layout->has_cursor);
+    reply_named_integer(reply, "unsorted", layout->is_unsorted);
     reply_text(reply, has_totals(layout) ? "totals" : "rows");
 }
 

@@ -27,7 +27,7 @@ enum clause {
         CLAUSE_SORTBY | CLAUSE_DIRECTION | CLAUSE_LIMIT | CLAUSE_CURSOR | CLAUSE_RETURN | CLAUSE_FETCH,
 };
 
-_Static_assert((int)MAX_CLAUSES <= QUERY_MAX_CONDITIONS, "");
+_Static_assert((int)MAX_CLAUSES < QUERY_MAX_CONDITIONS, "UNSORTED adds one");
 
 struct parser {
     struct call *call;
@@ -370,7 +370,9 @@ static enum status read_total(struct parser *parser)
 
 static enum status read_mode(struct parser *parser)
 {
-    *(bytes_is(parser->keyword, "explain") ? &parser->layout->explains : &parser->layout->partial) = true;
+    parser->layout->explains |= bytes_is(parser->keyword, "explain");
+    parser->layout->partial |= bytes_is(parser->keyword, "partial");
+    parser->layout->is_unsorted |= bytes_is(parser->keyword, "unsorted");
     return STATUS_OK;
 }
 
@@ -398,6 +400,7 @@ static enum status read_clause(struct parser *parser)
         {"max", read_total, CLAUSE_TOTAL},
         {"explain", read_mode, CLAUSE_MODE},
         {"partial", read_mode, CLAUSE_MODE},
+        {"unsorted", read_mode, CLAUSE_MODE},
     };
     struct reply *reply = parser->call->reply;
     parser->keyword = parser->call->args[parser->at++];
@@ -431,6 +434,17 @@ static enum status settle_totals(struct parser *parser)
     }
     query->wanted = 1;
     return STATUS_OK;
+}
+
+/* A page by id takes up where the last ended, whereas each page by a column without an index is a whole scan.
+ */
+static void leave_unsorted(struct query *query, struct layout *layout)
+{
+    VECTOR_PUSH(&query->conditions,
+                (struct condition){query->sort_column, .low = INT64_MIN, .high = INT64_MAX});
+    layout->unsorted_column = query->sort_column;
+    layout->kind = LAYOUT_ROWS;
+    query->sort_column = QUERY_BY_ID;
 }
 
 static void settle_cursor(struct query *query, index_entry after)
@@ -468,6 +482,11 @@ enum status call_query(struct call *call, struct query *query, struct layout *la
     query->wanted = QUERY_MAX_ROWS + 1;
     while (parser.at < call->count)
         TRY(read_clause(&parser));
+    if (layout->is_unsorted && !layout->partial)
+        return reply_error(call->reply, "ERR syntax error: UNSORTED needs PARTIAL");
+    layout->is_unsorted &= query->sort_column != QUERY_BY_ID;
+    if (layout->is_unsorted)
+        leave_unsorted(query, layout);
     if (query->totals.count > 0)
         return settle_totals(&parser);
     if (layout->has_cursor && !(parser.clauses & CLAUSE_LIMIT))

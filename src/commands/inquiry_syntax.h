@@ -16,7 +16,9 @@ enum layout_kind {
 struct layout {
     enum layout_kind kind;
     bool explains, has_cursor;
-    bool partial; /* it is to be merged with those of other shards */
+    bool partial;     /* it is to be merged with those of other shards */
+    bool is_unsorted; /* rows come by id, with their value of `unsorted_column` in their cursors */
+    unsigned unsorted_column;
     size_t offset;
     VECTOR(unsigned) columns;
     VECTOR(size_t) fetches; /* which arguments are their patterns */

@@ -10,7 +10,7 @@
 
 enum {
     QUERY_MAX_COLUMNS = 64,
-    QUERY_MAX_CONDITIONS = 63,
+    QUERY_MAX_CONDITIONS = 64,
     QUERY_MAX_ROWS = 100 * 1000,
     /* For `sort_column`. */
     QUERY_BY_ID = QUERY_MAX_COLUMNS,

@@ -99,6 +99,18 @@ def test_results_past_the_limits_are_refused_and_can_be_paged(client, tool):
                                               for number in range(value, 100_001, 7))]
 
 
+@pytest.mark.parametrize("direction", ["ASC", "DESC"])
+def test_the_tool_sorts_all_rows_as_the_server_would(client, tool, direction):
+    values = [3, -2 ** 63, 2 ** 63 - 1, "text", 0, -1, 3]
+    client.load(("HSET", f"p:{id}", "v", values[at % 7], *(["w", ""] if at % 3 else []))
+                for at, id in enumerate([*range(40), "007", "07", 2 ** 63]))
+    clauses = ("p:*", "SORTBY", "v", direction, "RETURN", 2, "w", "v")
+    for form in (["--csv"], []):
+        assert tool("query", *form, "--all", *clauses).stdout == tool("query", *form, *clauses).stdout
+    assert as_dict(query(client, *clauses, "PARTIAL", "UNSORTED"))[b"unsorted"] == 1
+    assert "UNSORTED needs PARTIAL" in refusal(query(client, *clauses, "UNSORTED"))
+
+
 def test_queries_choose_indexes_by_themselves(client):
     client("TABLE", "CREATE", "post:*", "HASH", "author", "likes", "time")
     client.load(("HSET", f"post:{number}", "author", number % 500, "likes", number * 7 % 1000, "time", number)

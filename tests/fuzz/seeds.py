@@ -61,6 +61,7 @@ QUERIES = [
     "QUERY post:* WHERE author IN 2 7 9 SORTBY likes ASC LIMIT 0 5 CURSOR 3:70 FETCH n:* FETCH post:*->time",
     "QUERY n:* FROM zset WHERE value BETWEEN -900 9 COUNT SUM value MIN value PARTIAL",
     "QUERY post:* IDS 3 1 007 9 WHERE likes != 3 WHERE time <= 0 MAX likes",
+    "QUERY n:* SORTBY value PARTIAL UNSORTED LIMIT 0 9",
     "QUERY n:* WHERE value INKEY list EXPLAIN",
     "QUERY post:* FROM set WHERE likes = 3 WHERE author >= 7 WHERE time < 9 CURSOR 0 LIMIT 0 2",
 ]
