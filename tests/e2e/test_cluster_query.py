@@ -46,6 +46,8 @@ def test_a_cluster_answers_as_one_server_does(new_cluster, server, run_tool, too
     for clauses in ("", "SORTBY likes DESC LIMIT 7 30", "WHERE author = 3 SORTBY likes", "DESC LIMIT 0 5"):
         keys = query(whole, "post:{*}", *clauses.split())
         assert ask(clauses).stdout.encode().split() == [b"key", *keys]
+    printed = run_tool("query", *cluster.flags, "--csv", "--all", "post:{*}", "SORTBY", "likes", "DESC")
+    assert printed.stdout.encode().split() == [b"key", *query(whole, "post:{*}", "SORTBY", "likes", "DESC")]
     totals = "COUNT SUM likes MIN likes MAX author SUM huge MAX rare"
     assert ask(totals).stdout.split()[1] == ",".join(map(str, query(whole, "post:{*}", *totals.split())))
     assert len(ask("TOP likes 10").stdout.split()) == 11
