@@ -92,7 +92,8 @@ static enum status check_growth(struct call *call, const struct script_run *run)
     int64_t limit_bytes = call->instance->settings.script_memory_limit;
     if (UNLIKELY(log_end(call->store->log) - run->log_start > (uint64_t)limit_bytes))
         return reply_error(call->reply, "ERR Script wrote more than script-memory-limit allows");
-    if (UNLIKELY(!memory_can_take((size_t)MAX(capacity_held_bytes() - run->held_at_start, 0))))
+    int64_t taken_bytes = capacity_held_bytes() - run->held_at_start;
+    if (UNLIKELY(taken_bytes > 0 && !memory_can_take((size_t)taken_bytes)))
         return STATUS_NO_ROOM;
     if (!(call->known->command.flags & COMMAND_DENYOOM) || run->flags & SCRIPT_ALLOW_OOM)
         return STATUS_OK;

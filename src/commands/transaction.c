@@ -88,7 +88,8 @@ static void run_queue(const struct call *outer, const struct transaction *transa
         call.is_queued = true;
         /* Short commands can take memory without end, by copying or renaming a large value again and again.
          */
-        lacks_memory |= !memory_can_take((size_t)MAX(held_besides_reply(outer) - held_bytes, 0));
+        int64_t taken_bytes = held_besides_reply(outer) - held_bytes;
+        lacks_memory |= taken_bytes > 0 && !memory_can_take((size_t)taken_bytes);
         /* Another engine may have checked it. */
         if (call.known && call.known->command.handler && command_takes(&call.known->command, call.count))
             dispatch_queued(&call, lacks_memory);
