@@ -4,6 +4,7 @@ import itertools
 import random
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 import threading
@@ -52,10 +53,12 @@ def available_memory_bytes() -> int:
 
 
 def check_machine(harness: Harness) -> None:
-    needs = (("available memory", available_memory_bytes(),
-              harness.rows * MEMORY_BYTES_PER_ROW + MEMORY_BYTES_BESIDES),
-             (f"free disk in {harness.scratch}", shutil.disk_usage(harness.scratch).free,
-              harness.rows * DISK_BYTES_PER_ROW + DISK_BYTES_BESIDES))
+    memory_bytes = harness.rows * MEMORY_BYTES_PER_ROW + MEMORY_BYTES_BESIDES
+    disk_bytes = harness.rows * DISK_BYTES_PER_ROW + DISK_BYTES_BESIDES
+    if subprocess.check_output(["stat", "--file-system", "--format=%T", harness.scratch]).strip() == b"tmpfs":
+        memory_bytes += disk_bytes
+    needs = (("available memory", available_memory_bytes(), memory_bytes),
+             (f"free disk in {harness.scratch}", shutil.disk_usage(harness.scratch).free, disk_bytes))
     for what, has, needed in needs:
         if has < needed:
             sys.exit(f"{harness.rows:,} counters need {needed / 1e9:.1f} GB of {what}, and there are "
