@@ -52,7 +52,8 @@ def time_thread(generator: Generator, options: Options, tls_ports: dict[str, int
     """The difference between a short run and a long one, which leaves out what connecting costs."""
     options = (*options, "--port", tls_ports[server.name]) if "--tls" in options else options
     marks, samples = [command_thread_seconds(server)], []
-    for length in (("--requests", 1000), ()):
+    lengths: list[Options] = [("--requests", 1000), ()]
+    for length in lengths:
         samples.append(generator.run(server, *options, *length))
         marks.append(command_thread_seconds(server))
     seconds = min(marks[2][clock] - 2 * marks[1][clock] + marks[0][clock] for clock in marks[0])

@@ -92,7 +92,7 @@ static void run_plan(const struct invocation *invocation)
            memory / GIGABYTE);
     printf("Disk of each       %.1f GB\n", size.disk / GIGABYTE);
     printf("Restart            %.0f to %.0f seconds, by the length of the log\n", load_seconds,
-           load_seconds + (double)defaults.snapshot_after_log / REPLAYED_BYTES_A_SECOND);
+           load_seconds + MAX((double)defaults.snapshot_after_log, size.hot_bytes) / REPLAYED_BYTES_A_SECOND);
     printf("A new replica      %.0f seconds\n",
            (size.hot_bytes + size.cold_bytes) / (double)defaults.replication_rate + load_seconds);
     settings_free(&defaults);
