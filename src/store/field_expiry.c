@@ -133,14 +133,20 @@ NEVER_INLINE void field_expiry_purge(struct store *store, struct key *key, const
         announce_removal(store, key);
 }
 
-/* The first member of a sorted set that is not empty, copied out of it. */
-static struct bytes copy_first(const struct entry *zset, struct buffer *room)
+/* The agenda is not empty. */
+static struct scalar first_of(const struct entry *agenda)
 {
     struct zset_item first;
+    zset_read(agenda, 0, 1, &first);
+    return first.member.data ? scalar_of_bytes(zset_member_text(first.member))
+                             : scalar_of_integer((int64_t)first.member.id);
+}
+
+static struct bytes copy_to(struct buffer *room, struct scalar text)
+{
     char digits[INTEGER_TEXT_SIZE];
-    zset_read(zset, 0, 1, &first);
     room->length = 0;
-    buffer_append(room, zset_member_bytes(first.member, digits));
+    buffer_append(room, scalar_bytes(text, digits));
     return buffer_bytes(room);
 }
 
@@ -153,12 +159,12 @@ void field_expiry_step(struct store *store, struct database *database, struct ex
 {
     struct buffer name = {0}, field = {0};
     struct key key;
-    store_resolve(store, database->index, copy_first(database->agenda, &name), &key);
+    store_resolve(store, database->index, copy_to(&name, first_of(database->agenda)), &key);
     /* Looking it up removes a hash that has nothing else. */
     if (store_find(store, &key) != TYPE_NONE) {
         size_t due = MIN(hash_count_due(key_entry(&key), store->now_ms), STEP_FIELDS);
         for (size_t i = 0, bytes = 0; i < due && bytes < STEP_BYTES; i++, bytes += name.length + field.length)
-            remove_field(store, &key, copy_first(timed_hash_of(key_entry(&key))->deadlines, &field));
+            remove_field(store, &key, copy_to(&field, hash_earliest_field(key_entry(&key))));
         if (due > 0)
             announce_removal(store, &key);
         else

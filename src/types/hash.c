@@ -23,17 +23,6 @@ struct entry *hash_create(struct bytes key)
     return entry_create(key, TYPE_HASH, (struct bytes){empty, sizeof empty}, DEADLINE_NONE);
 }
 
-static ALWAYS_INLINE const struct entry *fields_of(const struct entry *hash)
-{
-    return UNLIKELY(entry_encoding(hash) == HASH_TIMED) ? timed_hash_of(hash)->fields : hash;
-}
-
-/* NULL unless the hash is one. */
-static struct dict *hash_dict(const struct entry *hash)
-{
-    return entry_encoding(hash) == HASH_DICT ? entry_object(hash) : NULL;
-}
-
 static uint8_t *packed_count(const struct entry *hash)
 {
     return (uint8_t *)entry_value_data(hash) + 1;
@@ -79,40 +68,52 @@ static struct hash_pair pair_of(const struct entry *entry)
     return (struct hash_pair){scalar_of_bytes(entry_key(entry)), scalar_of_bytes(entry_value(entry))};
 }
 
-/* Sets `pair` to the packed bytes of a field and its value, or else to none, at the end. */
-static bool packed_find(const struct entry *hash, struct bytes field, struct bytes *pair, struct item *value)
+struct place {
+    size_t number;
+    struct bytes pair; /* the packed field and value; none, after the last pair, if the field is missing */
+    struct item value;
+};
+
+static ALWAYS_INLINE struct place packed_find(const struct entry *hash, struct bytes field)
 {
     struct item wanted = item_of(field, &(uint64_t){0});
     const char *at = entry_value_data(hash) + PACKED_HEADER_SIZE;
-    for (unsigned left = *packed_count(hash); left > 0; left--) {
+    size_t count = *packed_count(hash);
+    for (size_t number = 0; number < count; number++) {
         const char *start = at;
         struct item name = read_item(&at), held = read_item(&at);
-        if (name.code == wanted.code && memory_equal(name.body.data, wanted.body.data, wanted.body.length)) {
-            *pair = (struct bytes){start, (size_t)(at - start)};
-            *value = held;
-            return true;
-        }
+        if (name.code == wanted.code && memory_equal(name.body.data, wanted.body.data, wanted.body.length))
+            return (struct place){number, {start, (size_t)(at - start)}, held};
     }
-    *pair = (struct bytes){at, 0};
-    return false;
+    return (struct place){count, {at, 0}};
+}
+
+size_t hash_packed_number(const struct entry *hash, struct bytes field)
+{
+    return packed_find(hash, field).number;
+}
+
+struct hash_pair hash_packed_pair(const struct entry *hash, size_t number)
+{
+    const char *at = entry_value_data(hash) + PACKED_HEADER_SIZE;
+    for (; number > 0; number--)
+        read_pair(&at);
+    return read_pair(&at);
 }
 
 size_t hash_length(const struct entry *hash)
 {
-    hash = fields_of(hash);
     const struct dict *dict = hash_dict(hash);
     return dict ? dict->count : *packed_count(hash);
 }
 
 bool hash_get(const struct entry *hash, struct bytes field, struct scalar *value)
 {
-    hash = fields_of(hash);
     const struct dict *dict = hash_dict(hash);
     if (!dict) {
-        struct item item = {0};
-        bool found = packed_find(hash, field, &(struct bytes){0}, &item);
-        *value = scalar_of_item(item);
-        return found;
+        struct place place = packed_find(hash, field);
+        *value = scalar_of_item(place.value);
+        return place.pair.length > 0;
     }
     const struct entry *entry = dict_get(dict, field);
     if (entry)
@@ -120,8 +121,9 @@ bool hash_get(const struct entry *hash, struct bytes field, struct scalar *value
     return entry != NULL;
 }
 
-static bool dict_set(struct dict *dict, struct bytes field, struct bytes value)
+static bool dict_set(struct entry *hash, struct bytes field, struct bytes value)
 {
+    struct dict *dict = entry_object(hash);
     uint64_t field_hash = digest_keyed(field);
     dict_slot *slot = dict_find(dict, field, field_hash);
     if (!slot) {
@@ -130,19 +132,27 @@ static bool dict_set(struct dict *dict, struct bytes field, struct bytes value)
     }
     struct entry *entry = dict_entry(slot);
     entry_set_value(&entry, value);
+    if (UNLIKELY(entry->has_deadline))
+        timed_hash_note_move(hash, dict_entry(slot), entry);
     dict_replace(slot, entry);
     return false;
 }
 
 static void unpack(struct entry **hash)
 {
-    struct dict *dict = memory_allocate_zeroed(sizeof *dict);
+    struct entry *large = hash_create(BYTES(""));
+    entry_set_object(&large, HASH_DICT, memory_allocate_zeroed(sizeof(struct dict)));
     struct hash_pair pairs[HASH_STEP_PAIRS];
     size_t count = hash_next(*hash, &(struct cursor){0}, HASH_STEP_PAIRS, pairs);
     char rooms[2][INTEGER_TEXT_SIZE];
-    for (size_t i = 0; i < count; i++)
-        dict_set(dict, scalar_bytes(pairs[i].field, rooms[0]), scalar_bytes(pairs[i].value, rooms[1]));
-    entry_set_object(hash, HASH_DICT, dict);
+    for (size_t i = 0; i < count; i++) {
+        struct bytes field = scalar_bytes(pairs[i].field, rooms[0]);
+        dict_set(large, field, scalar_bytes(pairs[i].value, rooms[1]));
+        if (hash_is_timed(*hash))
+            hash_set_field_deadline(&large, field, hash_field_deadline_ms(*hash, field));
+    }
+    entry_set_value(hash, entry_value(large));
+    entry_free(large);
 }
 
 /* Puts a pair in place of the bytes of `old`, which are none for a new field. False if it does not fit. */
@@ -150,28 +160,29 @@ static bool packed_put(struct entry **hash, struct bytes old, struct bytes field
 {
     struct item name = item_of(field, &(uint64_t){0}), held = item_of(value, &(uint64_t){0});
     size_t size = varint_size(name.code) + name.body.length + varint_size(held.code) + held.body.length;
+    bool is_timed = hash_is_timed(*hash);
+    size_t deadlines_size = is_timed ? timed_hash_packed_size(*hash) : 0;
     if (*packed_count(*hash) + (old.length == 0) > PACKED_MAX_PAIRS ||
-        (*hash)->value_length - old.length + size > PACKED_MAX_SIZE)
+        (*hash)->value_length - deadlines_size - old.length + size > PACKED_MAX_SIZE)
         return false;
     char *to = entry_splice(hash, (size_t)(old.data - entry_value_data(*hash)), old.length, size);
     to = bytes_copy(varint_write(to, name.code), name.body);
     bytes_copy(varint_write(to, held.code), held.body);
     *packed_count(*hash) += old.length == 0;
+    if (UNLIKELY(is_timed) && old.length == 0)
+        timed_hash_add_code(hash);
     return true;
 }
 
 bool hash_set(struct entry **hash, struct bytes field, struct bytes value)
 {
-    if (entry_encoding(*hash) == HASH_PACKED) {
-        struct bytes old;
-        bool added = !packed_find(*hash, field, &old, &(struct item){0});
+    if (!hash_dict(*hash)) {
+        struct bytes old = packed_find(*hash, field).pair;
         if (packed_put(hash, old, field, value))
-            return added;
+            return old.length == 0;
         unpack(hash);
     }
-    if (UNLIKELY(entry_encoding(*hash) == HASH_TIMED))
-        return hash_set(&timed_hash_of(*hash)->fields, field, value);
-    return dict_set(entry_object(*hash), field, value);
+    return dict_set(*hash, field, value);
 }
 
 /* Marks a field in a filter. Returns whether it, or one like it, was marked before. */
@@ -217,11 +228,8 @@ size_t hash_set_pairs(struct entry **hash, const struct bytes pairs[], size_t co
 
 bool hash_delete(struct entry **hash, struct bytes field)
 {
-    if (UNLIKELY(entry_encoding(*hash) == HASH_TIMED)) {
-        bool found = hash_delete(&timed_hash_of(*hash)->fields, field);
+    if (UNLIKELY(hash_is_timed(*hash)))
         hash_set_field_deadline(hash, field, DEADLINE_NONE);
-        return found;
-    }
     struct dict *dict = hash_dict(*hash);
     if (dict) {
         uint64_t field_hash = digest_keyed(field);
@@ -230,10 +238,12 @@ bool hash_delete(struct entry **hash, struct bytes field)
             entry_free(dict_remove(dict, slot, field_hash));
         return slot != NULL;
     }
-    struct bytes pair;
-    if (!packed_find(*hash, field, &pair, &(struct item){0}))
+    struct place place = packed_find(*hash, field);
+    if (place.pair.length == 0)
         return false;
-    entry_splice(hash, (size_t)(pair.data - entry_value_data(*hash)), pair.length, 0);
+    entry_splice(hash, (size_t)(place.pair.data - entry_value_data(*hash)), place.pair.length, 0);
+    if (UNLIKELY(hash_is_timed(*hash)))
+        timed_hash_remove_code(hash, place.number);
     --*packed_count(*hash);
     return true;
 }
@@ -241,7 +251,6 @@ bool hash_delete(struct entry **hash, struct bytes field)
 size_t hash_next(const struct entry *hash, struct cursor *cursor, size_t wanted,
                  struct hash_pair pairs[HASH_STEP_PAIRS])
 {
-    hash = fields_of(hash);
     const struct dict *dict = hash_dict(hash);
     if (dict) {
         struct entry *entries[DICT_STEP_SLOTS];
@@ -260,14 +269,9 @@ size_t hash_next(const struct entry *hash, struct cursor *cursor, size_t wanted,
 
 struct hash_pair hash_random(const struct entry *hash, uint64_t *random_state)
 {
-    hash = fields_of(hash);
     const struct dict *dict = hash_dict(hash);
-    if (dict)
-        return pair_of(dict_random(dict, random_state));
-    const char *at = entry_value_data(hash) + PACKED_HEADER_SIZE;
-    for (uint64_t skipped = random_below(random_state, *packed_count(hash)); skipped > 0; skipped--)
-        read_pair(&at);
-    return read_pair(&at);
+    return dict ? pair_of(dict_random(dict, random_state))
+                : hash_packed_pair(hash, random_below(random_state, *packed_count(hash)));
 }
 
 static bool is_large(const struct entry *hash)

@@ -10,7 +10,9 @@
 enum hash_encoding {
     HASH_PACKED,
     HASH_DICT,
-    HASH_TIMED, /* see timed_hash.h */
+    /* The same two with deadlines: see timed_hash.h. */
+    HASH_TIMED_PACKED,
+    HASH_TIMED_DICT,
 };
 
 struct hash_pair {
@@ -42,3 +44,14 @@ size_t hash_next(const struct entry *hash, struct cursor *cursor, size_t wanted,
 
 /* The hash is not empty. */
 struct hash_pair hash_random(const struct entry *hash, uint64_t *random_state);
+
+/* NULL if the hash is packed. */
+static ALWAYS_INLINE struct dict *hash_dict(const struct entry *hash)
+{
+    unsigned encoding = entry_encoding(hash);
+    return encoding == HASH_DICT || encoding == HASH_TIMED_DICT ? entry_object(hash) : NULL;
+}
+
+/* For a packed hash, whose pairs are numbered from 0. A missing field's number is the length of the hash. */
+size_t hash_packed_number(const struct entry *hash, struct bytes field);
+struct hash_pair hash_packed_pair(const struct entry *hash, size_t number);
