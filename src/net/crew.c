@@ -1,5 +1,7 @@
 #include "net/crew.h"
 
+#include <sys/socket.h>
+
 static enum worker worker_of(const struct crew *crew, const struct hand *hand)
 {
     return WORKER_IO + (hand - crew->hands);
@@ -108,10 +110,13 @@ void crew_drop(struct connection *connection)
 
 void crew_recall(struct connection *connection)
 {
-    if (connection->broken)
+    if (connection->broken) {
+        /* Its peer is to know before whoever has killed it is answered. */
+        shutdown(connection->fd, SHUT_WR);
         crew_drop(connection);
-    else if (!connection->loan.is_recalled)
+    } else if (!connection->loan.is_recalled) {
         give_order(connection->loan.hand, ORDER_RETURN, connection->fd, BYTES(""));
+    }
     connection->loan.is_recalled = connection->congested = true;
 }
 

@@ -3,8 +3,8 @@
  * one posts orders, and the other reports.
  *
  * Invariants:
- *  1. From ORDER_ADOPT until REPORT_RETURNED only the porter uses the socket and its TLS session, and the
- *     connection is not freed.
+ *  1. From ORDER_ADOPT until REPORT_RETURNED only the porter reads or writes the socket and its TLS session,
+ * and the connection is not freed.
  *  2. It reads a socket once for each ORDER_READ, so a client that may not be served is not read from.
  *  3. At most PORTER_INPUT_BYTES and one read are on their way to the command thread, and at most
  *     PORTER_OUTPUT_BYTES for each connection on their way from it.

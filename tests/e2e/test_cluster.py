@@ -198,9 +198,10 @@ def test_those_who_wait_on_a_slot_that_moves_are_told(new_cluster):
 def test_keys_that_are_arriving_are_hidden_and_go_if_the_move_is_cancelled(new_cluster):
     cluster = new_cluster().form(a=1)
     a, b = cluster.primary("a").client(), cluster.add("b").client()
-    dice, deadline = random.Random(1), now_ms(a) + 500
-    a.load(("SET", f"key:{number}", dice.randbytes(500), "PXAT", deadline) for number in range(2000))
+    dice = random.Random(1)
     a.load([("CONFIG", "SET", "replication-rate", "20kb"), ("DEBUG", "SET-ACTIVE-EXPIRE", 0)])
+    a.load(("SET", f"key:{number}", dice.randbytes(500), "PX", 500) for number in range(2000))
+    deadline = now_ms(a) + 500
     with cluster.running("rebalance") as tool:
         wait_until(lambda: b("DBSIZE") > 0, "keys arrive")
         wait_past(b, deadline + 100)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import select
 import signal
 import socket
 import subprocess
@@ -120,6 +121,13 @@ def test_a_client_that_reads_nothing_can_be_recalled_and_killed(server, client):
     wait_until(lambda: client.info("clients")["connected_clients"] == "2", "the stuck client is freed")
     slow.send(encode("ECHO", bytes(1 << 20)) * 20)
     assert [slow.read() for _ in range(40)] == [bytes(1 << 20)] * 40
+
+
+def test_a_killed_client_is_closed_before_its_killer_is_answered(server, client):
+    for _ in range(50):
+        victim = lent_client(server)
+        assert client("CLIENT", "KILL", "ID", victim("CLIENT", "ID")) == 1
+        assert select.select([victim.socket], [], [], 0)[0]
 
 
 def test_what_came_before_the_end_of_input_is_answered(server):

@@ -136,8 +136,8 @@ def test_a_full_server_has_the_second_copy_made_in_a_file(server, client, tool, 
     assert wait_until(lambda: slow.socket.recv(100).strip(), "the file begins").startswith(b"$EOF")
     child = pathlib.Path(f"/proc/{children(server)[0]}")
     assert any(str(fd.readlink()).startswith(f"{server.dir}/#") for fd in (child / "fd").iterdir())
-    # Under the sanitizer, all data comes from malloc.
-    if "libasan" not in (child / "maps").read_text():
+    # A sanitizer has memory of its own.
+    if "san.so" not in (child / "maps").read_text():
         assert int((child / "status").read_text().split("RssAnon:")[1].split()[0]) < 15_000
     slow.close()
 
