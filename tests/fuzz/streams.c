@@ -33,6 +33,24 @@ static enum request_outcome read_requests(struct request_parser *parser, struct 
     return outcome;
 }
 
+/* An outline gives the first of the requests that parsing does. */
+static void check_outline(struct request_parser *parser, struct bytes input, struct bytes parsed)
+{
+    static struct request_parser outliner;
+    static uint16_t outline[REQUEST_OUTLINE_LENGTH];
+    size_t length = request_outline(&outliner, bytes_head(input, REQUEST_OUTLINE_INPUT), outline);
+    struct outline_reader reader = {input.data, length ? input.data : NULL, outline, outline + length};
+    struct reply outlined = {0};
+    while (reader.at) {
+        parser->arguments.count = 0;
+        request_take_outlined(parser, &reader, &input);
+        reply_command(&outlined, parser->arguments.items, parser->arguments.count);
+    }
+    ASSERT(bytes_equal(buffer_bytes(&outlined.buffer), bytes_head(parsed, outlined.buffer.length)));
+    buffer_free(&outlined.buffer);
+    VECTOR_FREE(&parser->arguments);
+}
+
 /* A byte that says whether the client has logged in, and its requests. Where that byte is
  * 250 or more, the last byte is repeated up to about the longest line. */
 void fuzz_requests(struct bytes input)
@@ -54,6 +72,8 @@ void fuzz_requests(struct bytes input)
     ASSERT(outcome != REQUEST_INVALID || digest_plain(bytes_of(parser.error), 0) == error);
     ASSERT(bytes_equal(buffer_bytes(&whole.buffer), buffer_bytes(&cut.buffer)));
 
+    if (!parser.unauthenticated)
+        check_outline(&parser, buffer_bytes(&text), buffer_bytes(&whole.buffer));
     parser.unauthenticated = false;
     read_requests(&parser, buffer_bytes(&whole.buffer), NULL, &again);
     ASSERT(bytes_equal(buffer_bytes(&whole.buffer), buffer_bytes(&again.buffer)));
