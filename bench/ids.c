@@ -97,7 +97,7 @@ static struct ids read_cells(const char *path)
     }
     free(line);
     fclose(file);
-    if (!cells.data)
+    if (!cells.data || ids.line_count == 0)
         errx(EXIT_FAILURE, "%s has no rows", path);
     ids.cells = (int64_t *)cells.data;
     return ids;
