@@ -20,7 +20,7 @@ from bench.suites import (cluster, cold, collections, commands, conditions, dura
                           operations, queries, replication, scale, scripts, speed, streams, threads, tool,
                           waste)
 
-PAGE = ROOT / "docs" / "benchmarks.md"
+DOCS = ROOT / "docs"
 LEAST_ROWS = 1000
 # A power of two, so that a peer's hash table is as full as it would be with all the rows.
 PEER_ROWS_DIVISOR = 8
@@ -33,13 +33,14 @@ class Suite:
     rounds: int = 5
     seconds: float = 1
     has_peers: bool = True
+    page: str = "benchmarks.md"
 
 
 SUITES = {
     "memory": Suite(memory.run, 20_000_000),
     "waste": Suite(waste.run, 1_000_000, rounds=3),
     "speed": Suite(speed.run, 10_000_000),
-    "commands": Suite(commands.run, 500_000, rounds=3, seconds=0.03),
+    "commands": Suite(commands.run, 500_000, rounds=3, seconds=0.03, page="benchmarks-commands.md"),
     "conditions": Suite(conditions.run, 1_000_000, rounds=3, seconds=0.06),
     "threads": Suite(threads.run, 2_000_000, rounds=3, seconds=0.4),
     "durability": Suite(durability.run, 5_000_000, rounds=3, seconds=2),
@@ -95,7 +96,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--peer-rows", type=at_least(LEAST_ROWS, int), help="for the memory suite (an eighth of --rows)")
     add("--rounds", type=at_least(1, int), help="runs on each server, of which the median counts")
     add("--seconds", type=at_least(0.01, float), help="the length of a run")
-    add("--publish", action="store_true", help="write all saved results into docs/benchmarks.md")
+    add("--publish", action="store_true", help="write all saved results into docs/")
     add("--results", type=Path, default=BUILD / "results", metavar="DIR", help="for JSON and charts")
     add("--scratch", type=Path, default=BUILD, metavar="DIR", help="for the servers' files")
     add("--data", type=Path, default=ROOT.parent / "shared" / "data", metavar="DIR",
@@ -180,9 +181,9 @@ def publish(folder: Path) -> None:
         sys.exit(f"{folder} holds no results: run a suite first")
     for results in map(Results.load, paths):
         image = f"charts/{results.suite}.svg"
-        chart.draw(results, PAGE.parent / image)
+        chart.draw(results, DOCS / image)
         text = f"{report.markdown(results)}\n\n![Chart of the {results.suite} results]({image})"
-        report.replace_section(PAGE, results.suite, text)
+        report.replace_section(DOCS / SUITES[results.suite].page, results.suite, text)
         print(f"Published {results.suite}, measured on {results.date}", file=sys.stderr)
 
 

@@ -97,8 +97,6 @@ static struct ids read_cells(const char *path)
     }
     free(line);
     fclose(file);
-    if (!cells.data || ids.line_count == 0)
-        errx(EXIT_FAILURE, "%s has no rows", path);
     ids.cells = (int64_t *)cells.data;
     return ids;
 }
@@ -106,6 +104,8 @@ static struct ids read_cells(const char *path)
 struct ids ids_from_csv(const char *path, size_t count)
 {
     struct ids ids = read_cells(path);
+    if (ids.line_count == 0)
+        errx(EXIT_FAILURE, "%s has no rows", path);
     uint64_t lowest = UINT64_MAX, highest = 0;
     for (size_t line = 0; line < ids.line_count; line++) {
         uint64_t id = (uint64_t)ids.cells[line * ids.column_count];
