@@ -112,7 +112,10 @@ def test_a_flush_keeps_the_table_and_drops_its_dictionaries(client):
 
 def test_a_new_dictionary_follows_a_change_of_language_and_all_outlast_a_restart(server, client):
     texts = teach(client, 2)
+    # They are being coded anew, which would pass for a saving.
+    delete_all(client, texts)
     poor = cost(client, first := posts(range(10 ** 6, 10 ** 6 + 1000), CHINESE))
+    write_all(client, texts)
     texts |= first | teach(client, 3, CHINESE, first_id=2 * 10 ** 6)
     assert client("SAVE") == "OK"
 
